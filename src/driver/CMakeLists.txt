@@ -1,0 +1,1 @@
+lissom_layer(driver DEPENDS onnx passes schedule emit plan)

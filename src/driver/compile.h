@@ -1,0 +1,30 @@
+// The compiler's front door.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "base/file.h"
+#include "driver/options.h"
+#include "graph/graph.h"
+#include "runtime/program.h"
+
+namespace lissom::driver {
+
+// The path of an .onnx or .lir file, or the bytes of an ONNX model.
+using Source = std::variant<std::string, SharedBytes>;
+
+graph::Module read_model(const Source& source, const Options& options);
+
+// Runs the pipeline on a module at any stage, up to and including `stop_after`: a stage ("import",
+// "simplify", "fuse", "schedule") or a pass. It needs no device if the options name a target.
+graph::Module lower(graph::Module module, const Options& options,
+                    std::string_view stop_after = "schedule");
+// Runs just the named passes, in the order given.
+graph::Module run_passes(graph::Module module, const Options& options,
+                         std::span<const std::string> names);
+std::vector<std::string> pass_names();
+
+runtime::Program compile(graph::Module module, const Options& options);
+
+}  // namespace lissom::driver

@@ -1,0 +1,1 @@
+lissom_layer(emit DEPENDS kernel runtime)

@@ -1,0 +1,19 @@
+// From a kernel's loops to machine code. Both functions may run on many threads at once.
+#pragma once
+
+#include <string>
+
+#include "kernel/kernel.h"
+#include "kernel/target.h"
+
+namespace lissom::emit {
+
+// The bytes of a runtime::cpu::Image.
+std::string compile_for_cpu(const kernel::Kernel& kernel, const kernel::Target& target);
+
+// A cubin with one entry, named as the kernel is. It takes a pointer for each parameter, an
+// int32_t for each size, a pointer to an int32_t status, and the int32_t to store there on a bad
+// index. Its Shared buffers are dynamic shared memory, and it computes indices in 32 bits.
+std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target& target);
+
+}  // namespace lissom::emit

@@ -1,0 +1,25 @@
+// Operations on the elements at one index. Operands have the same shape: broadcasts are explicit.
+#pragma once
+
+#include "graph/op.h"
+
+namespace lissom::graph {
+
+struct Map {
+  static constexpr std::string_view name = "map";
+  kernel::Function function = kernel::Function::Add;
+  void fields(Fields& f) { f("function", function); }
+  Type infer(TypeContext& cx) const;
+  kernel::Expr element(Operands& in, const Shape& at) const;
+};
+
+// Always rounds, also to a half type whose arithmetic is then done in f32.
+struct Cast {
+  static constexpr std::string_view name = "cast";
+  DType to = DType::F32;
+  void fields(Fields& f) { f("to", to); }
+  Type infer(TypeContext& cx) const;
+  kernel::Expr element(Operands& in, const Shape& at) const;
+};
+
+}  // namespace lissom::graph

@@ -1,0 +1,55 @@
+// Operations with no operands.
+#pragma once
+
+#include "graph/op.h"
+
+namespace lissom::graph {
+
+// An argument of the function. Each size is a constant or a symbol, which the argument binds.
+struct Input {
+  static constexpr std::string_view name = "input";
+  std::string label;  // The name that callers use.
+  DType dtype = DType::F32;
+  Shape shape;
+  void fields(Fields& f) { f("name", label), f("type", dtype), f("shape", shape); }
+  Type infer(TypeContext& cx) const;
+};
+
+struct Constant {
+  static constexpr std::string_view name = "constant";
+  Tensor value;
+  void fields(Fields& f) { f("value", value); }
+  Type infer(TypeContext& cx) const;
+};
+
+// A small integer or bool tensor whose elements are symbolic.
+struct Sizes {
+  static constexpr std::string_view name = "sizes";
+  DType dtype = DType::I64;
+  std::vector<int64_t> shape;
+  Shape elements;
+  void fields(Fields& f) { f("type", dtype), f("shape", shape), f("elements", elements); }
+  Type infer(TypeContext& cx) const;
+  kernel::Expr element(Operands& in, const Shape& at) const;
+};
+
+// The i64 vector 0, 1, ..., count - 1.
+struct Iota {
+  static constexpr std::string_view name = "iota";
+  Dim count;
+  void fields(Fields& f) { f("count", count); }
+  Type infer(TypeContext& cx) const;
+  kernel::Expr element(Operands& in, const Shape& at) const;
+};
+
+// Fails the run unless the condition holds. The message is a str() pattern for `values`.
+struct Check {
+  static constexpr std::string_view name = "check";
+  Dim condition;
+  std::string message;
+  Shape values;
+  void fields(Fields& f) { f("that", condition), f("message", message), f("values", values); }
+  std::vector<Type> infer(TypeContext& cx) const;
+};
+
+}  // namespace lissom::graph

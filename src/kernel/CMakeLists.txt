@@ -1,0 +1,1 @@
+lissom_layer(kernel DEPENDS dim)

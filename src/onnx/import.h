@@ -1,0 +1,22 @@
+// ONNX models to graphs.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/file.h"
+#include "graph/graph.h"
+
+namespace lissom::onnx {
+
+struct ImportOptions {
+  // Inputs whose sizes are to be these and no others.
+  std::map<std::string, std::vector<int64_t>> fixed_shapes;
+};
+
+// Weights stay in the mapped file. Errors name the file, and the node where there is one.
+graph::Module import_file(const std::string& path, const ImportOptions& options = {});
+// The same for a model in memory, which cannot have external data.
+graph::Module import_bytes(const SharedBytes& bytes, const ImportOptions& options = {});
+
+}  // namespace lissom::onnx

@@ -1,0 +1,1 @@
+lissom_layer(plan DEPENDS graph runtime)

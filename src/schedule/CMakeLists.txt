@@ -1,0 +1,1 @@
+lissom_layer(schedule DEPENDS text passes)

@@ -1,0 +1,62 @@
+// What a schedule template is given, and what it gives back.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "base/tensor.h"
+#include "dim/analysis.h"
+#include "kernel/builder.h"
+#include "kernel/target.h"
+
+namespace lissom::schedule {
+
+// One call of a kernel that is a block.
+struct Task {
+  const kernel::Kernel& kernel;
+  const kernel::Target& target;
+  Bindings likely;  // A constant for each of the kernel's sizes.
+  // By parameter: the elements of a Constant one. Its tensor has the parameter's shape, but its
+  // own strides.
+  std::vector<std::optional<Tensor>> constants;
+
+  const kernel::Block& block() const { return *kernel.block(); }
+  int64_t estimate(const Dim& size) const { return evaluate(size, likely); }
+  const Tensor* constant(const kernel::Buffer& parameter) const;
+};
+
+struct Scheduled {
+  kernel::Kernel kernel;
+  // For each of its parameters: the position of the task's argument to pass, or a new constant.
+  std::vector<std::variant<int, Tensor>> arguments;
+};
+
+// A kernel of loops in the making. It has the task's sizes, and the parameters that it asks for.
+class Loops : public kernel::Builder {
+ public:
+  // `kind` names the template, and becomes the start of the kernel's name.
+  Loops(const Task& task, std::string_view kind);
+
+  const Task& task() const { return task_; }
+  const kernel::Target& target() const { return task_.target; }
+
+  // One of the block's parameters as a flat array, indexed by kernel::offset_in().
+  kernel::Buffer flat(const kernel::Buffer& parameter);
+  // A new Constant parameter, such as packed weights, as a flat array aligned to 64 bytes.
+  kernel::Buffer add_constant(std::string_view name, Tensor value);
+
+  // On a GPU with dependent launch: waits for the previous kernel and releases the next.
+  void wait_for_inputs();
+
+  Scheduled finish() &&;
+
+ private:
+  const Task& task_;
+  std::unordered_map<kernel::Buffer, kernel::Buffer> flat_;
+  std::vector<std::variant<int, Tensor>> arguments_;
+};
+
+// A template gives nothing for a block that is not its kind.
+using Template = std::optional<Scheduled> (*)(const Task& task);
+
+}  // namespace lissom::schedule
