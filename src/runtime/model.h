@@ -1,0 +1,92 @@
+// Running compiled models.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/tensor.h"
+#include "runtime/array.h"
+#include "runtime/devices.h"
+#include "runtime/load_options.h"
+#include "runtime/program.h"
+
+namespace lissom::runtime {
+
+// A program, loaded onto its device. It is immutable: copies are cheap, and threads may share it.
+// Making one throws an Error if the device is absent or cannot run the program.
+class Model {
+ public:
+  explicit Model(Program program, const LoadOptions& options = {});
+  // Takes the first program of an .lsm file that this machine can run.
+  static Model load(const std::string& path, const LoadOptions& options = {});
+
+  const Program& program() const;
+  const DeviceInfo& device() const;
+
+  // Uninitialised memory of the model's device, which may outlive the model. With a stream it is
+  // taken and given back in that stream's order, which is cheap enough to do for every run.
+  std::shared_ptr<void> allocate(int64_t bytes, Stream stream = {}) const;
+  // Copies between the host and the model's device, and waits until that is done.
+  void copy(Pointer to, Pointer from, int64_t bytes, Stream stream = {}) const;
+
+ private:
+  friend class Context;
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+// Gives the storage for the output at that position in the program, once its shape is known.
+using Allocator = std::function<Pointer(int output, std::span<const int64_t> shape)>;
+
+struct LaunchTime {
+  std::string kernel;
+  std::string origin;
+  double seconds = 0;
+};
+
+struct Statistics {
+  int64_t runs = 0;
+  int64_t shapes_prepared = 0;  // Runs whose input sizes were not remembered.
+  int64_t graph_replays = 0;    // Runs that were one launch of a CUDA graph.
+  int64_t arena_bytes = 0;      // What the latest run needed.
+};
+
+// What one caller needs to run a model: an arena, a stream, and what was worked out for the shapes
+// seen so far. It keeps the model alive, and serves one thread at a time.
+//
+// Arrays are matched by name, and outputs must not overlap inputs. A run returns when its outputs
+// are ready, unless it has a stream and all its arrays are on the GPU: then it is only queued, and
+// synchronize() or a later run reports a bad index that it meets.
+class Context {
+ public:
+  explicit Context(Model model);
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  void run(std::span<const Array> inputs, const Allocator& allocate, Stream stream = {});
+  // Into the caller's arrays, one for each output.
+  void run(std::span<const Array> inputs, std::span<const Array> outputs, Stream stream = {});
+  // On the host, with inputs and outputs in the program's order.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+
+  // Waits for the queued runs.
+  void synchronize();
+
+  // In the program's order. The inputs' pointers are not looked at.
+  std::vector<Tensor::Sizes> output_shapes(std::span<const Array> inputs);
+
+  // Runs the model `repeats` times, with no overlap of launches, and gives each launch's median.
+  std::vector<LaunchTime> profile(std::span<const Array> inputs, int repeats);
+
+  Statistics statistics() const;
+  const Model& model() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lissom::runtime
