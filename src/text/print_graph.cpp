@@ -1,0 +1,179 @@
+#include <array>
+#include <filesystem>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/sources.h"
+#include "text/spelling.h"
+#include "text/text.h"
+
+namespace lissom::text {
+namespace {
+
+using graph::Node;
+using graph::Value;
+
+// A constant with more elements than this is not written out in the text.
+constexpr int64_t kMostElementsInText = 64;
+constexpr size_t kWeightAlignment = 64;
+
+// Writes what stands in the text for the elements of a large constant.
+using LargeConstant = std::function<std::string(const Tensor&)>;
+
+class GraphPrinter {
+ public:
+  GraphPrinter(const graph::Function& function, const LargeConstant& large)
+      : function_(function), large_(large), first_number_(function.nodes.size()) {}
+
+  std::string print() && {
+    std::string text = str("graph {}({}) {{\n", spell_name(function_.name), inputs());
+    int next_number = 0;
+    for (const auto& node : function_.nodes) {
+      if (node->op.as<graph::Input>() != nullptr) continue;
+      first_number_[node->position] = next_number;
+      next_number += static_cast<int>(node->results.size());
+      text += "  " + statement(*node) + "\n";
+    }
+    return text + str("  return{}{}\n}}\n", function_.outputs.empty() ? "" : " ", outputs());
+  }
+
+ private:
+  std::string name_of(const Value& value) const {
+    if (const auto* input = value.made_by<graph::Input>()) return "%" + spell_name(input->label);
+    return str("%{}", first_number_[value.node->position] + value.index);
+  }
+
+  std::string inputs() const {
+    std::vector<std::string> parts;
+    std::unordered_set<Dim> bound;
+    for (const Value& input : function_.inputs) {
+      std::vector<std::string> sizes;
+      for (const Dim& size : input.shape()) {
+        sizes.push_back(bound.insert(size).second ? declare(size) : spell(size));
+      }
+      parts.push_back(str("{}: {}{}", name_of(input), input.dtype(), sizes));
+    }
+    return join(parts);
+  }
+
+  std::string outputs() const {
+    std::vector<std::string> parts;
+    for (const auto& [name, value] : function_.outputs) {
+      parts.push_back(str("{} = {}", spell_name(name), name_of(value)));
+    }
+    return join(parts);
+  }
+
+  std::string statement(const Node& node) const {
+    std::vector<std::string> names;
+    std::vector<std::string> types;
+    for (const graph::Type& type : node.results) {
+      names.push_back(name_of(node.result(static_cast<int>(names.size()))));
+      types.push_back(str("{}[{}]", type.dtype, spell(type.shape)));
+    }
+    std::string text = names.empty() ? "" : join(names) + " = ";
+    if (const auto* constant = node.op.as<graph::Constant>()) {
+      text += field(constant->value);
+    } else {
+      text += operation(node) + (types.empty() ? "" : " : " + join(types));
+    }
+    return node.origin.empty() ? text : text + " from " + quote(node.origin);
+  }
+
+  std::string operation(const Node& node) const {
+    std::vector<std::string> operands;
+    for (const Value& operand : node.operands) operands.push_back(name_of(operand));
+    if (const auto* map = node.op.as<graph::Map>()) {
+      return str("{}({})", map->function, join(operands));
+    }
+    std::string text = str("{}({})", node.op.name(), join(operands));
+    const graph::Fields fields = node.op.fields();
+    for (const auto& [name, value] : fields.all) {
+      text += str(" {}={}", name, std::visit([&](const auto* v) { return field(*v); }, value));
+    }
+    return text;
+  }
+
+  template <class T>
+  static std::string field(const T& value) {
+    return str("{}", value);
+  }
+  static std::string field(const std::string& text) { return quote(text); }
+  static std::string field(const Dim& dim) { return spell(dim); }
+  static std::string field(const Shape& dims) { return str("[{}]", spell(dims)); }
+
+  std::string field(const Tensor& tensor) const {
+    const std::string type = str("{}{} ", tensor.dtype(), tensor.shape());
+    if (tensor.count() > kMostElementsInText) return type + large_(tensor);
+    std::vector<std::string> elements;
+    elements.reserve(tensor.count());
+    for (int64_t i = 0; i < tensor.count(); ++i) elements.push_back(spell_element(tensor, i));
+    return type + "{" + join(elements) + "}";
+  }
+
+  const graph::Function& function_;
+  const LargeConstant& large_;
+  std::vector<int> first_number_;  // Of each node's results, by position.
+};
+
+std::string version_line() { return str("lissom {}\n", kFormatVersion); }
+
+std::string print_contents(const graph::Module& module, const LargeConstant& large) {
+  std::string text;
+  for (const auto& [key, value] : module.metadata) {
+    text += str("metadata {} = {}\n", quote(key), quote(value));
+  }
+  text += "\n" + GraphPrinter(module.main, large).print();
+  for (const auto& [name, kernel] : module.kernels) text += "\n" + print(kernel);
+  return text;
+}
+
+// The contents of the file beside a text.
+class Weights {
+ public:
+  // Gives the offset at which the elements will lie.
+  size_t add(const Tensor& tensor) {
+    static constexpr std::array<char, kWeightAlignment> kZeros{};
+    append({kZeros.data(), -size_ % kWeightAlignment});
+    const size_t offset = size_;
+    const Tensor& dense = tensors_.emplace_back(tensor.dense());
+    append({reinterpret_cast<const char*>(dense.data()), static_cast<size_t>(dense.bytes())});
+    return offset;
+  }
+
+  size_t size() const { return size_; }
+  void write(const std::string& path) const { write_file(path, pieces_); }
+
+ private:
+  void append(std::string_view piece) {
+    pieces_.push_back(piece);
+    size_ += piece.size();
+  }
+
+  std::vector<Tensor> tensors_;  // Keeps the pieces alive.
+  std::vector<std::string_view> pieces_;
+  size_t size_ = 0;
+};
+
+}  // namespace
+
+std::string print(const graph::Module& module) {
+  return version_line() + print_contents(module, [](const Tensor&) { return "{...}"; });
+}
+
+void save(const graph::Module& module, const std::string& path) {
+  Weights weights;
+  const std::string contents = print_contents(
+      module, [&](const Tensor& tensor) { return str("at {}", weights.add(tensor)); });
+  std::string header = version_line();
+  if (weights.size() > 0) {
+    const std::filesystem::path beside = path + ".weights";
+    weights.write(beside);
+    header += str("weights {} bytes={}\n", quote(beside.filename().string()), weights.size());
+  }
+  write_file(path, header + contents);
+}
+
+}  // namespace lissom::text

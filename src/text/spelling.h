@@ -1,0 +1,32 @@
+// How the small things that both levels share are written.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/tensor.h"
+#include "dim/dim.h"
+
+namespace lissom::text {
+
+// The first line of a text is "lissom <version>".
+inline constexpr int kFormatVersion = 1;
+
+bool is_identifier(std::string_view text);
+std::string quote(std::string_view text);
+// Bare if it is an identifier, else quoted.
+std::string spell_name(std::string_view name);
+
+std::string spell(const Dim& dim);
+std::string spell(std::span<const Dim> dims);  // "n, 3", with no brackets.
+
+// A symbol where it is bound: "n" for a size, "n in [1, 8]" for another range, "i < n" for an
+// index.
+std::string declare(const Dim& symbol);
+std::string declare(std::span<const Dim> symbols);
+
+// The shortest text that reads back as the same bits.
+std::string spell_element(const Tensor& tensor, int64_t index);
+
+}  // namespace lissom::text
