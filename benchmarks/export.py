@@ -1,0 +1,78 @@
+"""Exports the suite to ONNX files with symbolic sizes."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from suite import CASES, Case
+
+if TYPE_CHECKING:
+    from torch import nn
+
+EXPORTERS = ("dynamo", "legacy")
+
+
+def _dynamo_options(case: Case, inputs: list[str]) -> dict[str, Any]:
+    from torch.export import Dim
+
+    sizes = {axis: Dim(name) for axis, name in case.axes.items()}
+    if case.size_step > 1:
+        sizes |= {axis: case.size_step * Dim(name[0]) for axis, name in case.axes.items() if axis}
+    return {"dynamo": True, "external_data": False, "dynamic_shapes": tuple(sizes for _ in inputs)}
+
+
+def _legacy_options(case: Case, inputs: list[str]) -> dict[str, Any]:
+    return {"dynamo": False, "opset_version": 17, "dynamic_axes": dict.fromkeys(inputs, case.axes)}
+
+
+def export(case: Case, network: nn.Module, exporter: str, path: Path) -> None:
+    import torch
+
+    # Not the timed shape: an exporter takes a batch of 1 for a constant.
+    inputs = case.inputs(case.shapes[1])
+    options = (_dynamo_options if exporter == "dynamo" else _legacy_options)(case, list(inputs))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        torch.onnx.export(
+            network,
+            tuple(torch.from_numpy(array) for array in inputs.values()),
+            str(draft),
+            input_names=list(inputs),
+            output_names=list(case.outputs),
+            verbose=False,
+            **options,
+        )
+        draft.replace(path)
+
+
+def model_path(folder: Path, exporter: str, case: Case) -> Path:
+    return folder / exporter / f"{case.name}.onnx"
+
+
+def add_suite_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--suite", type=Path, default=Path("build/suite"), help="folder of the exported models"
+    )
+    parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_suite_arguments(parser)
+    parser.add_argument("--exporter", nargs="+", choices=EXPORTERS, default=["dynamo"])
+    args = parser.parse_args()
+    for name in args.models:
+        case = CASES[name]
+        network = case.build()
+        for exporter in args.exporter:
+            path = model_path(args.suite, exporter, case)
+            export(case, network, exporter, path)
+            print(path, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""The suite's models in PyTorch. Each takes its inputs in order and returns a tuple."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+import torch
+from suite import Case
+from torch import Tensor, nn
+
+os.environ.setdefault("YOLO_OFFLINE", "true")
+
+
+class _Plain(nn.Module):
+    """A network that returns one tensor or a tuple of them."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        result = self.network(images)
+        return (result,) if isinstance(result, Tensor) else tuple(result)
+
+
+class _Transformer(nn.Module):
+    def __init__(self, network: nn.Module, outputs: tuple[str, ...]) -> None:
+        super().__init__()
+        self.network = network
+        self.outputs = outputs
+
+    def forward(self, values: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
+        result = self.network(values) if mask is None else self.network(values, mask)
+        return tuple(result[name] for name in self.outputs)
+
+
+def _vary_vectors(network: nn.Module) -> None:
+    """Biases start as 0 and norms' scales as 1, which would hide a kernel that ignores them."""
+    for parameter in network.parameters():
+        if parameter.dim() == 1:
+            parameter.add_(0.1 * torch.randn_like(parameter))
+
+
+def _convolutional(network: nn.Module, case: Case) -> nn.Module:
+    """Sets BatchNorm's statistics from data; without them activations vanish or explode."""
+    _vary_vectors(network)
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+    network.train()(torch.randn(4, *case.shapes[0][1:]))
+    return network.eval()
+
+
+def _transformer(network: nn.Module, case: Case) -> nn.Module:
+    """Enlarges queries and keys; as they start, attention is nearly a plain average."""
+    _vary_vectors(network)
+    for name, module in network.named_modules():
+        if isinstance(module, nn.Linear) and name.endswith(("query", "key", "q_proj", "k_proj")):
+            module.weight.normal_(std=module.in_features**-0.5)
+    return _Transformer(network, case.outputs)
+
+
+def _resnet50(case: Case) -> nn.Module:
+    from torchvision.models import resnet50
+
+    return _Plain(_convolutional(resnet50(), case))
+
+
+def _mobilenetv3(case: Case) -> nn.Module:
+    from torchvision.models import mobilenet_v3_large
+
+    network = mobilenet_v3_large()
+    for module in network.classifier:
+        if isinstance(module, nn.Linear):
+            nn.init.kaiming_normal_(module.weight)
+    return _Plain(_convolutional(network, case))
+
+
+def _yolo(case: Case) -> nn.Module:
+    from ultralytics.nn.modules import C2f
+    from ultralytics.nn.tasks import SegmentationModel
+
+    network = SegmentationModel("yolo11n-seg.yaml", verbose=False)
+    head = network.model[-1]
+    for branch in head.cv3:
+        branch[-1].bias.zero_()  # It starts so low that every class score is nearly 0.
+    _convolutional(network, case)
+    network.fuse(verbose=False)
+    # What ultralytics' own exporter does.
+    head.export, head.dynamic, head.format = True, True, "onnx"
+    for module in network.modules():
+        if isinstance(module, C2f):
+            module.forward = module.forward_split
+    return _Plain(network)
+
+
+def _minilm(case: Case) -> nn.Module:
+    from transformers import BertConfig, BertModel
+
+    config = BertConfig(num_hidden_layers=6, hidden_size=384, intermediate_size=1536)
+    return _transformer(BertModel(config, add_pooling_layer=False), case)
+
+
+def _bert(case: Case) -> nn.Module:
+    from transformers import BertConfig, BertModel
+
+    return _transformer(BertModel(BertConfig()), case)
+
+
+def _vit(case: Case) -> nn.Module:
+    from transformers import ViTConfig, ViTModel
+
+    return _transformer(ViTModel(ViTConfig(), add_pooling_layer=False), case)
+
+
+def _whisper(case: Case) -> nn.Module:
+    from transformers.models.whisper.modeling_whisper import WhisperConfig, WhisperEncoder
+
+    return _transformer(WhisperEncoder(WhisperConfig()), case)
+
+
+_BUILDERS: dict[str, Callable[[Case], nn.Module]] = {
+    "resnet50": _resnet50,
+    "mobilenetv3": _mobilenetv3,
+    "yolo11n-seg": _yolo,
+    "minilm": _minilm,
+    "bert-base": _bert,
+    "vit-b": _vit,
+    "whisper-encoder": _whisper,
+}
+
+
+def build(case: Case) -> nn.Module:
+    """The same weights every time, ready for inference."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        return _BUILDERS[case.name](case).eval().requires_grad_(False)
