@@ -132,12 +132,23 @@ Type store_remote(Operands operands, Immediates immediates) {
   return kNothing;
 }
 
+Type prefetch(Operands operands, Immediates immediates) {
+  require_counts(operands, 1, immediates, 1);
+  if (operands[0]->kind != ExprKind::Address) fail("takes an address");
+  require_among(immediates[0], {1, 2});
+  return kNothing;
+}
+
 constexpr auto kCuda = DeviceKind::Cuda;
 
 const std::vector<Intrinsic>& table() {
   static const std::vector<Intrinsic> intrinsics = {
       // Makes the run fail with an error that names this launch's node.
       {"report_bad_index", {}, 0, true, no_arguments},
+
+      // (address)[level]: starts to bring a line into the cache of that level. The address may lie
+      // outside its buffer.
+      {"prefetch", DeviceKind::Cpu, 0, true, prefetch},
 
       // Waits for all threads of the block, and orders their accesses to shared memory.
       {"barrier", kCuda, 0, true, no_arguments},
