@@ -67,6 +67,8 @@ class Dim {
   size_t hash() const;
 
  private:
+  friend Dim operator+(const Dim& a, const Dim& b);
+
   struct Node;
   std::shared_ptr<const Node> node_;  // Null for a constant.
   int64_t constant_ = 0;
@@ -79,8 +81,9 @@ enum class AtomKind : uint8_t {
   Mod,
   Min,
   Max,
-  Less,   // 1 if left < right, else 0.
-  Equal,  // 1 if left == right, else 0.
+  Broadcast,  // right if left is 1, else left.
+  Less,       // 1 if left < right, else 0.
+  Equal,      // 1 if left == right, else 0.
 };
 
 struct AtomNode {

@@ -1,0 +1,21 @@
+#include "kernel/kernel.h"
+
+#include "kernel/walk.h"
+
+namespace lissom::kernel {
+
+SharedLayout shared_layout(const Kernel& kernel) {
+  SharedLayout layout;
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    const auto* allocation = statement.as<Allocate>();
+    if (allocation == nullptr || allocation->buffer->scope != Scope::Shared) return;
+    const BufferNode& buffer = *allocation->buffer;
+    const Dim start = ceil_div(layout.bytes, buffer.alignment) * buffer.alignment;
+    layout.offsets.emplace_back(allocation->buffer, start);
+    layout.bytes = start + product(buffer.shape) * size_of(buffer.dtype);
+  });
+  layout.bytes = max(layout.bytes, kernel.reserved_shared);
+  return layout;
+}
+
+}  // namespace lissom::kernel
