@@ -19,6 +19,8 @@ struct Target {
 
   bool is_gpu() const { return device != DeviceKind::Cpu; }
   bool has_dependent_launch() const { return device == DeviceKind::Cuda && architecture >= 90; }
+  // With them come bulk copies and mbarriers.
+  bool has_clusters() const { return device == DeviceKind::Cuda && architecture >= 90; }
 };
 
 // Throws an Error that lists the known names.

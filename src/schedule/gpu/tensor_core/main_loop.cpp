@@ -1,0 +1,207 @@
+#include "schedule/gpu/tensor_core/main_loop.h"
+
+#include "kernel/intrinsics.h"
+
+namespace lissom::schedule::tensor_core {
+namespace {
+
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::Scope;
+
+// For few rows. The weights arrive while the previous kernel runs, and each lane loads its own
+// operands, several steps ahead. No warp waits for another.
+class DirectLoop final : public MainLoop {
+ public:
+  DirectLoop(const Worker& worker, Weights& weights) : worker_(worker), weights_(weights) {
+    weights.request_all();
+  }
+
+  void locate(const Gather& gather) override {
+    for (int strip = 0; strip < plan().tile.strips; ++strip) {
+      const Dim first = (worker_.warp_strip + strip) * kStrip;
+      rows_.push_back(gather.row(first + worker_.lane / kChunkVectors));
+    }
+    for (int step = 0; step < plan().ahead; ++step) first_terms_.push_back(term(gather, step));
+  }
+
+  void start(const Gather& gather) override {
+    operands_ = worker_.loops.allocate("operands", gather.buffer()->dtype,
+                                       {plan().ahead, plan().tile.strips, kVector}, Scope::Local);
+    for (int step = 0; step < plan().ahead; ++step) fetch(gather, first_terms_[step], step);
+  }
+
+  void run(const Gather& gather, const Sums& sums) override {
+    Loops& loops = worker_.loops;
+    const int ahead = plan().ahead;
+    weights_.await_all();
+    loops.loop("round", divide_up(plan().steps, ahead), [&](const Dim& round) {
+      for (int slot = 0; slot < ahead; ++slot) {
+        const Dim step = round * ahead + slot;
+        loops.when(less(chunk(step), plan().chunks),
+                   [&] { sums.add_products(weights_, chunk(step), operands_, slot); });
+        if (slot + ahead < plan().steps) fetch(gather, term(gather, step + ahead), slot);
+      }
+    });
+  }
+
+ private:
+  const Plan& plan() const { return worker_.plan; }
+  Dim chunk(const Dim& step) const { return step * plan().step_chunks + worker_.warp_part; }
+
+  Gather::Term term(const Gather& gather, const Dim& step) const {
+    return gather.term(chunk(step) * kChunkVectors + worker_.lane % kChunkVectors);
+  }
+
+  void fetch(const Gather& gather, const Gather::Term& term, int slot) const {
+    for (int strip = 0; strip < plan().tile.strips; ++strip) {
+      const auto [position, wanted] = gather.source(rows_[strip], term);
+      worker_.loops.store(operands_, {slot, strip, 0},
+                          kernel::load(gather.buffer(), {position}, kVector, wanted));
+    }
+  }
+
+  const Worker& worker_;
+  const Weights& weights_;
+  std::vector<Gather::Row> rows_;
+  std::vector<Gather::Term> first_terms_;
+  Buffer operands_;
+};
+
+// For many rows. The block's threads together copy each step's operands into a slot of shared
+// memory, from which all its warps read them.
+class RingLoop final : public MainLoop {
+ public:
+  RingLoop(const Worker& worker, Weights& weights)
+      : worker_(worker),
+        weights_(weights),
+        row_vectors_(plan().step_chunks * kChunkVectors),
+        row_stride_(plan().threads / row_vectors_) {
+    for (int step = 0; step < plan().ahead; ++step) weights.request_step(step, step);
+  }
+
+  void locate(const Gather& gather) override {
+    for (int first = 0; first < plan().rows; first += row_stride_) {
+      rows_.push_back(gather.row(first + worker_.thread / row_vectors_));
+    }
+    for (int step = 0; step < plan().ahead; ++step) first_terms_.push_back(term(gather, step));
+  }
+
+  void start(const Gather& gather) override {
+    ring_ = worker_.loops.allocate("ring", gather.buffer()->dtype,
+                                   {plan().weight_chunks, plan().ring_chunk_size()}, Scope::Shared,
+                                   128);
+    for (int step = 0; step < plan().ahead; ++step) {
+      fetch(gather, first_terms_[step], step);
+      worker_.run("commit_copies");
+    }
+  }
+
+  void run(const Gather& gather, const Sums& sums) override {
+    Loops& loops = worker_.loops;
+    loops.loop("step", plan().steps, [&](const Dim& step) {
+      worker_.run("wait_copies", {}, {plan().ahead - 1});
+      worker_.run("barrier");
+      const Dim chunk =
+          loops.bind("chunk", step % plan().slots * plan().step_chunks + 2 * worker_.warp_part);
+      multiply(sums, chunk);
+      // Refilling the previous step's slot here keeps the tensor cores busy meanwhile.
+      const Dim next = step + plan().ahead;
+      loops.when(less(next, plan().steps), [&] {
+        const Dim slot = loops.bind_index("slot", next % plan().slots, plan().slots);
+        fetch(gather, term(gather, next), slot);
+        weights_.request_step(next, slot);
+      });
+      worker_.run("commit_copies");
+      multiply(sums, chunk + 1);
+    });
+  }
+
+ private:
+  const Plan& plan() const { return worker_.plan; }
+
+  Gather::Term term(const Gather& gather, const Dim& step) const {
+    return gather.term(step * row_vectors_ + worker_.thread % row_vectors_);
+  }
+
+  void fetch(const Gather& gather, const Gather::Term& term, const Dim& slot) const {
+    const Dim vector = worker_.thread % row_vectors_;
+    const Dim chunk = slot * plan().step_chunks + vector / kChunkVectors;
+    // Only a window reads a vector more than once.
+    const int cached = plan().problem.taps > 1 ? 1 : 0;
+    Dim row = worker_.thread / row_vectors_;
+    for (const Gather::Row& located : rows_) {
+      const auto [position, wanted] = gather.source(located, term);
+      const Expr to =
+          kernel::address(ring_, {chunk, row * kChunk + vector % kChunkVectors * kVector});
+      worker_.run("copy_async", {to, kernel::address(gather.buffer(), {position}), as_bool(wanted)},
+                  {cached});
+      row += row_stride_;
+    }
+  }
+
+  void multiply(const Sums& sums, const Dim& chunk) const {
+    Loops& loops = worker_.loops;
+    const int strips = plan().tile.strips;
+    const Buffer operands =
+        loops.allocate("operands", ring_->dtype, {1, strips, kVector}, Scope::Local);
+    loops.unrolled("strip", strips, [&](const Dim& strip) {
+      const Dim position = (worker_.warp_strip + strip) * kStrip * kChunk + worker_.lane * kVector;
+      loops.store(operands, {0, strip, 0}, kernel::load(ring_, {chunk, position}, kVector));
+    });
+    sums.add_products(weights_, chunk, operands, 0);
+  }
+
+  const Worker& worker_;
+  const Weights& weights_;
+  int row_vectors_;  // Of one row in one step.
+  int row_stride_;   // Between the rows that a thread copies.
+  std::vector<Gather::Row> rows_;
+  std::vector<Gather::Term> first_terms_;
+  Buffer ring_;
+};
+
+}  // namespace
+
+// sums[pair, strip] is the result of an mma: two of the four columns that a lane has in a panel.
+Sums::Sums(const Worker& worker) : worker_(worker) {
+  const Tile& tile = worker.plan.tile;
+  Loops& loops = worker.loops;
+  sums_ = loops.allocate("sums", DType::F32, {tile.panels * 2, tile.strips, 4}, Scope::Local);
+  loops.unrolled("pair", int64_t{2} * tile.panels, [&](const Dim& pair) {
+    loops.unrolled("strip", tile.strips, [&](const Dim& strip) {
+      loops.store(sums_, {pair, strip, 0}, kernel::constant({DType::F32, 4}, 0));
+    });
+  });
+}
+
+void Sums::add_products(const Weights& weights, const Dim& chunk, const Buffer& operands,
+                        const Dim& slot) const {
+  Loops& loops = worker_.loops;
+  const Tile& tile = worker_.plan.tile;
+  loops.unrolled("fragment", int64_t{kFragments} * tile.panels, [&](const Dim& index) {
+    // The two products for the same sums lie far apart, since the second waits for the first.
+    const Dim half = index / (2 * tile.panels);
+    const Dim pair = index % (2 * tile.panels);
+    const Expr a = loops.let("a", weights.fragment(pair / 2, chunk, 2 * half + pair % 2));
+    loops.unrolled("strip", tile.strips, [&](const Dim& strip) {
+      const Expr b = kernel::load(operands, {slot, strip, 4 * half}, 4);
+      const Expr sum = kernel::load(sums_, {pair, strip, 0}, 4);
+      loops.store(sums_, {pair, strip, 0}, kernel::intrinsic("mma", {a, b, sum}));
+    });
+  });
+}
+
+Expr Sums::piece(int panel, int strip, int parity) const {
+  const auto pair = [&](int which) {
+    return kernel::load(sums_, {2 * panel + which, strip, 0}, 4);
+  };
+  return kernel::shuffle({pair(0), pair(1)}, {parity, parity + 2, parity + 4, parity + 6});
+}
+
+std::unique_ptr<MainLoop> MainLoop::make(const Worker& worker, Weights& weights) {
+  if (worker.plan.has_ring()) return std::make_unique<RingLoop>(worker, weights);
+  return std::make_unique<DirectLoop>(worker, weights);
+}
+
+}  // namespace lissom::schedule::tensor_core

@@ -1,0 +1,125 @@
+#include "schedule/gpu/tensor_core/tile.h"
+
+#include <algorithm>
+
+#include "base/str.h"
+
+namespace lissom::schedule::tensor_core {
+namespace {
+
+constexpr int kRegisterFile = 65536;
+constexpr int kThreadRegisters = 255;
+constexpr int kMostWarps = 8;
+
+// As many steps as the registers beside the sums and the addresses can hold, evened out so that
+// the last round of the main loop is about as full as the others.
+int steps_in_registers(const Plan& plan) {
+  constexpr int kScalars = 40;
+  const Tile& tile = plan.tile;
+  const int registers = std::min(kThreadRegisters, kRegisterFile / plan.occupancy / plan.threads);
+  const int spare = registers - kScalars - tile.strips * (8 * tile.panels + 3) - 4 * tile.panels;
+  // Each step in flight is a copy of the loop's body, which takes time to compile.
+  constexpr int kMostUnrolledUnits = 32;
+  const int most = std::min(spare / (4 * tile.strips),
+                            std::max(2, kMostUnrolledUnits / (tile.strips * tile.panels)));
+  if (most < 1) return 0;
+  return static_cast<int>(divide_up(plan.steps, divide_up(plan.steps, most)));
+}
+
+int64_t shared_bytes_of(const Plan& plan) {
+  constexpr int kAlignmentAndBarriers = 512;
+  int64_t halves = int64_t{plan.panels} * plan.weight_chunks * kChunkWeights;
+  if (plan.has_ring()) halves += int64_t{plan.weight_chunks} * plan.ring_chunk_size();
+  const int partial_pieces = plan.parts > 1 ? plan.tile.depth_warps * plan.pieces : 0;
+  const int words = partial_pieces * kWarpSize * kPieceLanes + 2 * plan.rows;
+  return 2 * halves + 4 * int64_t{words} + kAlignmentAndBarriers;
+}
+
+// Leaves out tiles in which whole warps have nothing to do, when a smaller tile would serve.
+bool is_sensible(const Plan& plan) {
+  const Tile& tile = plan.tile;
+  const int64_t strips = divide_up(std::max<int64_t>(plan.problem.rows, 1), kStrip);
+  if (tile.strips > 1 && (tile.strips - 1) * tile.row_warps >= strips) return false;
+  if (plan.panels > 1 && plan.panels - tile.panels >= plan.problem.panels()) return false;
+  if (tile.panels > plan.problem.panels() || tile.depth_warps > plan.chunks) return false;
+  return tile.stages <= std::max(3, plan.steps);
+}
+
+std::vector<Tile> warp_arrangements() {
+  std::vector<Tile> tiles;
+  for (const int rows : {1, 2, 4, 8}) {
+    for (const int columns : {1, 2, 4}) {
+      for (const int depth : {1, 2, 3, 4, 6, 8}) {
+        const int warps = rows * columns * depth;
+        if (warps < 4 || warps > kMostWarps) continue;
+        tiles.push_back({.row_warps = rows, .column_warps = columns, .depth_warps = depth});
+      }
+    }
+  }
+  return tiles;
+}
+
+}  // namespace
+
+std::string to_string(const Tile& tile) {
+  return str("{}x{} a warp, {}x{}x{} warps, cluster of {}, {} stages", tile.strips * kStrip,
+             tile.panels * kPanel, tile.row_warps, tile.column_warps, tile.depth_warps,
+             tile.cluster, tile.stages);
+}
+
+Plan::Plan(const Problem& problem, const Tile& tile)
+    : problem(problem),
+      tile(tile),
+      warps(tile.row_warps * tile.column_warps * tile.depth_warps),
+      threads(warps * kWarpSize),
+      rows(tile.row_warps * tile.strips * kStrip),
+      panels(tile.column_warps * tile.panels),
+      chunks(static_cast<int>(problem.chunks() / tile.cluster)),
+      pieces(2 * rows / kStrip * panels),
+      column_tiles(divide_up(problem.panels(), panels)),
+      blocks(problem.groups * divide_up(problem.rows, rows) * column_tiles * tile.cluster),
+      parts(tile.depth_warps * tile.cluster),
+      warp_pieces(static_cast<int>(divide_up(pieces / tile.cluster, warps))),
+      occupancy(tile.strips * tile.panels * warps > 64 ? 1 : 2),
+      // The ring takes two chunks a warp, so that its copies read whole 128-byte lines.
+      step_chunks(tile.depth_warps * (has_ring() ? 2 : 1)),
+      steps(static_cast<int>(std::max<int64_t>(1, divide_up(chunks, step_chunks)))),
+      slots(has_ring() ? std::min(tile.stages, steps) : steps),
+      weight_chunks(has_ring() ? slots * step_chunks : chunks) {
+  ahead = has_ring() ? slots - (slots < steps ? 1 : 0) : steps_in_registers(*this);
+  shared_bytes = shared_bytes_of(*this);
+}
+
+bool is_feasible(const Plan& plan, const kernel::Target& target) {
+  const Tile& tile = plan.tile;
+  if (tile.cluster > 1 && !target.has_clusters()) return false;
+  if (plan.problem.chunks() % tile.cluster != 0 || plan.pieces % tile.cluster != 0) return false;
+  if (tile.strips * tile.panels > 16 || plan.shared_bytes > target.shared_bytes) return false;
+  if (plan.ahead < std::min(plan.steps, 2)) return false;
+  if (!plan.has_ring()) return true;
+  // All threads copy equal shares of a stage.
+  return kMostWarps % plan.warps == 0 && 2 * tile.strips % tile.column_warps == 0;
+}
+
+std::vector<Tile> candidate_tiles(const Problem& problem, const kernel::Target& target) {
+  std::vector<Tile> tiles;
+  const auto add_loops = [&](Tile tile) {
+    for (const int cluster : {1, 2, 3, 4, 6, 8}) {
+      if (problem.chunks() % cluster != 0) continue;
+      for (const int stages : {0, 3, 4, 6}) {
+        tile.cluster = cluster;
+        tile.stages = stages;
+        const Plan plan(problem, tile);
+        if (is_feasible(plan, target) && is_sensible(plan)) tiles.push_back(tile);
+      }
+    }
+  };
+  for (Tile tile : warp_arrangements()) {
+    for (tile.strips = 1; tile.strips <= 8; ++tile.strips) {
+      for (tile.panels = 1; tile.panels <= 4; ++tile.panels) add_loops(tile);
+    }
+  }
+  return tiles;
+}
+
+}  // namespace lissom::schedule::tensor_core

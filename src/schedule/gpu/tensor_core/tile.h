@@ -1,0 +1,85 @@
+// How a tensor-core contraction is cut up among blocks and warps.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernel/target.h"
+
+namespace lissom::schedule::tensor_core {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kVector = 8;  // Halves in the 16 bytes that every operand load moves.
+inline constexpr int kStrip = 8;   // Rows (pixels or tokens) that one mma takes.
+inline constexpr int kPanel = 32;  // Columns (filters) that are packed together.
+inline constexpr int kChunk = 32;  // Terms of the sum that are packed together.
+inline constexpr int kChunkVectors = kChunk / kVector;
+inline constexpr int kChunkWeights = kPanel * kChunk;
+// A piece of the result is half of a strip by a panel: four columns of one row for each lane.
+inline constexpr int kPieceLanes = 4;
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// All that the choice of a tile depends on.
+struct Problem {
+  int64_t groups = 1;
+  int64_t rows = 1;  // An estimate; the rest are exact.
+  int64_t columns = 1;
+  int64_t depth = 1;
+  int64_t taps = 1;  // Positions of a convolution's window.
+
+  int64_t panels() const { return divide_up(columns, kPanel); }
+  int64_t chunks() const { return divide_up(depth, kChunk); }
+};
+
+struct Tile {
+  int strips = 1;  // Of one warp, as are the panels.
+  int panels = 1;
+  int row_warps = 1;
+  int column_warps = 1;
+  int depth_warps = 1;  // Warps that compute the same results from different chunks.
+  int cluster = 1;      // Blocks that do.
+  // With none, all the block's weights lie in shared memory and activations go straight to
+  // registers. Otherwise both pass through a ring of this many stages in shared memory.
+  int stages = 0;
+
+  bool operator==(const Tile&) const = default;
+};
+std::string to_string(const Tile& tile);
+
+// What follows from a problem and a tile. The kernel and the cost model both read it.
+struct Plan {
+  Plan(const Problem& problem, const Tile& tile);
+
+  bool has_ring() const { return tile.stages > 0; }
+  // In halves. The extra row puts two chunks of a row, which are written together, in other banks.
+  int ring_chunk_size() const { return (rows + 1) * kChunk; }
+
+  Problem problem;
+  Tile tile;
+  int warps;
+  int threads;
+  int rows;  // Of one block, as are the next three.
+  int panels;
+  int chunks;
+  int pieces;
+  int64_t column_tiles;
+  int64_t blocks;
+  int parts;        // Partial sums of each result.
+  int warp_pieces;  // Pieces that a warp finishes and stores.
+  int occupancy;    // Blocks that fit a multiprocessor's registers.
+  int step_chunks;  // Chunks that the block takes in one step of its main loop.
+  int steps;
+  int ahead;          // Steps whose loads are in flight at once.
+  int slots;          // Steps that shared memory holds.
+  int weight_chunks;  // Chunks of each panel that it holds.
+  int64_t shared_bytes;
+};
+
+// Whether the template can build the plan, and the target can run it.
+bool is_feasible(const Plan& plan, const kernel::Target& target);
+// The feasible tiles that are worth pricing. There is always one.
+std::vector<Tile> candidate_tiles(const Problem& problem, const kernel::Target& target);
+
+}  // namespace lissom::schedule::tensor_core

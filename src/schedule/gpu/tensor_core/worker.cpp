@@ -1,0 +1,53 @@
+#include "schedule/gpu/tensor_core/worker.h"
+
+#include "kernel/intrinsics.h"
+
+namespace lissom::schedule::tensor_core {
+
+Worker::Worker(Loops& loops, const Contraction& contraction, const Plan& plan)
+    : loops(loops), contraction(contraction), plan(plan) {
+  const Tile& tile = plan.tile;
+  // One axis, since only the first may be long. Blocks that read the same rows start together.
+  const Shape extents = {ceil_div(contraction.m.size(), plan.rows), plan.problem.groups,
+                         plan.column_tiles, tile.cluster};
+  const Shape at = delinearize(loops.grid_index("block", product(extents)), extents);
+  const auto name_index = [&](std::string_view name, int axis) {
+    return loops.bind_index(name, at[axis], extents[axis]);
+  };
+  first_row = name_index("row_tile", 0) * plan.rows;
+  group = name_index("group", 1);
+  first_panel = name_index("column_tile", 2) * plan.panels;
+  rank = name_index("rank", 3);
+  first_chunk = rank * plan.chunks;
+
+  thread = loops.thread_index(plan.threads);
+  lane = thread % kWarpSize;
+  // The shuffle tells the device's compiler that all lanes agree, so it branches without masks.
+  warp = loops.bind_index(
+      "warp", kernel::intrinsic("shuffle_from", {as_int(thread / kWarpSize)}, {0}), plan.warps);
+  warp_strip = warp % tile.row_warps * tile.strips;
+  warp_panel = warp / tile.row_warps % tile.column_warps * tile.panels;
+  warp_part = warp / (tile.row_warps * tile.column_warps);
+
+  loops.kernel().cluster = tile.cluster;
+  loops.kernel().occupancy = plan.occupancy;
+}
+
+void Worker::run(std::string_view name, std::vector<kernel::Expr> operands,
+                 std::vector<int> immediates) const {
+  loops.run(kernel::intrinsic(name, std::move(operands), std::move(immediates)));
+}
+
+Dim Worker::pin(std::string_view name, const Dim& value) const {
+  if (value.is_constant() || !loops.target().has_dependent_launch()) return value;
+  return loops.bind(name, kernel::intrinsic("pin", {as_int(value)}), value.range());
+}
+
+Bindings Worker::axes_of_row(const Dim& row) const {
+  Bindings axes;
+  contraction.batch.bind(group, axes);
+  contraction.m.bind(loops.bind_index("row", row, contraction.m.size()), axes);
+  return axes;
+}
+
+}  // namespace lissom::schedule::tensor_core

@@ -1,0 +1,47 @@
+// The kernel in the making, as each part of the template sees it.
+#pragma once
+
+#include "schedule/contraction.h"
+#include "schedule/gpu/tensor_core/tile.h"
+
+namespace lissom::schedule::tensor_core {
+
+// Which part of the contraction a thread works on.
+struct Worker {
+  // Lays out the kernel's grid and threads.
+  Worker(Loops& loops, const Contraction& contraction, const Plan& plan);
+
+  // Runs an intrinsic for its effect.
+  void run(std::string_view name, std::vector<kernel::Expr> operands = {},
+           std::vector<int> immediates = {}) const;
+  // The same value, computed here. What is computed before the wait for the previous kernel is
+  // nearly free, and the device's compiler would otherwise put it off until its first use.
+  Dim pin(std::string_view name, const Dim& value) const;
+
+  // The block's axes `batch` and `m` at a row, which takes no effect if it lies past the last.
+  Bindings axes_of_row(const Dim& row) const;
+
+  Loops& loops;
+  const Contraction& contraction;
+  const Plan& plan;
+
+  // Of the block:
+  Dim rank;  // In its cluster.
+  Dim group;
+  Dim first_row;
+  Dim first_panel;
+  Dim first_chunk;
+
+  // Within the block:
+  Dim thread;
+  Dim lane;
+  Dim warp;
+  Dim warp_strip;  // The first of the warp's, as is the panel.
+  Dim warp_panel;
+  Dim warp_part;  // Among the warps that compute the same results.
+};
+
+inline kernel::Expr as_int(const Dim& value) { return kernel::size(value, DType::I32); }
+inline kernel::Expr as_bool(const Dim& value) { return kernel::size(value, DType::Bool); }
+
+}  // namespace lissom::schedule::tensor_core
