@@ -1,11 +1,15 @@
 #include "emit/llvm/code.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "base/error.h"
 
 namespace lissom::emit::llvm {
 namespace {
+
+constexpr uint64_t kPageBytes = 4096;
 
 LLVMTypeRef widen(LLVMTypeRef scalar, int lanes) {
   return lanes == 1 ? scalar : LLVMVectorType(scalar, lanes);
@@ -145,15 +149,17 @@ Value Code::stack(DType element, int64_t count, int alignment) const {
   return memory;
 }
 
-Value Code::zeros(int bytes, int alignment) const {
-  const std::string name = str("zeros_{}_{}", bytes, alignment);
+Value Code::zeros(int64_t bytes, int alignment) const {
+  // Rounding up lets loads share them.
+  const uint64_t size = std::bit_ceil<uint64_t>(std::max<int64_t>(bytes, alignment));
+  const std::string name = str("zeros_{}", size);
   if (Value known = LLVMGetNamedGlobal(module(), name.c_str())) return known;
-  LLVMTypeRef array = LLVMArrayType2(type({DType::U8}), bytes);
+  LLVMTypeRef array = LLVMArrayType2(type({DType::U8}), size);
   Value global = LLVMAddGlobal(module(), array, name.c_str());
   LLVMSetInitializer(global, LLVMConstNull(array));
   LLVMSetGlobalConstant(global, 1);
   LLVMSetLinkage(global, LLVMPrivateLinkage);
-  LLVMSetAlignment(global, alignment);
+  LLVMSetAlignment(global, std::min(size, kPageBytes));
   return global;
 }
 

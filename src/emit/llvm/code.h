@@ -61,7 +61,7 @@ class Code {
   // Uninitialised memory that lasts as long as the function runs.
   Value stack(DType element, int64_t count, int alignment) const;
   // The address of at least so many zero bytes.
-  Value zeros(int bytes, int alignment) const;
+  Value zeros(int64_t bytes, int alignment) const;
   // Says that nothing changes the memory that a load reads while the function runs.
   void mark_invariant(Value load) const;
 

@@ -93,6 +93,9 @@ Dims::Part Dims::atom(const Atom& atom) {
     case AtomKind::Max:
       result = code_.select(code_.compare(LLVMIntSGT, left, right), left, right);
       break;
+    case AtomKind::Broadcast:
+      result = code_.select(code_.compare(LLVMIntEQ, left, code_.integer(1)), right, left);
+      break;
     case AtomKind::Less: result = as_integer(code_.compare(LLVMIntSLT, left, right)); break;
     case AtomKind::Equal: result = as_integer(code_.compare(LLVMIntEQ, left, right)); break;
     default: result = divide(*atom, left, right);

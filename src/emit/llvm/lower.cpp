@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "base/error.h"
 #include "dim/analysis.h"
@@ -21,6 +22,9 @@ using kernel::Type;
 
 // A kernel runs on its caller's thread too, whose stack may be small.
 constexpr int64_t kMostLocalBytes = 128 << 10;
+
+// A guarded load that steps this far needs as many zeros in the image.
+constexpr int64_t kMostInnerStep = 4096;
 
 // How many elements a Local buffer spans.
 int64_t local_extent(const Buffer& buffer) {
@@ -122,8 +126,13 @@ class Lowering {
         lower(loop.body);
       });
     };
-    if (!loop.unrolled) return code_.loop(code_.integer(0), dims_.value(loop.index.extent()), step);
-    for (int64_t i = 0; i < loop.index.extent().value(); ++i) step(code_.integer(i));
+    open_loops_.push_back(loop.index);
+    if (loop.unrolled) {
+      for (int64_t i = 0; i < loop.index.extent().value(); ++i) step(code_.integer(i));
+    } else {
+      code_.loop(code_.integer(0), dims_.value(loop.index.extent()), step);
+    }
+    open_loops_.pop_back();
   }
 
   void write(const kernel::If& branch) {
@@ -140,13 +149,29 @@ class Lowering {
     return dims_.address(bases_.at(buffer), stored_type(buffer->dtype), offset);
   }
 
+  // The part of an offset that the innermost loops add while the guard stays the same.
+  Dim inner_step(const Dim& offset, const Dim& guard) const {
+    Dim step = 0;
+    if (guard.is_constant()) return step;
+    for (const Dim& index : std::views::reverse(open_loops_)) {
+      if (depends_on(guard, index) || !index.extent().is_constant()) break;
+      const int64_t stride = stride_of(offset, index).value_or(-1).constant().value_or(-1);
+      if (stride < 0 || (step + stride * index).range().max > kMostInnerStep) break;
+      step += stride * index;
+    }
+    return step;
+  }
+
   Access access(const Buffer& buffer, const Shape& indices, Type type, const Dim& guard,
                 const Dim& count) {
     const Dim offset = kernel::offset_in(buffer, indices);
     const int64_t element = size_of(buffer->dtype);
     const int64_t aligned_elements = std::max<int64_t>(buffer->alignment / element, 1);
+    const Dim step = inner_step(offset, guard);
     return {
-        .address = address(buffer, offset),
+        .base = address(buffer, offset - step),
+        .step = dims_.value(step),
+        .most_step = step.range().max,
         .type = type,
         .alignment = static_cast<int>(std::gcd(aligned_elements, known_factor(offset)) * element),
         .guard = dims_.condition(guard),
@@ -239,6 +264,7 @@ class Lowering {
   const kernel::Kernel& kernel_;
   const Code& code_;
   Dims dims_;
+  Shape open_loops_;
   std::unordered_map<Buffer, Value> bases_;
   std::unordered_map<std::string, Value> variables_;
   // The nodes of the current statement. Holding each keeps its address from being used again.

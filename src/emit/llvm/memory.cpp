@@ -25,8 +25,13 @@ Value active_lanes(const Code& code, const Access& access) {
                       code.splat(cast(code, count, {DType::I64}, DType::I32), lanes));
 }
 
-Value plain_load(const Code& code, const Access& access, Value address, Type type) {
-  Value value = LLVMBuildLoad2(code.builder(), code.type(type), address, "");
+Value stepped(const Code& code, const Access& access, Value base) {
+  if (access.most_step == 0) return base;
+  return code.advance(base, stored_type(access.type.dtype), access.step);
+}
+
+Value plain_load(const Code& code, const Access& access, Value base, Type type) {
+  Value value = LLVMBuildLoad2(code.builder(), code.type(type), stepped(code, access, base), "");
   LLVMSetAlignment(value, access.alignment);
   if (access.is_read_only) code.mark_invariant(value);
   return value;
@@ -36,25 +41,26 @@ Value load_bits(const Code& code, const Access& access) {
   const Type type = in_memory(access.type);
   Value zeros = LLVMConstNull(code.type(type));
   if (access.is_harmless) {
-    return code.select(active_lanes(code, access), plain_load(code, access, access.address, type),
+    return code.select(active_lanes(code, access), plain_load(code, access, access.base, type),
                        zeros);
   }
   const std::optional<int> count = type.lanes == 1 ? 1 : known_count(access);
   if (!count) {
     Value alignment = code.integer(access.alignment, {DType::I32});
-    return code.intrinsic("llvm.masked.load",
-                          {access.address, alignment, active_lanes(code, access), zeros},
-                          {code.type(type), code.pointer_type()});
+    return code.intrinsic(
+        "llvm.masked.load",
+        {stepped(code, access, access.base), alignment, active_lanes(code, access), zeros},
+        {code.type(type), code.pointer_type()});
   }
   if (*count == 0) return zeros;
-  // Reading zeros from elsewhere takes no branch.
+  // Reading zeros from elsewhere takes no branch, and the choice can leave the loops that step.
   Value wanted = type.lanes == 1 ? active_lanes(code, access) : access.guard;
-  Value address = access.address;
+  Value base = access.base;
   if (wanted != code.integer(1, {DType::Bool})) {
-    address =
-        code.select(wanted, address, code.zeros(*count * size_of(type.dtype), access.alignment));
+    const int64_t bytes = (access.most_step + *count) * size_of(type.dtype);
+    base = code.select(wanted, base, code.zeros(bytes, access.alignment));
   }
-  Value value = plain_load(code, access, address, {type.dtype, *count});
+  Value value = plain_load(code, access, base, {type.dtype, *count});
   if (*count == type.lanes) return value;
   return code.gather(type.lanes,
                      [&](int lane) { return code.lane(lane < *count ? value : zeros, lane); });
@@ -69,15 +75,15 @@ Value load(const Code& code, const Access& access) {
 void store(const Code& code, const Access& access, Value value) {
   const int lanes = access.type.lanes;
   Value bits = cast(code, value, access.type, stored_type(access.type.dtype));
+  Value address = stepped(code, access, access.base);
   const auto store_first = [&](int count) {
     Value part =
         count == lanes ? bits : code.gather(count, [&](int lane) { return code.lane(bits, lane); });
-    LLVMSetAlignment(LLVMBuildStore(code.builder(), part, access.address), access.alignment);
+    LLVMSetAlignment(LLVMBuildStore(code.builder(), part, address), access.alignment);
   };
   const auto store_masked = [&] {
     Value alignment = code.integer(access.alignment, {DType::I32});
-    code.intrinsic("llvm.masked.store",
-                   {bits, access.address, alignment, active_lanes(code, access)},
+    code.intrinsic("llvm.masked.store", {bits, address, alignment, active_lanes(code, access)},
                    {LLVMTypeOf(bits), code.pointer_type()});
   };
   code.when(access.guard, [&] {

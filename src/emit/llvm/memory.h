@@ -6,7 +6,9 @@
 namespace lissom::emit::llvm {
 
 struct Access {
-  Value address;
+  Value base;
+  Value step;         // The address is so many elements after `base`,
+  int64_t most_step;  // and that is 0 to this many, whatever the guard.
   kernel::Type type;
   int alignment;
   Value guard;                // One bit.
