@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_set>
 
 #include "graph/graph.h"
 
@@ -28,9 +29,13 @@ class Builder {
   Function finish(std::vector<Output> outputs) &&;
 
  private:
+  class Context;
+  const Node& append(Op op, std::vector<Value> operands, std::vector<Type> results);
+  void check(const Dim& condition, std::string_view message, Shape values);
+
   Function function_;
   std::string origin_;
-  std::unordered_map<Dim, bool> checked_;
+  std::unordered_set<Dim> checked_;
 };
 
 // Decides what becomes of one node. `operands` are the new function's values for the node's own.

@@ -51,6 +51,13 @@ struct Function {
   std::vector<std::unique_ptr<Node>> nodes;  // Operands come before their users.
   std::vector<Value> inputs;                 // Made by Input nodes, which come first.
   std::vector<Output> outputs;
+
+  // Whether the value is a result of one of the nodes.
+  bool has(Value value) const {
+    return value && value.node->position < nodes.size() &&
+           nodes[value.node->position].get() == value.node &&
+           value.index < value.node->results.size();
+  }
 };
 
 using Kernels = std::map<std::string, kernel::Kernel, std::less<>>;

@@ -24,6 +24,16 @@ struct Window {
   void fields(Fields& f) {
     f("strides", strides), f("dilations", dilations), f("before", before), f("after", after);
   }
+
+  // The shape of x, with the number of the window's places along each axis that it moves over.
+  Shape infer(TypeContext& cx, const Type& x, const Shape& size) const;
+
+  // Where in x the window of the result's element `at` has its element `offsets`.
+  struct Tap {
+    Shape place;
+    Dim inside;  // The condition that this is not padding.
+  };
+  Tap tap(const Shape& x, const Shape& at, const Shape& offsets) const;
 };
 
 // Reduces windows of x[batch, channel, ...]. Padding takes no part.

@@ -1,0 +1,17 @@
+// Follows the elements of small integer and bool tensors through operations, as sizes.
+#pragma once
+
+#include "graph/op.h"
+
+namespace lissom::graph {
+
+// Enough for any shape, or any padding of one.
+inline constexpr int64_t kMostKnownElements = 64;
+
+// Whether a tensor is small enough, and of a type, to have known elements.
+bool may_have_elements(const Type& type);
+
+// The elements of the operation's result, if they follow from those of its operands.
+std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& result);
+
+}  // namespace lissom::graph

@@ -1,0 +1,76 @@
+#include "graph/op.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "graph/ops/assemble.h"
+#include "graph/ops/contractions.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/reductions.h"
+#include "graph/ops/sources.h"
+#include "graph/ops/storage.h"
+#include "graph/ops/views.h"
+
+namespace lissom::graph {
+namespace {
+
+template <class T>
+bool same(const T& a, const T& b) {
+  return a == b;
+}
+
+// By bits, so that a NaN equals itself and the zeros differ.
+bool same(double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b); }
+
+size_t mix(size_t seed, size_t value) { return (std::rotl(seed, 5) ^ value) * 0x9e3779b97f4a7c15; }
+
+template <class T>
+size_t hash_of(const T& value) {
+  return std::hash<T>()(value);
+}
+
+template <class T>
+size_t hash_of(const std::vector<T>& values) {
+  size_t seed = values.size();
+  for (const T& value : values) seed = mix(seed, hash_of(value));
+  return seed;
+}
+
+// Of a few elements only, so that hashing a model does not read all of its weights.
+size_t hash_of(const Tensor& tensor) {
+  constexpr int64_t kSamples = 16;
+  size_t seed = mix(hash_of(tensor.dtype()), hash_of(tensor.shape()));
+  for (int64_t i = 0; tensor.data() != nullptr && i < std::min(tensor.count(), kSamples); ++i) {
+    seed = mix(seed, hash_of(tensor.get_float(i)));
+  }
+  return seed;
+}
+
+}  // namespace
+
+bool operator==(const Op& a, const Op& b) {
+  if (a.name() != b.name()) return false;
+  return std::ranges::equal(a.fields().all, b.fields().all, [](const auto& x, const auto& y) {
+    return std::visit([&]<class T>(T* field) { return same(*field, *std::get<T*>(y.field)); },
+                      x.field);
+  });
+}
+
+size_t hash(const Op& op) {
+  size_t seed = hash_of(op.name());
+  for (const Fields::Named& named : op.fields().all) {
+    seed = mix(seed, std::visit([](const auto* field) { return hash_of(*field); }, named.field));
+  }
+  return seed;
+}
+
+std::optional<Op> find_op(std::string_view name) {
+  static const std::vector<Op> kAll = {
+      Input{},   Constant{},  Sizes{},     Iota{},  Check{},     Map{},    Cast{}, Reduce{},
+      Pool{},    MatMul{},    Attention{}, Conv{},  Concat{},    Gather{}, Pad{},  Alloc{},
+      Reshape{}, Transpose{}, Broadcast{}, Slice{}, MatchCast{}, View{},   Call{}};
+  const auto found = std::ranges::find(kAll, name, &Op::name);
+  return found == kAll.end() ? std::nullopt : std::optional(*found);
+}
+
+}  // namespace lissom::graph

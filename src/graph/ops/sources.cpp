@@ -1,0 +1,67 @@
+#include "graph/ops/sources.h"
+
+#include "dim/analysis.h"
+#include "graph/elements.h"
+#include "graph/ops/rules.h"
+
+namespace lissom::graph {
+
+Type Input::infer(TypeContext& cx) const {
+  expect_operands(cx, 0);
+  for (const Dim& size : shape) {
+    if ((!size.is_constant() && !size.is_symbol()) || size.range().min < 0) {
+      fail("the size {} of input \"{}\" is neither a count nor a symbol for one", size, label);
+    }
+  }
+  return {dtype, shape};
+}
+
+Type Constant::infer(TypeContext& cx) const {
+  expect_operands(cx, 0);
+  Type type{value.dtype(), Shape(value.shape().begin(), value.shape().end())};
+  if (value.count() > 0 && value.data() == nullptr) fail("a constant needs a value");
+  if (!may_have_elements(type)) return type;
+  Shape elements(value.count());
+  for (int64_t i = 0; i < value.count(); ++i) {
+    // The upper half of u64 is beyond a Dim.
+    if (type.dtype == DType::U64 && value.get_int(i) < 0) return type;
+    elements[i] = value.get_int(i);
+  }
+  type.elements = std::move(elements);
+  return type;
+}
+
+Type Sizes::infer(TypeContext& cx) const {
+  expect_operands(cx, 0);
+  if (is_float(dtype)) fail("sizes cannot be of type {}", dtype);
+  Type type{dtype, Shape(shape.begin(), shape.end()), elements};
+  require_nonnegative(cx, type.shape);
+  if (type.count() != std::ssize(elements)) fail("{} cannot hold {}", type, elements);
+  return type;
+}
+
+kernel::Expr Sizes::element(Operands& /*in*/, const Shape& at) const {
+  if (elements.empty()) return kernel::size(0, dtype);
+  const Dim position = linearize(at, Shape(shape.begin(), shape.end()));
+  kernel::Expr value = kernel::size(elements.back(), dtype);
+  for (int64_t i = std::ssize(elements) - 2; i >= 0; --i) {
+    if (elements[i] == elements[i + 1]) continue;
+    value = kernel::choose(less_equal(position, i), kernel::size(elements[i], dtype), value);
+  }
+  return value;
+}
+
+Type Iota::infer(TypeContext& cx) const {
+  expect_operands(cx, 0);
+  require_nonnegative(cx, {count});
+  return {DType::I64, {count}};
+}
+
+kernel::Expr Iota::element(Operands& /*in*/, const Shape& at) const { return kernel::size(at[0]); }
+
+std::vector<Type> Check::infer(TypeContext& cx) const {
+  expect_operands(cx, 0);
+  return {};
+}
+
+}  // namespace lissom::graph

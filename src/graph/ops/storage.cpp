@@ -1,0 +1,22 @@
+#include "graph/ops/storage.h"
+
+#include "graph/ops/rules.h"
+
+namespace lissom::graph {
+
+Type Alloc::infer(TypeContext& cx) const {
+  expect_operands(cx, 0);
+  require_nonnegative(cx, shape);
+  return {dtype, shape};
+}
+
+Type View::infer(TypeContext& cx) const {
+  expect_operands(cx, 1);
+  if (strides.size() != shape.size()) fail("the shape {} cannot have strides {}", shape, strides);
+  return {cx.operand(0).dtype, shape};
+}
+
+// The kernel belongs to the module, so verify() holds the operands against its signature.
+std::vector<Type> Call::infer(TypeContext& /*cx*/) const { return {}; }
+
+}  // namespace lissom::graph
