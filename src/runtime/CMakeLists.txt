@@ -1,1 +1,15 @@
 lissom_layer(runtime DEPENDS dim)
+lissom_optimize(file_layout.cpp cpu/pool.cpp)
+target_link_libraries(lissom_runtime PRIVATE ${CMAKE_DL_LIBS})
+
+# Only the headers of FlatBuffers and xxHash are used, so neither is needed where Lissom runs.
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_program(FLATC flatc REQUIRED)
+add_custom_command(
+  OUTPUT program_generated.h
+  COMMAND ${FLATC} --cpp --scoped-enums ${CMAKE_CURRENT_SOURCE_DIR}/program.fbs
+  DEPENDS program.fbs)
+target_sources(lissom_runtime PRIVATE program_generated.h)
+target_include_directories(lissom_runtime SYSTEM
+  PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})

@@ -14,6 +14,8 @@
 
 namespace lissom::runtime {
 
+class Device;
+
 // A program, loaded onto its device. It is immutable: copies are cheap, and threads may share it.
 // Making one throws an Error if the device is absent or cannot run the program.
 class Model {
@@ -26,15 +28,17 @@ class Model {
   const DeviceInfo& device() const;
 
   // Uninitialised memory of the model's device, which may outlive the model. With a stream it is
-  // taken and given back in that stream's order, which is cheap enough to do for every run.
+  // taken and given back in that stream's order, which is cheap enough to do for every run; the
+  // stream must then outlive it.
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream = {}) const;
   // Copies between the host and the model's device, and waits until that is done.
   void copy(Pointer to, Pointer from, int64_t bytes, Stream stream = {}) const;
+  // Makes the stream `then` wait for what is queued on the stream `first`.
+  void order(void* first, void* then) const;
 
  private:
   friend class Context;
-  struct State;
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<const Device> device_;
 };
 
 // Gives the storage for the output at that position in the program, once its shape is known.
@@ -58,7 +62,8 @@ struct Statistics {
 //
 // Arrays are matched by name, and outputs must not overlap inputs. A run returns when its outputs
 // are ready, unless it has a stream and all its arrays are on the GPU: then it is only queued, and
-// synchronize() or a later run reports a bad index that it meets.
+// synchronize() or a later run reports a bad index that it meets. Runs happen in the order of their
+// calls, whatever their streams.
 class Context {
  public:
   explicit Context(Model model);
@@ -78,7 +83,7 @@ class Context {
   // In the program's order. The inputs' pointers are not looked at.
   std::vector<Tensor::Sizes> output_shapes(std::span<const Array> inputs);
 
-  // Runs the model `repeats` times, with no overlap of launches, and gives each launch's median.
+  // What each launch adds to the time of a run, as the median of `repeats` runs.
   std::vector<LaunchTime> profile(std::span<const Array> inputs, int repeats);
 
   Statistics statistics() const;

@@ -11,11 +11,9 @@
 #include "base/dtype.h"
 #include "base/file.h"
 #include "dim/dim.h"
+#include "runtime/alignment.h"
 
 namespace lissom::runtime {
-
-// In bytes: what kernels assume of every array. A caller's that is aligned to less is copied.
-inline constexpr int kArrayAlignment = 16;
 
 // An input or an output. Each size of an input is a constant or a symbol.
 struct Port {
@@ -65,6 +63,7 @@ struct Launch {
   Dim shared_bytes;  // A block's shared memory, or a CPU thread's scratch.
   std::vector<Address> addresses;
   Shape sizes;
+  bool waits = false;  // The kernel itself waits for the one before it, and so may start early.
 };
 
 using Step = std::variant<Check, Launch>;

@@ -1,0 +1,167 @@
+#include "runtime/cpu/device.h"
+
+#include <cpuid.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "runtime/cpu/pool.h"
+
+namespace lissom::runtime::cpu {
+namespace {
+
+int architecture_level() {
+  if (__builtin_cpu_supports("x86-64-v4")) return 4;
+  if (__builtin_cpu_supports("x86-64-v3")) return 3;
+  return __builtin_cpu_supports("x86-64-v2") ? 2 : 1;
+}
+
+std::string brand() {
+  std::array<unsigned, 13> words{};  // Three leaves of four registers, and a terminator.
+  for (size_t i = 0; i < 12; i += 4) {
+    __get_cpuid(0x80000002 + i / 4, &words[i], &words[i + 1], &words[i + 2], &words[i + 3]);
+  }
+  std::string name = reinterpret_cast<const char*>(words.data());
+  name.erase(name.find_last_not_of(' ') + 1);
+  name.erase(0, name.find_first_not_of(' '));
+  return name.empty() ? "this CPU" : name;
+}
+
+std::shared_ptr<void> allocate_on_host(int64_t bytes) {
+  // Kernels stride through large arrays, which small pages would make miss the TLB.
+  constexpr int64_t kHugePage = 2 << 20;
+  const bool large = bytes >= kHugePage;
+  void* start = nullptr;
+  if (posix_memalign(&start, large ? kHugePage : kPlacementAlignment, bytes) != 0) {
+    fail("cannot allocate {} bytes of memory", bytes);
+  }
+  if (large) madvise(start, bytes, MADV_HUGEPAGE);
+  return {start, std::free};
+}
+
+class CpuQueue final : public Queue {
+ public:
+  CpuQueue(std::span<const Image> images, int threads) : images_(images), threads_(threads) {}
+
+  int32_t* status() override { return &status_; }
+
+  void admit(const SizedLaunch& launch) override {
+    int32_t tasks = 1;
+    for (const int64_t count : launch.grid) {
+      if (__builtin_mul_overflow(tasks, count, &tasks)) {
+        fail_at(launch.step->origin, str("{} tasks are too many for one kernel", launch.grid));
+      }
+    }
+    if (launch.shared_bytes <= scratch_bytes_) return;
+    int64_t total = 0;
+    if (__builtin_mul_overflow(launch.shared_bytes, threads_ + 1, &total)) {
+      fail_at(launch.step->origin, str("cannot allocate {} bytes of memory", launch.shared_bytes));
+    }
+    scratch_ = allocate_on_host(padded(launch.shared_bytes) * threads_);
+    scratch_bytes_ = padded(launch.shared_bytes);
+  }
+
+  void use(Stream /*stream*/) override {}
+  void copy(void* to, const void* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
+  void fill(void* to, uint8_t byte, int64_t bytes) override { std::memset(to, byte, bytes); }
+  void leave() override {}
+  void wait() override {}
+
+  bool launch(SizedProgram& program) override {
+    const KernelArithmetic arithmetic;
+    for (const SizedLaunch& launch : program.launches()) {
+      run(job_for(launch));
+      if (status_ != 0) break;  // So the error names the first kernel that went wrong.
+    }
+    return false;
+  }
+
+  std::vector<double> time(SizedProgram& program, int repeats) override {
+    using Clock = std::chrono::steady_clock;
+    launch(program);  // Warms the caches and the pool.
+    const KernelArithmetic arithmetic;
+    const std::span<const SizedLaunch> launches = program.launches();
+    std::vector<std::vector<double>> samples(launches.size());
+    for (int repeat = 0; repeat < repeats; ++repeat) {
+      for (size_t i = 0; i < launches.size(); ++i) {
+        const Clock::time_point start = Clock::now();
+        run(job_for(launches[i]));
+        samples[i].push_back(std::chrono::duration<double>(Clock::now() - start).count());
+      }
+    }
+    std::vector<double> seconds(launches.size());
+    std::ranges::transform(samples, seconds.begin(), median);
+    return seconds;
+  }
+
+ private:
+  Job job_for(const SizedLaunch& launch) const {
+    return {.entry = images_[launch.step->kernel].entry(),
+            .arguments = launch.arguments.data(),
+            .tasks = static_cast<int32_t>(launch.grid[0] * launch.grid[1] * launch.grid[2]),
+            .threads = threads_,
+            .scratch = static_cast<std::byte*>(scratch_.get()),
+            .scratch_bytes = scratch_bytes_};
+  }
+
+  std::span<const Image> images_;
+  int threads_;
+  int32_t status_ = 0;
+  std::shared_ptr<void> scratch_;
+  int64_t scratch_bytes_ = 0;  // Of one thread.
+};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(Program loaded, DeviceInfo found, const LoadOptions& chosen)
+      : Device(std::move(loaded), std::move(found), chosen) {
+    for (const Code& code : program.code) {
+      with_context("kernel " + code.name, [&] { images_.emplace_back(code.bytes.text()); });
+    }
+    for (const SharedBytes& constant : program.constants) constants_.push_back(constant.data.get());
+  }
+
+  std::span<const void* const> constants() const override { return constants_; }
+
+  std::unique_ptr<Queue> make_queue() const override {
+    const int all = std::min(info.processors, kMostThreads);
+    return std::make_unique<CpuQueue>(images_, options.threads > 0 ? options.threads : all);
+  }
+
+  std::shared_ptr<void> allocate(int64_t bytes, Stream /*stream*/) const override {
+    return allocate_on_host(bytes);
+  }
+
+  void copy(void* to, const void* from, int64_t bytes, Stream /*stream*/) const override {
+    std::memcpy(to, from, bytes);
+  }
+
+  void order(void* /*first*/, void* /*then*/) const override {}
+
+ private:
+  std::vector<Image> images_;
+  std::vector<const void*> constants_;
+};
+
+}  // namespace
+
+DeviceInfo describe() {
+  const int level = architecture_level();
+  return {.kind = DeviceKind::Cpu,
+          .name = brand(),
+          .target = level == 1 ? "x86-64" : str("x86-64-v{}", level),
+          .architecture = level,
+          .processors = available_cpus(),
+          .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+}
+
+std::shared_ptr<const Device> load(Program program, DeviceInfo info, const LoadOptions& options) {
+  return std::make_shared<CpuDevice>(std::move(program), std::move(info), options);
+}
+
+}  // namespace lissom::runtime::cpu

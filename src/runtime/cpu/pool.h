@@ -1,0 +1,40 @@
+// The threads that all CPU models in a process share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/cpu/image.h"
+
+namespace lissom::runtime::cpu {
+
+inline constexpr int kMostThreads = 512;
+
+struct Job {
+  Entry entry = nullptr;
+  const int64_t* arguments = nullptr;
+  int32_t tasks = 0;
+  int threads = 0;               // At most; the caller is one of them.
+  std::byte* scratch = nullptr;  // The caller's, and then each other thread's.
+  int64_t scratch_bytes = 0;     // Of one thread.
+};
+
+// Runs each task once, and returns when all are done. Each thread starts on the same part of the
+// tasks every time, so that it finds its data in its cache, and then helps the others. A caller
+// that finds the pool busy runs alone.
+void run(const Job& job);
+
+// While one lives, its thread computes as the pool's do: it rounds to the nearest, traps nothing,
+// and takes denormals, which are many times slower than other numbers, for zero.
+class KernelArithmetic {
+ public:
+  KernelArithmetic();
+  KernelArithmetic(const KernelArithmetic&) = delete;
+  KernelArithmetic& operator=(const KernelArithmetic&) = delete;
+  ~KernelArithmetic();
+
+ private:
+  unsigned saved_;
+};
+
+}  // namespace lissom::runtime::cpu

@@ -1,0 +1,148 @@
+#include "runtime/cuda/device.h"
+
+#include <mutex>
+
+#include "base/error.h"
+#include "runtime/cuda/queue.h"
+
+namespace lissom::runtime::cuda {
+namespace {
+
+int device_at(int index) {
+  int present = 0;
+  driver().count_devices(&present);
+  if (index < 0 || index >= present) fail("CUDA sees {} GPU{}", present, present == 1 ? "" : "s");
+  int device = 0;
+  driver().get_device(&device, index);
+  return device;
+}
+
+int attribute(int device, DeviceAttribute which) {
+  int value = 0;
+  driver().device_attribute(&value, which, device);
+  return value;
+}
+
+// The one that other CUDA libraries in the process use, so that pointers and streams are shared.
+// It is never released, since starting it again would cost each later model a good part of a
+// second.
+Handle primary_context(int device) {
+  Handle context = nullptr;
+  driver().retain_primary_context(&context, device);
+  return context;
+}
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(Program loaded, DeviceInfo found, const LoadOptions& chosen)
+      : Device(std::move(loaded), std::move(found), chosen),
+        device_(device_at(info.index)),
+        context_(primary_context(device_)) {
+    const Current current(context_);
+    kernels_ = std::make_unique<Kernels>(context_, program,
+                                         attribute(device_, DeviceAttribute::MostSharedBytes),
+                                         info.architecture >= 90 && !options.serial_launch);
+    upload_constants();
+  }
+
+  std::span<const void* const> constants() const override { return constants_; }
+  std::unique_ptr<Queue> make_queue() const override { return cuda::make_queue(*kernels_); }
+
+  std::shared_ptr<void> allocate(int64_t bytes, Stream stream) const override {
+    const Current current(context_);
+    try {
+      if (!stream) return make(context_, api_.allocate, api_.free, bytes);
+      void* start = nullptr;
+      api_.allocate_in_order(&start, bytes, pool(), *stream);
+      return own(context_, start, api_.free_in_order, *stream);
+    } catch (const Error& error) {
+      fail("cannot allocate {} bytes on the GPU: {}", bytes, error.what());
+    }
+  }
+
+  void copy(void* to, const void* from, int64_t bytes, Stream stream) const override {
+    const Current current(context_);
+    api_.copy(to, from, bytes, stream.value_or(nullptr));
+    api_.synchronize_stream(stream.value_or(nullptr));
+  }
+
+  void order(Handle first, Handle then) const override {
+    if (first == then) return;
+    const Current current(context_);
+    const Owned event = make_event(context_, kEventWithoutTime);
+    api_.record_event(event.get(), first);
+    api_.wait_for_event(then, event.get(), 0);
+  }
+
+ private:
+  void upload_constants() {
+    int64_t total = kPlacementAlignment;
+    for (const SharedBytes& constant : program.constants)
+      total += padded(std::ssize(constant.text()));
+    weights_ = allocate(total, {});
+    auto* next = static_cast<std::byte*>(weights_.get());
+    for (const SharedBytes& constant : program.constants) {
+      if (constant.size > 0) api_.copy(next, constant.data.get(), constant.size, nullptr);
+      constants_.push_back(next);
+      next += padded(std::ssize(constant.text()));
+    }
+    api_.synchronize_stream(nullptr);
+  }
+
+  // The device's default pool is the application's to set, and unless that does so it hands its
+  // memory back at every synchronisation.
+  Handle pool() const {
+    const std::scoped_lock lock(pool_mutex_);
+    if (!pool_) {
+      const PoolProperties properties{.device = info.index};
+      pool_ = make(context_, api_.create_pool, api_.destroy_pool, &properties);
+      uint64_t kept_bytes = uint64_t{1} << 30;
+      api_.set_pool_attribute(pool_.get(), kPoolReleaseThreshold, &kept_bytes);
+    }
+    return pool_.get();
+  }
+
+  const Driver& api_ = driver();
+  int device_;
+  Handle context_;
+  std::unique_ptr<Kernels> kernels_;
+  Owned weights_;
+  std::vector<const void*> constants_;
+  mutable std::mutex pool_mutex_;
+  mutable Owned pool_;  // The driver keeps it for as long as memory from it is in use.
+};
+
+}  // namespace
+
+int count() {
+  try {
+    int present = 0;
+    driver().count_devices(&present);
+    return present;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+DeviceInfo describe(int index) {
+  const int device = device_at(index);
+  std::array<char, 256> name{};
+  driver().device_name(name.data(), name.size(), device);
+  size_t memory = 0;
+  driver().device_memory(&memory, device);
+  const int architecture =
+      10 * attribute(device, DeviceAttribute::Major) + attribute(device, DeviceAttribute::Minor);
+  return {.kind = DeviceKind::Cuda,
+          .index = index,
+          .name = name.data(),
+          .target = str("sm_{}", architecture),
+          .architecture = architecture,
+          .processors = attribute(device, DeviceAttribute::Multiprocessors),
+          .memory_bytes = static_cast<int64_t>(memory)};
+}
+
+std::shared_ptr<const Device> load(Program program, DeviceInfo info, const LoadOptions& options) {
+  return std::make_shared<CudaDevice>(std::move(program), std::move(info), options);
+}
+
+}  // namespace lissom::runtime::cuda

@@ -1,0 +1,135 @@
+#include "runtime/cuda/kernels.h"
+
+#include <utility>
+
+#include "base/error.h"
+
+namespace lissom::runtime::cuda {
+namespace {
+
+constexpr std::array<int64_t, 3> kLargestGrid = {(int64_t{1} << 31) - 1, 65535, 65535};
+constexpr int kLargestPortableCluster = 8;
+
+LaunchAttribute cluster_of(const SizedLaunch& launch) {
+  return {LaunchAttributeId::Cluster, {static_cast<uint32_t>(launch.step->cluster), 1, 1}};
+}
+
+}  // namespace
+
+Kernels::Kernels(Handle context, const Program& program, int most_shared_bytes, bool overlap)
+    : context_(context), overlap_(overlap) {
+  for (const Code& code : program.code) {
+    with_context("kernel " + code.name, [&] { kernels_.push_back(load(code, most_shared_bytes)); });
+  }
+  for (const Step& step : program.steps) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (launch == nullptr || launch->cluster <= kLargestPortableCluster) continue;
+    driver().set_function_attribute(kernels_[launch->kernel].function,
+                                    FunctionAttribute::LargeClusters, 1);
+  }
+}
+
+Kernels::Kernel Kernels::load(const Code& code, int most_shared_bytes) const {
+  const Driver& api = driver();
+  Kernel kernel{make(context_, api.load_module, api.unload_module, code.bytes.data.get())};
+  api.get_function(&kernel.function, kernel.module.get(), code.name.c_str());
+  int taken = 0;
+  api.function_attribute(&taken, FunctionAttribute::StaticSharedBytes, kernel.function);
+  kernel.most_shared_bytes = most_shared_bytes - taken;
+  api.set_function_attribute(kernel.function, FunctionAttribute::MostDynamicSharedBytes,
+                             kernel.most_shared_bytes);
+  // Two kernels share a multiprocessor only if they split its memory alike between L1 and shared.
+  api.set_function_attribute(kernel.function, FunctionAttribute::SharedCarveout, 100);
+  return kernel;
+}
+
+void Kernels::admit(const SizedLaunch& launch) const {
+  const Launch& step = *launch.step;
+  for (size_t axis = 0; axis < kLargestGrid.size(); ++axis) {
+    if (launch.grid[axis] <= kLargestGrid[axis]) continue;
+    fail_at(step.origin, str("these sizes need a grid of {} blocks, and CUDA allows {}",
+                             launch.grid, kLargestGrid));
+  }
+  if (launch.grid[0] % step.cluster != 0) {
+    fail_at(step.origin, str("{} blocks do not make clusters of {}", launch.grid[0], step.cluster));
+  }
+  const int most = kernels_[step.kernel].most_shared_bytes;
+  if (launch.shared_bytes < 0 || launch.shared_bytes > most) {
+    fail_at(step.origin, str("a block needs {} bytes of shared memory, and this GPU allows {}",
+                             launch.shared_bytes, most));
+  }
+  for (const int64_t size :
+       std::span(launch.arguments).subspan(step.addresses.size(), step.sizes.size())) {
+    if (std::in_range<int32_t>(size)) continue;
+    fail_at(step.origin, str("the size {} is too large for a GPU's 32-bit indices", size));
+  }
+}
+
+// The first kernel starts after all that the caller queued before it, like any other work.
+bool Kernels::overlaps(std::span<const SizedLaunch> launches, size_t position) const {
+  return overlap_ && position > 0 && launches[position].step->waits;
+}
+
+KernelNode Kernels::node_for(SizedLaunch& launch, std::vector<void*>& parameters) const {
+  // The driver copies as many bytes as a parameter has, and an int32_t is an int64_t's first four.
+  parameters.clear();
+  for (int64_t& argument : launch.arguments) parameters.push_back(&argument);
+  const auto narrow = [](int64_t number) { return static_cast<uint32_t>(number); };
+  return {
+      .function = kernels_[launch.step->kernel].function,
+      .geometry = {.grid = {narrow(launch.grid[0]), narrow(launch.grid[1]), narrow(launch.grid[2])},
+                   .block = {narrow(launch.step->threads), 1, 1},
+                   .shared_bytes = narrow(launch.shared_bytes)},
+      .parameters = parameters.data()};
+}
+
+void Kernels::launch(std::span<SizedLaunch> launches, Handle stream) const {
+  std::vector<void*> parameters;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const KernelNode node = node_for(launches[i], parameters);
+    std::array<LaunchAttribute, 2> attributes;
+    uint32_t count = 0;
+    if (launches[i].step->cluster > 1) attributes[count++] = cluster_of(launches[i]);
+    if (overlaps(launches, i)) attributes[count++] = {LaunchAttributeId::DependentLaunch, {1}};
+    const LaunchConfig config = {node.geometry, stream, attributes.data(), count};
+    try {
+      driver().launch(&config, node.function, node.parameters, nullptr);
+    } catch (const Error& error) {
+      fail_at(launches[i].step->origin, error.what());
+    }
+  }
+}
+
+Graph::Graph(const Kernels& kernels, std::span<SizedLaunch> launches)
+    : kernels_(kernels),
+      graph_(make(kernels.context(), driver().create_graph, driver().destroy_graph, 0U)),
+      nodes_(launches.size()) {
+  const Driver& api = driver();
+  const DependentLaunchEdge early_start;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const KernelNode node = kernels.node_for(launches[i], parameters_);
+    api.add_kernel_node(&nodes_[i], graph_.get(), nullptr, 0, &node);
+    launches[i].moved = false;
+    if (launches[i].step->cluster > 1) {
+      const LaunchAttribute cluster = cluster_of(launches[i]);
+      api.set_node_attribute(nodes_[i], cluster.id, cluster.value.data());
+    }
+    if (i == 0) continue;
+    api.add_edges(graph_.get(), &nodes_[i - 1], &nodes_[i],
+                  kernels.overlaps(launches, i) ? &early_start : nullptr, 1);
+  }
+  executable_ = make(kernels.context(), api.instantiate, api.destroy_executable, graph_.get(), 0U);
+}
+
+void Graph::replay(std::span<SizedLaunch> launches, Handle stream) {
+  const Driver& api = driver();
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (!launches[i].moved) continue;
+    const KernelNode node = kernels_.node_for(launches[i], parameters_);
+    api.patch_node(executable_.get(), nodes_[i], &node);
+    launches[i].moved = false;
+  }
+  api.launch_graph(executable_.get(), stream);
+}
+
+}  // namespace lissom::runtime::cuda

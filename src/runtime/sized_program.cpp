@@ -1,0 +1,118 @@
+#include "runtime/sized_program.h"
+
+#include <fmt/args.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace lissom::runtime {
+namespace {
+
+// More than any machine has, and small enough that sums of such numbers cannot overflow.
+constexpr int64_t kMostBytes = int64_t{1} << 52;
+
+int64_t as_argument(const void* address) { return reinterpret_cast<intptr_t>(address); }
+
+void run_check(const Check& check, const SymbolValues& value_of) {
+  if (value_of(check.condition) != 0) return;
+  fmt::dynamic_format_arg_store<fmt::format_context> values;
+  for (const Dim& value : check.values) values.push_back(value_of(value));
+  fail_at(check.origin, detail::format_pattern(check.message, values));
+}
+
+int64_t bytes_of(const Port& port, const std::vector<int64_t>& shape) {
+  int64_t bytes = size_of(port.dtype);
+  for (const int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes) || bytes > kMostBytes) {
+      fail("\"{}\" would have the impossible shape {}", port.name, shape);
+    }
+  }
+  return bytes;
+}
+
+struct Arena {
+  std::vector<int64_t> starts;
+  int64_t bytes = 0;
+};
+
+Arena lay_out(const std::vector<Buffer>& buffers, const SymbolValues& value_of) {
+  Arena arena;
+  std::vector<int64_t> ends;
+  for (const Buffer& buffer : buffers) {
+    int64_t start = 0;
+    for (const int below : buffer.below) start = std::max(start, ends[below]);
+    const int64_t bytes = value_of(buffer.bytes);
+    if (bytes < 0 || bytes > kMostBytes - start) {
+      fail("at these sizes an intermediate value would take {} bytes", bytes);
+    }
+    arena.starts.push_back(start);
+    ends.push_back(padded(start + bytes));
+    arena.bytes = std::max(arena.bytes, ends.back());
+  }
+  return arena;
+}
+
+}  // namespace
+
+void fail_at(std::string_view origin, std::string_view message) {
+  fail("{}{}{}", origin, origin.empty() ? "" : ": ", message);
+}
+
+SizedProgram::SizedProgram(const Program& program, const SymbolValues& value_of,
+                           std::span<const void* const> constants, int32_t* status) {
+  // Checks come first: where one fails, other sizes may be nonsense.
+  for (const Step& step : program.steps) {
+    if (const auto* check = std::get_if<Check>(&step)) run_check(*check, value_of);
+  }
+  for (const Port& input : program.inputs) {
+    regions_.push_back({.bytes = bytes_of(input, value_of(input.shape))});
+  }
+  for (const Port& output : program.outputs) {
+    output_shapes_.push_back(value_of(output.shape));
+    regions_.push_back({.bytes = bytes_of(output, output_shapes_.back())});
+  }
+  const Arena arena = lay_out(program.buffers, value_of);
+  regions_.push_back({.bytes = arena.bytes});
+
+  const auto add_address = [&](const Address& address, std::vector<int64_t>& arguments) {
+    int64_t offset = value_of(address.offset);
+    size_t region = address.index;
+    switch (address.space) {
+      case Space::Constant: return arguments.push_back(as_argument(constants[region]) + offset);
+      case Space::Input: break;
+      case Space::Output: region += program.inputs.size(); break;
+      case Space::Buffer:
+        offset += arena.starts[region];
+        region = regions_.size() - 1;
+        break;
+    }
+    regions_[region].uses.push_back({launches_.size(), arguments.size(), offset});
+    arguments.push_back(offset);
+  };
+  int64_t number = 0;
+  for (const Step& step : program.steps) {
+    ++number;
+    const auto* launch = std::get_if<Launch>(&step);
+    if (launch == nullptr) continue;
+    SizedLaunch sized{.step = launch, .shared_bytes = value_of(launch->shared_bytes)};
+    std::ranges::copy(value_of(launch->grid), sized.grid.begin());
+    if (std::ranges::min(sized.grid) <= 0) continue;
+    for (const Address& address : launch->addresses) add_address(address, sized.arguments);
+    for (const Dim& size : launch->sizes) sized.arguments.push_back(value_of(size));
+    sized.arguments.push_back(as_argument(status));
+    sized.arguments.push_back(number);
+    launches_.push_back(std::move(sized));
+  }
+}
+
+void SizedProgram::place(size_t region, const void* start) {
+  if (regions_[region].start == start) return;
+  regions_[region].start = start;
+  for (const Use& use : regions_[region].uses) {
+    launches_[use.launch].arguments[use.argument] = as_argument(start) + use.offset;
+    launches_[use.launch].moved = true;
+  }
+}
+
+}  // namespace lissom::runtime

@@ -1,0 +1,68 @@
+// A program at one set of input sizes: its checks passed, its offsets and arguments worked out.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/binding.h"
+
+namespace lissom::runtime {
+
+// A launch with work to do.
+struct SizedLaunch {
+  const Launch* step = nullptr;
+  std::array<int64_t, 3> grid = {1, 1, 1};
+  int64_t shared_bytes = 0;
+  // Addresses, sizes, the status's address, and the step's position plus one to store there.
+  std::vector<int64_t> arguments;
+  bool moved = false;  // Set when an address changes, for a device that keeps copies of them.
+};
+
+// What a device keeps to run the same launches again, such as a CUDA graph.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+};
+
+// Its regions are the inputs, then the outputs, then the arena.
+class SizedProgram {
+ public:
+  // Throws an Error if a check fails.
+  SizedProgram(const Program& program, const SymbolValues& value_of,
+               std::span<const void* const> constants, int32_t* status);
+
+  const std::vector<std::vector<int64_t>>& output_shapes() const { return output_shapes_; }
+  int64_t bytes(size_t region) const { return regions_[region].bytes; }
+  int64_t arena_bytes() const { return regions_.back().bytes; }
+  std::span<SizedLaunch> launches() { return launches_; }
+
+  // Points the arguments that lie in a region at its new start.
+  void place(size_t region, const void* start);
+  void place_arena(const void* start) { place(regions_.size() - 1, start); }
+
+  bool has_run = false;
+  std::unique_ptr<Recording> recording;
+
+ private:
+  struct Use {
+    size_t launch;
+    size_t argument;
+    int64_t offset;
+  };
+  struct Region {
+    int64_t bytes = 0;
+    const void* start = nullptr;
+    std::vector<Use> uses;
+  };
+
+  std::vector<std::vector<int64_t>> output_shapes_;
+  std::vector<Region> regions_;
+  std::vector<SizedLaunch> launches_;
+};
+
+// `message`, after the place in the model that it is about, if that is known.
+[[noreturn]] void fail_at(std::string_view origin, std::string_view message);
+
+}  // namespace lissom::runtime
