@@ -1,0 +1,48 @@
+// A strict stand-in for libcuda.so.1, so that the CUDA runtime is tested on machines with no GPU.
+// It is compiled against NVIDIA's cuda.h, which checks the runtime's own declarations.
+//
+// It has one GPU of compute capability 9.0, whose memory is the host's and whose kernels are host
+// functions. Work on a stream happens only when something waits for it.
+#pragma once
+
+#include <cstdint>
+
+namespace fake_cuda {
+
+inline constexpr int kMostSharedBytes = 227 << 10;
+inline constexpr int64_t kMemoryBytes = int64_t{1} << 30;
+
+// What it takes for a cubin. The kernel is called as a CPU's is.
+struct Cubin {
+  void (*kernel)(const int64_t* arguments, int64_t first, int64_t last, void* scratch);
+  int addresses;
+  int sizes;
+};
+
+struct Counters {
+  int direct_launches = 0;
+  int graph_launches = 0;
+  int graphs_built = 0;
+  int patched_nodes = 0;
+  int kernels_run = 0;
+  int early_starts = 0;  // Of the kernels run, those that may overlap the one before.
+  int in_clusters = 0;   // And those whose blocks formed clusters.
+};
+
+}  // namespace fake_cuda
+
+#pragma GCC visibility push(default)
+namespace fake_cuda {
+
+// What has happened since the last call.
+Counters take_counters();
+// Streams, events, modules, graphs and allocations that have not been released.
+int live_objects();
+bool has_current_context();
+void* make_stream();
+// Work that is queued on it still happens.
+void destroy_stream(void* stream);
+void synchronize(void* stream);
+
+}  // namespace fake_cuda
+#pragma GCC visibility pop
