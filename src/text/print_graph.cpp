@@ -167,13 +167,18 @@ void save(const graph::Module& module, const std::string& path) {
   Weights weights;
   const std::string contents = print_contents(
       module, [&](const Tensor& tensor) { return str("at {}", weights.add(tensor)); });
-  std::string header = version_line();
-  if (weights.size() > 0) {
-    const std::filesystem::path beside = path + ".weights";
-    weights.write(beside);
-    header += str("weights {} bytes={}\n", quote(beside.filename().string()), weights.size());
+  if (weights.size() == 0) return write_file(path, version_line() + contents);
+  const std::filesystem::path beside = path + ".weights";
+  const std::string header =
+      version_line() +
+      str("weights {} bytes={}\n", quote(beside.filename().string()), weights.size());
+  weights.write(beside);
+  try {
+    write_file(path, header + contents);
+  } catch (const Error&) {
+    std::filesystem::remove(beside);  // An older text must not be read with these weights.
+    throw;
   }
-  write_file(path, header + contents);
 }
 
 }  // namespace lissom::text

@@ -1,4 +1,3 @@
-#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -15,20 +14,9 @@ using namespace kernel;  // NOLINT(google-build-using-namespace)
 // In a block, a value whose text is longer than this gets a line of its own.
 constexpr size_t kLongestInline = 48;
 
-std::string_view spell_scope(Scope scope) {
-  switch (scope) {
-    case Scope::Input: return "input";
-    case Scope::Constant: return "constant";
-    case Scope::Output: return "output";
-    case Scope::Shared: return "shared";
-    case Scope::Local: return "local";
-  }
-  bug("unknown scope");
-}
-
 std::string declare_buffer(const BufferNode& buffer) {
-  std::string text = str("{} {}: {}[{}]", spell_scope(buffer.scope), buffer.name, buffer.dtype,
-                         spell(buffer.shape));
+  std::string text = str("{} {}: {}[{}]", kScopeNames[static_cast<int>(buffer.scope)], buffer.name,
+                         buffer.dtype, spell(buffer.shape));
   if (buffer.strides != row_major_strides(buffer.shape)) {
     text += str(" strides=[{}]", spell(buffer.strides));
   }
@@ -45,12 +33,13 @@ std::string spell_access(const Buffer& buffer, const Shape& indices, int lanes, 
              join(options));
 }
 
-// A constant holds a double whatever its type, so it is written as one.
 std::string spell_constant(const ExprNode& node) {
-  if (node.type.dtype == DType::Bool) return node.integer != 0 ? "true" : "false";
-  if (!is_float(node.type.dtype)) return str("{}", node.integer);
-  Tensor scalar(DType::F64, {});
-  scalar.set_float(0, node.real);
+  Tensor scalar(node.type.dtype, {});
+  if (is_float(scalar.dtype())) {
+    scalar.set_float(0, node.real);
+  } else {
+    scalar.set_int(0, node.integer);
+  }
   return spell_element(scalar, 0);
 }
 

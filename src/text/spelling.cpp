@@ -10,8 +10,6 @@
 namespace lissom::text {
 namespace {
 
-bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
-
 uint64_t bits_of(const Tensor& tensor, int64_t index) {
   const int width = size_of(tensor.dtype());
   uint64_t bits = 0;
@@ -30,8 +28,7 @@ std::string spell_nan(const Tensor& tensor, int64_t index) {
 }  // namespace
 
 bool is_identifier(std::string_view text) {
-  return !text.empty() && is_letter(text[0]) &&
-         std::ranges::all_of(text, [](char c) { return is_letter(c) || (c >= '0' && c <= '9'); });
+  return !text.empty() && is_letter(text[0]) && std::ranges::all_of(text, is_letter_or_digit);
 }
 
 std::string quote(std::string_view text) {

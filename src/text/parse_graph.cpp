@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <cstring>
+
+#include "graph/builder.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/sources.h"
+#include "text/parse.h"
+#include "text/parse_basics.h"
+#include "text/spelling.h"
+
+namespace lissom::text {
+namespace {
+
+using graph::Op;
+using graph::Value;
+
+class GraphParser {
+ public:
+  GraphParser(Tokens& tokens, const SharedBytes& weights)
+      : tokens_(tokens),
+        weights_(weights),
+        dims_(tokens),
+        values_(tokens, "value"),
+        build_(tokens.peek().is("(") ? "main" : tokens.expect_name("a name or '('").text) {}
+
+  graph::Function parse() && {
+    tokens_.expect("(");
+    tokens_.list_until(")", [&] { input(); });
+    tokens_.expect("{");
+    tokens_.skip_line_end();
+    while (!tokens_.peek().is("return")) statement();
+    const Token& end = tokens_.next();
+    std::vector<graph::Output> named = outputs();
+    tokens_.end_statement();
+    tokens_.expect("}");
+    return tokens_.blame(end, [&] { return std::move(build_).finish(std::move(named)); });
+  }
+
+ private:
+  // Its text is spelled in full, since %3 and %"3" are different values.
+  Token value_name() {
+    Token name = tokens_.peek();
+    tokens_.expect("%");
+    const bool is_number = tokens_.peek().kind == TokenKind::Number;
+    name.text += is_number ? tokens_.next().text : spell_name(tokens_.expect_name("a name").text);
+    return name;
+  }
+
+  void input() {
+    const std::string label = tokens_.peek(1).text;
+    const Token name = value_name();
+    tokens_.expect(":");
+    const DType dtype = parse_element_type(tokens_);
+    Shape shape;
+    tokens_.expect("[");
+    tokens_.list_until("]", [&] {
+      const Token& start = tokens_.peek();
+      const bool is_name = start.kind == TokenKind::Word || start.kind == TokenKind::String;
+      shape.push_back(is_name && !dims_.symbols().has(start) ? dims_.declare_symbol()
+                                                             : dims_.dim());
+    });
+    values_.add(name, tokens_.blame(name, [&] { return build_.input(label, dtype, shape); }));
+  }
+
+  std::vector<graph::Output> outputs() {
+    std::vector<graph::Output> named;
+    if (tokens_.peek().kind == TokenKind::EndOfLine || tokens_.peek().is("}")) return named;
+    do {
+      std::string name = tokens_.peek(1).text;
+      if (!tokens_.peek().is("%")) {
+        name = tokens_.expect_name("an output").text;
+        tokens_.expect("=");
+      }
+      named.push_back({std::move(name), values_.get(value_name())});
+    } while (tokens_.accept(","));
+    return named;
+  }
+
+  void statement() {
+    std::vector<Token> names;
+    if (tokens_.peek().is("%")) {
+      do {
+        names.push_back(value_name());
+      } while (tokens_.accept(","));
+      tokens_.expect("=");
+    }
+    const Token& start = tokens_.peek();
+    std::vector<Value> operands;
+    const Op op = parse_dtype(start.text) ? graph::Constant{tensor()} : operation(operands);
+    const Token& colon = tokens_.peek();
+    const std::vector<graph::Type> written = written_types();
+    build_.set_origin(tokens_.accept("from") ? tokens_.expect(TokenKind::String, "a string").text
+                                             : "");
+    tokens_.end_statement();
+
+    const graph::Node& node = *tokens_.blame(start, [&] { return &build_.add(op, operands); });
+    if (names.size() != node.results.size()) {
+      tokens_.fail_at(
+          start, str("the number of results is {}, not {}", node.results.size(), names.size()));
+    }
+    const auto is_same = [](const graph::Type& a, const graph::Type& b) {
+      return a.dtype == b.dtype && a.shape == b.shape;
+    };
+    if (!written.empty() && !std::ranges::equal(written, node.results, is_same)) {
+      tokens_.fail_at(colon, str("the type is {}, not {}", join(node.results), join(written)));
+    }
+    for (int i = 0; i < names.size(); ++i) values_.add(names[i], node.result(i));
+  }
+
+  std::vector<graph::Type> written_types() {
+    std::vector<graph::Type> types;
+    if (!tokens_.accept(":")) return types;
+    do {
+      types.push_back({.dtype = parse_element_type(tokens_), .shape = dims_.list()});
+    } while (tokens_.accept(","));
+    return types;
+  }
+
+  Op operation(std::vector<Value>& operands) {
+    const Token& name = tokens_.expect(TokenKind::Word, "an operation or 'return'");
+    std::optional<Op> op = graph::find_op(name.text);
+    if (const auto function = kernel::parse_function(name.text)) op = graph::Map{*function};
+    if (!op) tokens_.fail_at(name, str("there is no operation named {}", name.text));
+    if (op->as<graph::Input>() != nullptr) {
+      tokens_.fail_at(name, "inputs are declared after the graph's name");
+    }
+    tokens_.expect("(");
+    tokens_.list_until(")", [&] { operands.push_back(values_.get(value_name())); });
+    if (op->as<graph::Constant>() != nullptr) {
+      tokens_.fail_at(name, "a constant is written as f32[2] {1, 2}");
+    }
+    return op->with_fields([&](const graph::Fields& fields) { attributes(name.text, fields); });
+  }
+
+  // Those that are left out keep their defaults.
+  void attributes(std::string_view op, const graph::Fields& fields) {
+    Names<bool> given(tokens_, "value for the attribute");
+    while (tokens_.peek().kind == TokenKind::Word && tokens_.peek(1).is("=")) {
+      const Token& name = tokens_.next();
+      tokens_.expect("=");
+      const auto found = std::ranges::find(fields.all, name.text, &graph::Fields::Named::name);
+      if (found == fields.all.end()) {
+        tokens_.fail_at(name, str("{} has no attribute named {}", op, name.text));
+      }
+      given.add(name, true);
+      std::visit([&](auto* field) { read(*field); }, found->field);
+    }
+  }
+
+  void read(bool& field) { field = parse_element(tokens_, DType::Bool).get_int(0) != 0; }
+  void read(int64_t& field) { field = parse_integer(tokens_); }
+  void read(double& field) { field = parse_element(tokens_, DType::F64).get_float(0); }
+  void read(std::string& field) { field = tokens_.expect(TokenKind::String, "a string").text; }
+  void read(std::vector<int64_t>& field) { field = integers({}); }
+  void read(Dim& field) { field = dims_.dim(); }
+  void read(Shape& field) { field = dims_.list(); }
+  void read(DType& field) { field = parse_element_type(tokens_); }
+  void read(Tensor& field) { field = tensor(); }
+  void read(kernel::Function& field) {
+    field = parse_word(tokens_, kernel::parse_function, "a function");
+  }
+  void read(kernel::Reducer& field) {
+    field = parse_word(tokens_, kernel::parse_reducer, "a reducer");
+  }
+
+  std::vector<int64_t> integers(Range range) {
+    std::vector<int64_t> numbers;
+    tokens_.expect("[");
+    tokens_.list_until("]", [&] { numbers.push_back(parse_integer(tokens_, range)); });
+    return numbers;
+  }
+
+  Tensor tensor() {
+    return tokens_.blame(tokens_.peek(), [&] {
+      const DType dtype = parse_element_type(tokens_);
+      const Tensor layout(dtype, integers({.min = 0}), nullptr);
+      return tokens_.accept("at") ? stored(layout) : listed(layout);
+    });
+  }
+
+  Tensor stored(const Tensor& layout) {
+    const size_t offset = parse_integer(tokens_, {.min = 0});
+    if (offset > weights_.size || layout.bytes() > weights_.size - offset) {
+      fail("the constant needs {} bytes at {}, and the weights have {} in all", layout.bytes(),
+           offset, weights_.size);
+    }
+    return {layout.dtype(), layout.shape(), weights_.part(offset, layout.bytes()).data};
+  }
+
+  Tensor listed(const Tensor& layout) {
+    tokens_.expect("{");
+    if (tokens_.peek().is("...")) fail("the elements were left out when this text was printed");
+    const int width = size_of(layout.dtype());
+    std::string bytes;
+    tokens_.list_until("}", [&] {
+      bytes.append(reinterpret_cast<const char*>(parse_element(tokens_, layout.dtype()).data()),
+                   width);
+    });
+    if (bytes.size() != layout.bytes()) {
+      fail("the constant needs {} elements, and has {}", layout.count(), bytes.size() / width);
+    }
+    Tensor tensor(layout.dtype(), layout.shape());
+    std::memcpy(tensor.mutable_data(), bytes.data(), bytes.size());
+    return tensor;
+  }
+
+  Tokens& tokens_;
+  const SharedBytes& weights_;
+  DimParser dims_;
+  Names<Value> values_;
+  graph::Builder build_;
+};
+
+}  // namespace
+
+graph::Function parse_graph(Tokens& tokens, const SharedBytes& weights) {
+  return GraphParser(tokens, weights).parse();
+}
+
+}  // namespace lissom::text
