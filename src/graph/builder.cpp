@@ -8,17 +8,6 @@
 namespace lissom::graph {
 namespace {
 
-std::string fill_in(std::string_view pattern, const Shape& values) {
-  std::string message(pattern);
-  size_t at = 0;
-  for (const Dim& value : values) {
-    at = message.find("{}", at);
-    if (at == std::string::npos) break;
-    message.replace(at, 2, to_string(value));
-  }
-  return message;
-}
-
 // "matmul of f32[n, 3], f32[4, 5]"
 std::string describe(const Op& op, const std::vector<Value>& operands) {
   const auto* map = op.as<Map>();

@@ -64,4 +64,15 @@ std::vector<Type> Check::infer(TypeContext& cx) const {
   return {};
 }
 
+std::string fill_in(std::string_view pattern, const Shape& values) {
+  std::string message(pattern);
+  size_t at = 0;
+  for (const Dim& value : values) {
+    at = message.find("{}", at);
+    if (at == std::string::npos) break;
+    message.replace(at, 2, to_string(value));
+  }
+  return message;
+}
+
 }  // namespace lissom::graph

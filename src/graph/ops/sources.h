@@ -52,4 +52,7 @@ struct Check {
   std::vector<Type> infer(TypeContext& cx) const;
 };
 
+// A check's message, with each {} replaced by the next of the values.
+std::string fill_in(std::string_view pattern, const Shape& values);
+
 }  // namespace lissom::graph
