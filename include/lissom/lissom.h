@@ -1,0 +1,158 @@
+/* Lissom's C API.
+ *
+ * liblissom has all of it; liblissom_runtime has all but the two functions that compile. Link one
+ * of them, not both.
+ *
+ * A function that can fail returns NULL or an error, which the caller frees. What a function makes
+ * belongs to the caller, and may be freed in any order. Every *_free takes NULL. Strings are UTF-8.
+ */
+#ifndef LISSOM_LISSOM_H_
+#define LISSOM_LISSOM_H_
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define LISSOM_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using) */
+
+LISSOM_API const char* lissom_version(void);
+
+/* Errors. */
+
+typedef struct lissom_error lissom_error;
+
+LISSOM_API const char* lissom_error_message(const lissom_error* error);
+LISSOM_API void lissom_error_free(lissom_error* error);
+
+/* Devices. */
+
+typedef struct lissom_device_info {
+  size_t struct_size; /* Set by the caller, to sizeof(lissom_device_info). */
+  char id[32];        /* As the "device" option spells it: "cpu", "cuda:0". */
+  char name[128];
+  char target[32]; /* The best one to compile for. */
+  int64_t processors;
+  int64_t memory_bytes;
+} lissom_device_info;
+
+/* The CPU comes first. */
+LISSOM_API lissom_error* lissom_device_count(size_t* count);
+LISSOM_API lissom_error* lissom_device_get(size_t index, lissom_device_info* info);
+
+/* Options, which docs/usage.md lists. The function that takes them refuses a bad key or value.
+ * NULL stands for the defaults. */
+
+typedef struct lissom_options lissom_options;
+
+LISSOM_API lissom_error* lissom_options_create(lissom_options** options);
+LISSOM_API lissom_error* lissom_options_set(lissom_options* options, const char* key,
+                                            const char* value);
+LISSOM_API void lissom_options_free(lissom_options* options);
+
+/* Models. One is immutable, and threads may share it. */
+
+typedef struct lissom_model lissom_model;
+
+/* Compiles an .onnx or .lir file, or loads an .lsm file. With a "target" option, compiling and
+ * saving need no such device. */
+LISSOM_API lissom_error* lissom_model_compile(const char* path, const lissom_options* options,
+                                              lissom_model** model);
+/* The same for an ONNX model in memory, which is not needed afterwards. */
+LISSOM_API lissom_error* lissom_model_compile_bytes(const void* bytes, size_t size,
+                                                    const lissom_options* options,
+                                                    lissom_model** model);
+/* An .lsm file holds machine code: load only those that you would trust as a shared library. */
+LISSOM_API lissom_error* lissom_model_load(const char* path, const lissom_options* options,
+                                           lissom_model** model);
+LISSOM_API lissom_error* lissom_model_save(const lissom_model* model, const char* path);
+LISSOM_API void lissom_model_free(lissom_model* model);
+
+/* An input or an output. What it points to lives as long as the model. */
+typedef struct lissom_port {
+  size_t struct_size; /* Set by the caller, to sizeof(lissom_port). */
+  const char* name;
+  DLDataType dtype;
+  int32_t rank;
+  const int64_t* shape;        /* -1 where the size is symbolic. */
+  const char* const* formulas; /* For each axis: "3", "batch", "(height + 1)//2". */
+} lissom_port;
+
+LISSOM_API DLDevice lissom_model_device(const lissom_model* model);
+LISSOM_API const char* lissom_model_target(const lissom_model* model);
+LISSOM_API size_t lissom_model_input_count(const lissom_model* model);
+LISSOM_API size_t lissom_model_output_count(const lissom_model* model);
+LISSOM_API size_t lissom_model_metadata_count(const lissom_model* model);
+LISSOM_API lissom_error* lissom_model_input(const lissom_model* model, size_t index,
+                                            lissom_port* port);
+LISSOM_API lissom_error* lissom_model_output(const lissom_model* model, size_t index,
+                                             lissom_port* port);
+LISSOM_API lissom_error* lissom_model_metadata(const lissom_model* model, size_t index,
+                                               const char** key, const char** value);
+
+/* Values: what goes into a model and comes out of it.
+ *
+ * A stream is a CUstream. NULL means none, so the default stream is LISSOM_DEFAULT_STREAM, as in
+ * DLPack. The CPU ignores streams. */
+
+#define LISSOM_DEFAULT_STREAM ((void*)1)
+
+typedef struct lissom_value lissom_value;
+
+/* Borrows the tensor's elements, and copies its description. Only inputs on the host may have
+ * strides other than the dense, row-major ones. */
+LISSOM_API lissom_error* lissom_value_from_tensor(const DLTensor* tensor, lissom_value** value);
+/* Lives as long as the value. Its strides are never NULL. */
+LISSOM_API const DLTensor* lissom_value_tensor(const lissom_value* value);
+/* Shares the elements of a result: they stay until both the value and the tensor are gone. Work
+ * queued on `stream` from now on sees them complete. */
+LISSOM_API lissom_error* lissom_value_to_dlpack(const lissom_value* value, void* stream,
+                                                DLManagedTensorVersioned** tensor);
+LISSOM_API void lissom_value_free(lissom_value* value);
+
+/* Running. A context holds the working memory of one caller at a time, and keeps its model alive.
+ */
+
+typedef struct lissom_context lissom_context;
+
+/* Returns storage for the output at `index`, as `wanted` describes it, or NULL to fail the run. */
+typedef void* (*lissom_allocator)(void* user_data, size_t index, const DLTensor* wanted);
+
+typedef struct lissom_run_args {
+  size_t struct_size; /* sizeof(lissom_run_args). */
+  size_t input_count;
+  const char* const* input_names;
+  const lissom_value* const* inputs;
+
+  /* Outputs go into these buffers, one for each in the model's order; or else into storage from
+   * the allocator; or else into storage that the results own. New storage is on the GPU if any
+   * input is. */
+  const lissom_value* const* output_buffers;
+  lissom_allocator allocator;
+  void* allocator_data;
+
+  /* With a stream, and all arrays on the GPU, the run is only queued there, and the stream must
+   * outlive the results. Otherwise it is complete on return. */
+  void* stream;
+} lissom_run_args;
+
+LISSOM_API lissom_error* lissom_context_create(const lissom_model* model, lissom_context** context);
+/* `results` has room for each output, in the model's order. With output_buffers it is not used. */
+LISSOM_API lissom_error* lissom_context_run(lissom_context* context, const lissom_run_args* args,
+                                            lissom_value** results);
+/* Waits for the queued runs, and reports an index out of range that one of them met. */
+LISSOM_API lissom_error* lissom_context_synchronize(lissom_context* context);
+LISSOM_API void lissom_context_free(lissom_context* context);
+
+/* NOLINTEND(modernize-use-using) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* LISSOM_LISSOM_H_ */

@@ -1,0 +1,43 @@
+set(root ${PROJECT_BINARY_DIR}/layers/capi)
+file(MAKE_DIRECTORY ${root})
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/capi SYMBOLIC)
+
+add_library(lissom_headers INTERFACE)
+target_include_directories(lissom_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(lissom_headers SYSTEM INTERFACE ${LISSOM_DLPACK_INCLUDE_DIR})
+
+# All of the C API but compiling.
+add_library(lissom_capi OBJECT context.cpp devices.cpp error.cpp model.cpp options.cpp value.cpp)
+target_include_directories(lissom_capi PUBLIC ${root})
+target_link_libraries(lissom_capi PUBLIC lissom_headers lissom_runtime)
+set_source_files_properties(devices.cpp PROPERTIES
+  COMPILE_DEFINITIONS LISSOM_VERSION="${PROJECT_VERSION}")
+
+# liblissom holds the runtime too, rather than linking liblissom_runtime: that way neither has to
+# export C++ internals.
+add_library(liblissom_runtime SHARED)
+target_link_libraries(liblissom_runtime PRIVATE lissom_capi)
+add_library(liblissom SHARED compiler.cpp)
+target_link_libraries(liblissom PRIVATE lissom_capi lissom_tools lissom_text)
+
+foreach(library liblissom liblissom_runtime)
+  set_target_properties(${library} PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  target_link_libraries(${library} PUBLIC lissom_headers)
+  target_link_options(${library} PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--gc-sections)
+  if(NOT LISSOM_SANITIZE)
+    target_link_options(${library} PRIVATE LINKER:--no-undefined)
+  endif()
+endforeach()
+
+# The headers that our own command line may use beside the public ones.
+add_library(lissom_internal_headers INTERFACE)
+target_include_directories(lissom_internal_headers INTERFACE
+  ${root} ${PROJECT_BINARY_DIR}/layers/tools)
+
+install(TARGETS liblissom LIBRARY DESTINATION lib COMPONENT compiler)
+install(TARGETS liblissom_runtime LIBRARY DESTINATION lib COMPONENT runtime)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/lissom DESTINATION include COMPONENT runtime)
+install(FILES ${LISSOM_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION include/dlpack
+  COMPONENT runtime)

@@ -1,0 +1,92 @@
+// The part of the library that needs the compiler.
+#include "capi/guard.h"
+#include "capi/internal.h"
+#include "capi/model.h"
+#include "driver/compile.h"
+#include "kernel/target.h"
+#include "runtime/program_file.h"
+#include "text/text.h"
+#include "tools/tools.h"
+
+namespace lissom::capi {
+namespace {
+
+bool is_compiled(std::string_view path) { return path.ends_with(".lsm"); }
+
+driver::Options compiler_options(const Settings& settings) {
+  driver::Options options;
+  for (const auto& [key, value] : settings.for_compiler) options.set(key, value);
+  if (!options.target.empty()) options.device = kernel::find_target(options.target).device;
+  options.device = settings.device.value_or(options.device);
+  options.device_index = settings.load.device_index;
+  return options;
+}
+
+runtime::Program compile(const driver::Source& source, const Settings& settings) {
+  const driver::Options options = compiler_options(settings);
+  return driver::compile(driver::read_model(source, options), options);
+}
+
+}  // namespace
+
+std::string opt(const std::string& path, const lissom_options* options, const OptRequest& request) {
+  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
+  const driver::Options chosen = compiler_options(read_settings(options));
+  graph::Module module = driver::read_model(path, chosen);
+  module = request.passes.empty() ? driver::lower(std::move(module), chosen, request.stop_after)
+                                  : driver::run_passes(std::move(module), chosen, request.passes);
+  if (request.output.empty()) return text::print(module);
+  text::save(module, request.output);
+  return "";
+}
+
+std::vector<std::string> pass_names() { return driver::pass_names(); }
+
+std::vector<tools::Inspection> inspect(const std::string& path, const lissom_options* options,
+                                       const std::string& shapes) {
+  const Settings settings = read_settings(options);
+  const driver::Shapes sizes = driver::parse_shapes(shapes);
+  if (!is_compiled(path)) return {tools::inspect(compile(path, settings), sizes)};
+  refuse_compiler_options(path, settings);
+  std::vector<tools::Inspection> all;
+  for (const auto& program : runtime::load_programs(path, settings.load.check_weights)) {
+    all.push_back(tools::inspect(program, sizes));
+  }
+  return all;
+}
+
+tools::NamedTensors complete_inputs(const lissom_model* model, tools::NamedTensors given,
+                                    const std::string& shapes) {
+  return tools::complete_inputs(model->program, std::move(given), driver::parse_shapes(shapes));
+}
+
+tools::Timing bench(const lissom_model* model, const tools::NamedTensors& inputs,
+                    const tools::BenchOptions& options) {
+  return tools::bench(model->on_device(), inputs, options);
+}
+
+}  // namespace lissom::capi
+
+using namespace lissom;
+using namespace lissom::capi;
+
+lissom_error* lissom_model_compile(const char* path, const lissom_options* options,
+                                   lissom_model** model) {
+  if (path != nullptr && is_compiled(path)) return lissom_model_load(path, options, model);
+  return guard([&] {
+    required(model, "model");
+    const Settings settings = read_settings(options);
+    *model = new lissom_model(compile(required(path, "path"), settings), settings.load);
+  });
+}
+
+lissom_error* lissom_model_compile_bytes(const void* bytes, size_t size,
+                                         const lissom_options* options, lissom_model** model) {
+  return guard([&] {
+    required(model, "model");
+    const Settings settings = read_settings(options);
+    // A copy, because the program may keep weights where it finds them.
+    const SharedBytes copy = share({static_cast<const char*>(required(bytes, "bytes")), size});
+    *model = new lissom_model(compile(copy, settings), settings.load);
+  });
+}

@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <new>
+
+#include "capi/dlpack_types.h"
+#include "capi/guard.h"
+#include "capi/model.h"
+#include "capi/value.h"
+
+using namespace lissom;
+using namespace lissom::capi;
+
+struct lissom_context {
+  runtime::Context context;
+};
+
+namespace {
+
+std::shared_ptr<void> allocate_on_host(int64_t bytes) {
+  constexpr std::align_val_t kCacheLine{64};
+  return {::operator new(bytes, kCacheLine),
+          [](void* data) { ::operator delete(data, kCacheLine); }};
+}
+
+// One call of lissom_context_run.
+class Run {
+ public:
+  Run(runtime::Context& context, const lissom_run_args& args)
+      : context_(context), model_(context.model()), args_(args) {
+    if (args.stream != nullptr) stream_ = args.stream;
+    inputs_.reserve(args.input_count);
+    for (size_t i = 0; i < args.input_count; ++i) {
+      add_input(required(required(args.input_names, "input_names")[i], "input_names[i]"),
+                *required(required(args.inputs, "inputs")[i], "inputs[i]"));
+    }
+  }
+
+  void into_buffers() {
+    std::vector<runtime::Array> outputs;
+    for (const runtime::Port& port : model_.program().outputs) {
+      const lissom_value* value = args_.output_buffers[outputs.size()];
+      outputs.push_back(array("output", port.name, *required(value, "output_buffers[i]")));
+      if (!value->is_dense()) fail("output \"{}\": its buffer must be contiguous", port.name);
+    }
+    context_.run(inputs_, outputs, stream_);
+  }
+
+  void into_new_values(lissom_value** results) {
+    std::vector<std::unique_ptr<lissom_value>> made(model_.program().outputs.size());
+    const auto allocate = [&](int index, std::span<const int64_t> shape) {
+      made[index] = new_output(index, shape);
+      return runtime::Pointer{made[index]->tensor.data, output_device_};
+    };
+    context_.run(inputs_, allocate, stream_);
+    for (size_t i = 0; i < made.size(); ++i) results[i] = made[i].release();
+  }
+
+ private:
+  runtime::Array array(std::string_view role, std::string_view name,
+                       const lissom_value& value) const {
+    try {
+      const DLDevice place = value.tensor.device;
+      const DeviceKind kind = from_dlpack(place.device_type);
+      const runtime::DeviceInfo& ours = model_.device();
+      if (kind != DeviceKind::Cpu && (kind != ours.kind || place.device_id != ours.index)) {
+        fail("it is on {}:{}, but the model is on {}:{}", kind, place.device_id, ours.kind,
+             ours.index);
+      }
+      return {name, from_dlpack(value.tensor.dtype), value.shape, {value.tensor.data, kind}};
+    } catch (const Error& error) {
+      fail("{} \"{}\": {}", role, name, error.what());
+    }
+  }
+
+  void add_input(std::string_view name, const lissom_value& value) {
+    runtime::Array& input = inputs_.emplace_back(array("input", name, value));
+    if (input.pointer.device != DeviceKind::Cpu) {
+      if (!value.is_dense()) fail("input \"{}\": a tensor on the GPU must be contiguous", name);
+      output_device_ = input.pointer.device;
+    } else if (!value.is_dense()) {
+      const std::shared_ptr<const std::byte> borrowed(std::shared_ptr<void>(),
+                                                      static_cast<std::byte*>(value.tensor.data));
+      const Tensor strided = Tensor(input.dtype, {}, borrowed).view(value.shape, value.strides);
+      input.pointer.data = dense_copies_.emplace_back(strided.dense()).mutable_data();
+    }
+  }
+
+  std::unique_ptr<lissom_value> new_output(int index, std::span<const int64_t> shape) const {
+    const runtime::Port& port = model_.program().outputs[index];
+    auto value = std::make_unique<lissom_value>(DLTensor{
+        .device = to_dlpack(output_device_, model_.device().index),
+        .ndim = static_cast<int32_t>(shape.size()),
+        .dtype = to_dlpack(port.dtype),
+        .shape = const_cast<int64_t*>(shape.data()),
+    });
+    const bool on_host = output_device_ == DeviceKind::Cpu;
+    const int64_t bytes = value->bytes();
+    if (args_.allocator != nullptr) {
+      value->tensor.data = args_.allocator(args_.allocator_data, index, &value->tensor);
+      if (value->tensor.data == nullptr && bytes > 0) {
+        fail("output \"{}\": the allocator gave no storage for {} bytes", port.name, bytes);
+      }
+    } else {
+      value->storage = on_host ? allocate_on_host(bytes) : model_.allocate(bytes, stream_);
+      value->tensor.data = value->storage.get();
+    }
+    if (!on_host && stream_) value->queue = {model_, *stream_};
+    return value;
+  }
+
+  runtime::Context& context_;
+  const runtime::Model& model_;
+  const lissom_run_args& args_;
+  runtime::Stream stream_;
+  std::vector<runtime::Array> inputs_;
+  std::vector<Tensor> dense_copies_;
+  DeviceKind output_device_ = DeviceKind::Cpu;
+};
+
+}  // namespace
+
+lissom_error* lissom_context_create(const lissom_model* model, lissom_context** context) {
+  return guard([&] {
+    required(context, "context");
+    *context = new lissom_context{runtime::Context(required(model, "model")->on_device())};
+  });
+}
+
+lissom_error* lissom_context_run(lissom_context* context, const lissom_run_args* args,
+                                 lissom_value** results) {
+  return guard([&] {
+    Run run(required(context, "context")->context, sized(args, "args"));
+    if (args->output_buffers != nullptr) return run.into_buffers();
+    if (!context->context.model().program().outputs.empty()) required(results, "results");
+    run.into_new_values(results);
+  });
+}
+
+lissom_error* lissom_context_synchronize(lissom_context* context) {
+  return guard([&] { required(context, "context")->context.synchronize(); });
+}
+
+void lissom_context_free(lissom_context* context) { delete context; }

@@ -1,0 +1,126 @@
+#include "capi/model.h"
+
+#include <iterator>
+#include <span>
+
+#include "capi/dlpack_types.h"
+#include "capi/guard.h"
+#include "runtime/program_file.h"
+
+using namespace lissom;
+using namespace lissom::capi;
+
+namespace {
+
+std::vector<lissom_model::Sizes> sizes_of(const std::vector<runtime::Port>& ports) {
+  std::vector<lissom_model::Sizes> all(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    for (const Dim& size : ports[i].shape) {
+      all[i].numbers.push_back(size.constant().value_or(-1));
+      all[i].formulas.push_back(size.is_symbol() ? size.name() : to_string(size));
+    }
+    for (const std::string& formula : all[i].formulas) {
+      all[i].formula_pointers.push_back(formula.c_str());
+    }
+  }
+  return all;
+}
+
+void describe(const runtime::Port& port, const lissom_model::Sizes& sizes, lissom_port& result) {
+  result.name = port.name.c_str();
+  result.dtype = to_dlpack(port.dtype);
+  result.rank = static_cast<int32_t>(port.shape.size());
+  result.shape = sizes.numbers.data();
+  result.formulas = sizes.formula_pointers.data();
+}
+
+}  // namespace
+
+lissom_model::lissom_model(runtime::Program program, const runtime::LoadOptions& options)
+    : program(std::move(program)),
+      options(options),
+      input_sizes(sizes_of(this->program.inputs)),
+      output_sizes(sizes_of(this->program.outputs)) {}
+
+lissom_model::lissom_model(const runtime::Model& model, const runtime::LoadOptions& options)
+    : lissom_model(model.program(), options) {
+  on_device_ = model;
+}
+
+const runtime::Model& lissom_model::on_device() const {
+  const std::scoped_lock lock(mutex_);
+  if (!on_device_) on_device_.emplace(program, options);
+  return *on_device_;
+}
+
+void capi::refuse_compiler_options(const std::string& path, const Settings& settings) {
+  if (settings.for_compiler.empty()) return;
+  fail(
+      "{}: the option \"{}\" does not apply to a compiled model, which takes only device, "
+      "threads and check_weights",
+      path, settings.for_compiler.begin()->first);
+}
+
+lissom_error* lissom_model_load(const char* path, const lissom_options* options,
+                                lissom_model** model) {
+  return guard([&] {
+    required(model, "model");
+    const Settings settings = read_settings(options);
+    refuse_compiler_options(required(path, "path"), settings);
+    const runtime::Model loaded = runtime::Model::load(path, settings.load);
+    const DeviceKind device = loaded.program().device;
+    if (settings.device && *settings.device != device) {
+      fail("{}: it was compiled for {}, and cannot run on {}", path, device, *settings.device);
+    }
+    *model = new lissom_model(loaded, settings.load);
+  });
+}
+
+lissom_error* lissom_model_save(const lissom_model* model, const char* path) {
+  return guard([&] {
+    runtime::save_programs({&required(model, "model")->program, 1}, required(path, "path"));
+  });
+}
+
+void lissom_model_free(lissom_model* model) { delete model; }
+
+DLDevice lissom_model_device(const lissom_model* model) {
+  return to_dlpack(model->program.device, model->options.device_index);
+}
+
+const char* lissom_model_target(const lissom_model* model) { return model->program.target.c_str(); }
+
+size_t lissom_model_input_count(const lissom_model* model) { return model->program.inputs.size(); }
+
+size_t lissom_model_output_count(const lissom_model* model) {
+  return model->program.outputs.size();
+}
+
+size_t lissom_model_metadata_count(const lissom_model* model) {
+  return model->program.metadata.size();
+}
+
+lissom_error* lissom_model_input(const lissom_model* model, size_t index, lissom_port* port) {
+  return guard([&] {
+    require_index(index, required(model, "model")->program.inputs.size(), "input");
+    describe(model->program.inputs[index], model->input_sizes[index], sized(port, "port"));
+  });
+}
+
+lissom_error* lissom_model_output(const lissom_model* model, size_t index, lissom_port* port) {
+  return guard([&] {
+    require_index(index, required(model, "model")->program.outputs.size(), "output");
+    describe(model->program.outputs[index], model->output_sizes[index], sized(port, "port"));
+  });
+}
+
+lissom_error* lissom_model_metadata(const lissom_model* model, size_t index, const char** key,
+                                    const char** value) {
+  return guard([&] {
+    const auto& metadata = required(model, "model")->program.metadata;
+    require_index(index, metadata.size(), "metadata entry");
+    const auto entry = std::next(metadata.begin(), static_cast<ptrdiff_t>(index));
+    *required(key, "key") = entry->first.c_str();
+    *required(value, "value") = entry->second.c_str();
+  });
+}

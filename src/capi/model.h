@@ -1,0 +1,44 @@
+// What a model's handle holds.
+#pragma once
+
+#include <lissom/lissom.h>
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capi/options.h"
+#include "runtime/model.h"
+
+struct lissom_model {
+ public:
+  // The arrays that a lissom_port points to.
+  struct Sizes {
+    std::vector<int64_t> numbers;
+    std::vector<std::string> formulas;
+    std::vector<const char*> formula_pointers;
+  };
+
+  // Leaves the device alone until it is needed, so that a machine without one can compile for it.
+  lissom_model(lissom::runtime::Program program, const lissom::runtime::LoadOptions& options);
+  lissom_model(const lissom::runtime::Model& model, const lissom::runtime::LoadOptions& options);
+
+  const lissom::runtime::Model& on_device() const;
+
+  const lissom::runtime::Program program;
+  const lissom::runtime::LoadOptions options;
+  const std::vector<Sizes> input_sizes;
+  const std::vector<Sizes> output_sizes;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::optional<lissom::runtime::Model> on_device_;
+};
+
+namespace lissom::capi {
+
+// Throws an Error for options that only a compiler could obey.
+void refuse_compiler_options(const std::string& path, const Settings& settings);
+
+}  // namespace lissom::capi

@@ -1,0 +1,79 @@
+#include "capi/options.h"
+
+#include <charconv>
+
+#include "capi/guard.h"
+
+namespace lissom::capi {
+namespace {
+
+constexpr int kMostThreads = 4096;
+
+std::optional<int> parse_count(std::string_view text) {
+  int count = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, count);
+  return error == std::errc() && stop == end && count >= 0 ? std::optional(count) : std::nullopt;
+}
+
+void set_device(Settings& settings, std::string_view text) {
+  constexpr std::string_view kNumbered = "cuda:";
+  const auto index =
+      text.starts_with(kNumbered) ? parse_count(text.substr(kNumbered.size())) : std::nullopt;
+  if (text != "cpu" && text != "cuda" && !index) {
+    fail("unknown device \"{}\"; expected cpu, cuda or cuda:N", text);
+  }
+  settings.device = text == "cpu" ? DeviceKind::Cpu : DeviceKind::Cuda;
+  settings.load.device_index = index.value_or(0);
+}
+
+int parse_threads(std::string_view text) {
+  const std::optional<int> count = parse_count(text);
+  if (!count || *count > kMostThreads) {
+    fail("threads must be a number from 0 to {}, got \"{}\"", kMostThreads, text);
+  }
+  return *count;
+}
+
+bool parse_flag(std::string_view key, std::string_view text) {
+  if (text != "true" && text != "false") fail("{} must be true or false, got \"{}\"", key, text);
+  return text == "true";
+}
+
+}  // namespace
+
+Settings read_settings(const lissom_options* options) {
+  Settings settings;
+  if (options == nullptr) return settings;
+  for (const auto& [key, value] : options->entries) {
+    if (key == "device") {
+      set_device(settings, value);
+    } else if (key == "threads") {
+      settings.load.threads = parse_threads(value);
+    } else if (key == "check_weights") {
+      settings.load.check_weights = parse_flag(key, value);
+    } else {
+      settings.for_compiler[key] = value;
+    }
+  }
+  return settings;
+}
+
+}  // namespace lissom::capi
+
+using namespace lissom::capi;
+
+lissom_error* lissom_options_create(lissom_options** options) {
+  return guard([&] {
+    required(options, "options");
+    *options = new lissom_options;
+  });
+}
+
+lissom_error* lissom_options_set(lissom_options* options, const char* key, const char* value) {
+  return guard([&] {
+    required(options, "options")->entries[required(key, "key")] = required(value, "value");
+  });
+}
+
+void lissom_options_free(lissom_options* options) { delete options; }

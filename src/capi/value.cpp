@@ -1,0 +1,90 @@
+#include "capi/value.h"
+
+#include "base/tensor.h"
+#include "capi/guard.h"
+
+using namespace lissom;
+using namespace lissom::capi;
+
+namespace {
+
+std::vector<int64_t> checked_shape(const DLTensor& tensor) {
+  if (tensor.ndim < 0) fail("a tensor cannot have {} axes", tensor.ndim);
+  if (tensor.ndim == 0) return {};
+  std::vector<int64_t> shape(required(tensor.shape, "tensor->shape"), tensor.shape + tensor.ndim);
+  int64_t bits = tensor.dtype.bits;
+  for (const int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(bits, std::max<int64_t>(size, 1), &bits)) {
+      fail("a tensor cannot have the shape {}", shape);
+    }
+  }
+  return shape;
+}
+
+struct Exported {
+  lissom_value value;
+  DLManagedTensorVersioned managed{};
+};
+
+}  // namespace
+
+lissom_value::lissom_value(const DLTensor& described)
+    : shape(checked_shape(described)),
+      strides(described.strides == nullptr
+                  ? dense_strides(shape)
+                  : std::vector(described.strides, described.strides + described.ndim)),
+      tensor(described) {
+  tensor.data = static_cast<std::byte*>(described.data) + described.byte_offset;
+  tensor.byte_offset = 0;
+  tensor.shape = shape.data();
+  tensor.strides = strides.data();
+}
+
+bool lissom_value::is_dense() const {
+  if (bytes() == 0) return true;
+  int64_t expected = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] != 1 && strides[axis] != expected) return false;
+    expected *= shape[axis];
+  }
+  return true;
+}
+
+int64_t lissom_value::bytes() const {
+  int64_t bytes = tensor.dtype.bits / 8;
+  for (const int64_t size : shape) bytes *= size;
+  return bytes;
+}
+
+lissom_error* lissom_value_from_tensor(const DLTensor* tensor, lissom_value** value) {
+  return guard([&] {
+    auto made = std::make_unique<lissom_value>(*required(tensor, "tensor"));
+    if (made->bytes() > 0) required(tensor->data, "tensor->data");
+    required(value, "value");
+    *value = made.release();
+  });
+}
+
+const DLTensor* lissom_value_tensor(const lissom_value* value) { return &value->tensor; }
+
+lissom_error* lissom_value_to_dlpack(const lissom_value* value, void* stream,
+                                     DLManagedTensorVersioned** tensor) {
+  return guard([&] {
+    required(tensor, "tensor");
+    const auto& queue = required(value, "value")->queue;
+    if (queue && stream != nullptr && stream != queue->stream) {
+      queue->model.order(queue->stream, stream);
+    }
+    auto* exported = new Exported{lissom_value(value->tensor)};
+    exported->value.storage = value->storage;
+    exported->managed = {
+        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+        .manager_ctx = exported,
+        .deleter = [](auto* self) { delete static_cast<Exported*>(self->manager_ctx); },
+        .dl_tensor = exported->value.tensor,
+    };
+    *tensor = &exported->managed;
+  });
+}
+
+void lissom_value_free(lissom_value* value) { delete value; }

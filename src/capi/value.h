@@ -1,0 +1,32 @@
+// What a value's handle holds.
+#pragma once
+
+#include <lissom/lissom.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/model.h"
+
+struct lissom_value {
+  // Copies the description, so that `tensor` points into this value.
+  explicit lissom_value(const DLTensor& described);
+  lissom_value(const lissom_value&) = delete;
+  lissom_value& operator=(const lissom_value&) = delete;
+
+  bool is_dense() const;
+  int64_t bytes() const;
+
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  DLTensor tensor;                // With no byte offset.
+  std::shared_ptr<void> storage;  // Null if the elements are the caller's.
+
+  // Of a result that may still be being computed.
+  struct Queue {
+    lissom::runtime::Model model;
+    void* stream;
+  };
+  std::optional<Queue> queue;
+};

@@ -1,0 +1,1 @@
+lissom_layer(tools DEPENDS driver)

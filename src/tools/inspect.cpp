@@ -1,0 +1,56 @@
+#include "runtime/footprint.h"
+#include "tools/tools.h"
+
+namespace lissom::tools {
+namespace {
+
+std::vector<Inspection::Port> describe(const std::vector<runtime::Port>& ports,
+                                       const Bindings& known) {
+  std::vector<Inspection::Port> described;
+  for (const runtime::Port& port : ports) {
+    described.push_back({port.name, port.dtype});
+    for (const Dim& size : substitute(port.shape, known)) {
+      described.back().shape.push_back(size.is_symbol() ? size.name() : to_string(size));
+    }
+  }
+  return described;
+}
+
+std::optional<int64_t> arena_bytes(const runtime::Program& program, const Bindings& known) {
+  std::vector<Tensor::Sizes> shapes(program.inputs.size());
+  std::vector<runtime::Array> inputs;
+  for (const runtime::Port& port : program.inputs) {
+    Tensor::Sizes& shape = shapes[inputs.size()];
+    for (const Dim& size : substitute(port.shape, known)) {
+      if (!size.is_constant()) return std::nullopt;
+      shape.push_back(size.value());
+    }
+    inputs.push_back({port.name, port.dtype, shape});
+  }
+  return runtime::footprint(program, inputs).arena_bytes;
+}
+
+}  // namespace
+
+Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes) {
+  const Bindings known = bind_shapes(program, shapes);
+  Inspection result{
+      .device = std::string(to_string(program.device)),
+      .target = program.target,
+      .inputs = describe(program.inputs, known),
+      .outputs = describe(program.outputs, known),
+      .metadata = program.metadata,
+      .kernels = std::ssize(program.code),
+      .arena_bytes = arena_bytes(program, known),
+  };
+  for (const runtime::Step& step : program.steps) {
+    result.launches += std::holds_alternative<runtime::Launch>(step) ? 1 : 0;
+  }
+  for (const runtime::Code& code : program.code) result.code_bytes += std::ssize(code.bytes.text());
+  for (const SharedBytes& constant : program.constants) {
+    result.weight_bytes += std::ssize(constant.text());
+  }
+  return result;
+}
+
+}  // namespace lissom::tools
