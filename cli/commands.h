@@ -1,0 +1,30 @@
+// The commands. Each prints its result or throws.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "capi/internal.h"
+
+namespace lissom::cli {
+
+struct Arguments {
+  std::string model;
+  std::map<std::string, std::string> options;  // As the C API spells them.
+  std::vector<std::string> inputs;             // FILE or NAME=FILE.
+  std::string shapes;
+  std::string output;
+  bool json = false;
+  tools::BenchOptions bench;
+  capi::OptRequest opt;
+};
+
+void compile(const Arguments& args);
+void run(const Arguments& args);
+void bench(const Arguments& args);
+void inspect(const Arguments& args);
+void opt(const Arguments& args);
+void list_devices(const Arguments& args);
+
+}  // namespace lissom::cli

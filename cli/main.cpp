@@ -1,0 +1,127 @@
+// The command line's grammar.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "base/str.h"
+#include "commands.h"
+
+namespace lissom::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+class Grammar {
+ public:
+  Grammar() {
+    app_.set_version_flag("--version", lissom_version());
+    app_.require_subcommand(0, 1);
+
+    CLI::App& compiling = model_command("compile", "Compile a model to an .lsm file", compile);
+    compiling.add_option("-o,--output", args_.output, "The .lsm file")
+        ->type_name("FILE")
+        ->required();
+    add_json(compiling);
+
+    CLI::App& running = model_command("run", "Run a model once", run);
+    add_inputs(running);
+    running.add_option("-o,--output", args_.output, "An .npz file to write")->type_name("FILE");
+
+    CLI::App& timing = model_command("bench", "Time a model", bench);
+    add_inputs(timing);
+    timing.add_option("--seconds", args_.bench.seconds, "How long to time for (default: 1)")
+        ->check(CLI::Range(0.0, 86400.0).description(""));
+    timing.add_flag("--kernels", args_.bench.kernels, "Also time each kernel launch");
+
+    CLI::App& inspecting = model_command("inspect", "Describe a model, as compiled", inspect);
+    add_shapes(inspecting, "Work out the outputs' shapes and the memory for these");
+    add_json(inspecting);
+
+    add_passes(model_command("opt", "Print a model's IR at any stage", opt));
+    add_json(command("devices", "List the devices of this machine", list_devices));
+  }
+
+  int parse_and_run(int count, char** words) {
+    try {
+      app_.parse(count, words);
+      if (app_.get_subcommands().empty()) throw CLI::RequiredError("A command");
+      return 0;
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      std::fprintf(stderr, "lissom: error: %s (see --help)\n", error.what());
+      return kBadUsage;
+    }
+  }
+
+ private:
+  using Action = void (*)(const Arguments&);
+
+  CLI::App& command(const std::string& name, const std::string& help, Action action) {
+    return *app_.add_subcommand(name, help)->callback([this, action] { action(args_); });
+  }
+
+  CLI::App& model_command(const std::string& name, const std::string& help, Action action) {
+    CLI::App& made = command(name, help, action);
+    made.add_option("MODEL", args_.model, "An .onnx, .lir or .lsm file")->type_name("")->required();
+    add_setting(made, "device", "DEVICE", "cpu (the default), cuda or cuda:N");
+    add_setting(made, "target", "NAME", "x86-64-v3, sm_90, ... (default: the device at hand)");
+    add_setting(made, "precision", "TYPE", "fp32 (the default), fp16 or bf16");
+    add_setting(made, "opt-shapes", "SHAPES", "The shapes to be fastest at: ids:1x128,mask:1x128");
+    add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
+    return made;
+  }
+
+  // An option that goes to the library as it is.
+  void add_setting(CLI::App& to, const std::string& flag, const std::string& type,
+                   const std::string& help) {
+    std::string key = flag;
+    std::ranges::replace(key, '-', '_');
+    const auto store = [this, key](const std::string& value) { args_.options[key] = value; };
+    to.add_option_function<std::string>("--" + flag, store, help)->type_name(type);
+  }
+
+  void add_json(CLI::App& to) { to.add_flag("--json", args_.json, "Print JSON"); }
+
+  void add_shapes(CLI::App& to, const std::string& help) {
+    to.add_option("--shapes", args_.shapes, help)->type_name("SHAPES");
+  }
+
+  void add_inputs(CLI::App& to) {
+    to.add_option("-i,--inputs", args_.inputs, "An .npz file, or [NAME=]FILE.npy; may be repeated")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    add_shapes(to, "Make up the other inputs, at these shapes");
+    add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
+    add_json(to);
+  }
+
+  void add_passes(CLI::App& to) {
+    CLI::Option* passes =
+        to.add_option("--passes", args_.opt.passes, "Run only these: " + join(capi::pass_names()))
+            ->type_name("A,B")
+            ->delimiter(',')
+            ->allow_extra_args(false);
+    to.add_option("--stop-after", args_.opt.stop_after,
+                  "import, simplify, fuse, schedule (the default), or a pass")
+        ->type_name("STAGE")
+        ->excludes(passes);
+    to.add_option("-o,--output", args_.opt.output, "A .lir file to write")->type_name("FILE");
+  }
+
+  Arguments args_;
+  CLI::App app_{"Lissom compiles ONNX models once, and runs them at any shape.", "lissom"};
+};
+
+}  // namespace
+}  // namespace lissom::cli
+
+int main(int argc, char** argv) {
+  try {
+    return lissom::cli::Grammar().parse_and_run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lissom: error: %s\n", error.what());
+    return lissom::cli::kFailure;
+  }
+}

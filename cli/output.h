@@ -1,0 +1,31 @@
+// What the commands print, as text or as JSON.
+#pragma once
+
+#include <lissom/lissom.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tools/reports.h"
+
+namespace lissom::cli {
+
+struct Compiled {
+  std::string path;
+  std::string target;
+  double seconds;
+};
+
+using Outputs = std::vector<std::pair<std::string, Tensor>>;
+
+// Throws an Error if standard output does not take it.
+void print(std::string_view text);
+
+void show(const Compiled& compiled, bool json);
+void show(const Outputs& outputs, bool json);
+void show(const tools::Timing& timing, bool json);
+void show(const std::vector<tools::Inspection>& programs, bool json);
+void show(const std::vector<lissom_device_info>& devices, bool json);
+
+}  // namespace lissom::cli
