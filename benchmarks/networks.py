@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable
 
 import torch
-from suite import Case
 from torch import Tensor, nn
+
+from suite import Case
 
 os.environ.setdefault("YOLO_OFFLINE", "true")
 

@@ -1,0 +1,24 @@
+"""An inference compiler for ONNX models with dynamic shapes.
+
+model = lissom.compile("model.onnx")
+outputs = model.run({"input_ids": ids})
+"""
+
+from lissom._model import Device, Model, Port, compile, devices, load
+from lissom._native import Error
+from lissom._native import version as __version__
+from lissom._session import InferenceSession
+from lissom._tensors import DeviceTensor
+
+__all__ = [
+    "Device",
+    "DeviceTensor",
+    "Error",
+    "InferenceSession",
+    "Model",
+    "Port",
+    "__version__",
+    "compile",
+    "devices",
+    "load",
+]

@@ -1,0 +1,161 @@
+"""Compiling, loading and running models."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lissom import _native
+from lissom._native import Error
+from lissom._tensors import DEFAULT_STREAM, DTYPES, NO_STREAM, from_result, to_buffer, to_input
+
+FilePath = str | os.PathLike[str]
+Shapes = Mapping[str, Sequence[int]]
+Option = str | int | bool | Shapes | None
+
+
+@dataclass(frozen=True)
+class Device:
+    id: str  # As the `device` option spells it.
+    name: str
+    target: str
+    processors: int
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. A symbolic size is a name or a formula."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+def _ports(described: Iterable[tuple[str, int, tuple[int | str, ...]]]) -> tuple[Port, ...]:
+    return tuple(Port(name, DTYPES[code], shape) for name, code, shape in described)
+
+
+class Model:
+    """A compiled model, from `compile` or `load`. Many threads may run it at once."""
+
+    def __init__(self, handle: _native.ModelHandle) -> None:
+        gpu, target = _native.place(handle)
+        self.device = "cpu" if gpu is None else f"cuda:{gpu}"
+        self.target = target
+        self.inputs = _ports(_native.inputs(handle))
+        self.outputs = _ports(_native.outputs(handle))
+        self.metadata = dict(_native.metadata(handle))
+        self._handle = handle
+        self._input_types = {port.name: port.dtype for port in self.inputs}
+        self._idle_contexts: list[_native.ContextHandle] = []
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        out: Mapping[str, Any] | None = None,
+        stream: int | None = None,
+    ) -> dict[str, Any]:
+        """The outputs by name, in the model's order. They belong to the caller.
+
+        Host arrays in give NumPy arrays out. If an input is on the GPU, they are DeviceTensors,
+        and the run is queued on `stream`: by default the one that the inputs' framework is using.
+        `out` has an array to write to for each output.
+        """
+        queue = NO_STREAM if stream is None else stream or DEFAULT_STREAM
+        values = []
+        for name, given in inputs.items():
+            try:
+                value, queue = to_input(given, self._input_types.get(name), queue)
+            except Error as error:
+                raise Error(f'input "{name}": {error}') from None
+            values.append(value)
+        buffers, queue = ([], queue) if out is None else self._buffers(out, queue)
+
+        context = self._take_idle_context() or _native.create_context(self._handle)
+        try:
+            results = _native.run(self._handle, context, list(inputs), values, buffers, queue)
+        finally:
+            self._idle_contexts.append(context)
+
+        if out is not None:
+            return {port.name: out[port.name] for port in self.outputs}
+        return {
+            port.name: from_result(results[index], port.dtype)
+            for index, port in enumerate(self.outputs)
+        }
+
+    def synchronize(self) -> None:
+        """Waits for the runs queued on a GPU, and raises if one met an index out of range."""
+        taken = []
+        try:
+            while (context := self._take_idle_context()) is not None:
+                taken.append(context)
+                _native.synchronize(context)
+        finally:
+            self._idle_contexts.extend(reversed(taken))
+
+    def save(self, path: FilePath) -> None:
+        _native.save(self._handle, os.fsencode(path))
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return f"<lissom.Model {inputs} -> {outputs} on {self.device} ({self.target})>"
+
+    def _take_idle_context(self) -> _native.ContextHandle | None:
+        try:
+            return self._idle_contexts.pop()  # Atomic, as a test followed by a pop would not be.
+        except IndexError:
+            return None
+
+    def _buffers(self, out: Mapping[str, Any], queue: int) -> tuple[list[_native.Value], int]:
+        names = [port.name for port in self.outputs]
+        if out.keys() != set(names):
+            raise Error(f"`out` must have a buffer for each of {names}, got {list(out)}")
+        buffers = []
+        for name in names:
+            try:
+                buffer, queue = to_buffer(out[name], queue)
+            except Error as error:
+                raise Error(f'output "{name}": {error}') from None
+            buffers.append(buffer)
+        return buffers, queue
+
+
+def _spell(value: Option) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}:{'x'.join(map(str, sizes))}" for name, sizes in value.items())
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _spell_all(options: Mapping[str, Option]) -> dict[str, str]:
+    return {key: _spell(value) for key, value in options.items() if value is not None}
+
+
+def compile(model: FilePath | bytes, **options: Option) -> Model:
+    """Compiles an .onnx or .lir file, or the bytes of an ONNX model. An .lsm file is loaded.
+
+    The options are the command line's: device, target, precision, opt_shapes, fix_shapes and
+    threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}.
+    """
+    if isinstance(model, bytes):
+        return Model(_native.compile_bytes(model, _spell_all(options)))
+    return Model(_native.compile(os.fsencode(model), _spell_all(options)))
+
+
+def load(path: FilePath, **options: Option) -> Model:
+    """Loads an .lsm file, which is as trusted as a shared library.
+
+    The options are device, threads and check_weights.
+    """
+    return Model(_native.load(os.fsencode(path), _spell_all(options)))
+
+
+def devices() -> list[Device]:
+    """The CPU, then each GPU."""
+    return [Device(*fields) for fields in _native.devices()]

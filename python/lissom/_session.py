@@ -1,0 +1,90 @@
+"""ONNX Runtime's calling convention."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lissom._model import FilePath, Option, Port, compile
+from lissom._native import Error
+
+Provider = str | tuple[str, Mapping[str, Any]]
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[int | str]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    custom_metadata_map: dict[str, str]
+
+
+def _node_arg(port: Port) -> NodeArg:
+    element = _ONNX_TYPE_NAMES.get(port.dtype.name, port.dtype.name)
+    return NodeArg(port.name, f"tensor({element})", list(port.shape))
+
+
+def _device(provider: Provider, settings: Mapping[str, Any]) -> str:
+    name, settings = (provider, settings) if isinstance(provider, str) else provider
+    if name == _CPU:
+        return "cpu"
+    if name in (_CUDA, "TensorrtExecutionProvider"):
+        return f"cuda:{settings.get('device_id', 0)}"
+    raise Error(f'Lissom has no device for the provider "{name}"')
+
+
+class InferenceSession:
+    """Stands in for onnxruntime.InferenceSession.
+
+    The first of `providers` picks the device, and `sess_options.intra_op_num_threads` the number
+    of threads. Other keywords are those of `lissom.compile`.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: FilePath | bytes,
+        sess_options: Any = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **options: Option,
+    ) -> None:
+        if sess_options is not None:
+            options.setdefault("threads", sess_options.intra_op_num_threads)
+        if providers:
+            settings = provider_options[0] if provider_options else {}
+            options.setdefault("device", _device(providers[0], settings))
+        self.model = compile(path_or_bytes, **options)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: object = None,
+    ) -> list[Any]:
+        """The named outputs, or all of them. `run_options` has no effect."""
+        outputs = self.model.run(input_feed)
+        for name in output_names or ():
+            if name not in outputs:
+                raise Error(f'the model has no output "{name}"; its outputs are {list(outputs)}')
+        names = output_names or [port.name for port in self.model.outputs]
+        return [outputs[name] for name in names]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self.model.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self.model.outputs]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(dict(self.model.metadata))
+
+    def get_providers(self) -> list[str]:
+        return [_CPU if self.model.device == "cpu" else _CUDA]

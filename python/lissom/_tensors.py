@@ -1,0 +1,121 @@
+"""Arrays on their way into a model and out of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from lissom import _native
+from lissom._native import Error, Value
+
+# As DLPack numbers them.
+NO_STREAM, DEFAULT_STREAM = 0, 1
+_CUDA, _CUDA_MANAGED = 2, 13
+_TYPES_BY_CODE: dict[int, tuple[Any, ...]] = {
+    0: (np.int8, np.int16, np.int32, np.int64),
+    1: (np.uint8, np.uint16, np.uint32, np.uint64),
+    2: (np.float16, np.float32, np.float64),
+    4: (ml_dtypes.bfloat16,),
+    6: (np.bool_,),
+}
+
+DTYPES: dict[int, np.dtype[Any]] = {
+    256 * code + 8 * np.dtype(scalar).itemsize: np.dtype(scalar)
+    for code, scalars in _TYPES_BY_CODE.items()
+    for scalar in scalars
+}
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
+
+
+class DeviceTensor:
+    """An output in a GPU's memory. `torch.from_dlpack` and its like take it without a copy."""
+
+    __slots__ = ("_value", "dtype")
+
+    def __init__(self, value: Value, dtype: np.dtype[Any]) -> None:
+        self._value = value
+        self.dtype = dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._value.shape
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CUDA, self._value.gpu or 0
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceTensor can only be shared on its own GPU, not copied")
+        consumer = NO_STREAM if stream == -1 else stream or DEFAULT_STREAM
+        versioned = max_version is not None and max_version[0] >= 1
+        return _native.to_capsule(self._value, consumer, versioned)
+
+    def __repr__(self) -> str:
+        return f"DeviceTensor(shape={self.shape}, dtype={self.dtype}, cuda:{self._value.gpu})"
+
+
+def from_result(value: Value, dtype: np.dtype[Any]) -> Any:
+    if value.gpu is None:
+        return np.ndarray(value.shape, dtype, value)
+    return DeviceTensor(value, dtype)
+
+
+def _from_numpy(array: np.ndarray[Any, Any]) -> Value:
+    code = _CODES.get(array.dtype)
+    if code is not None:
+        return _native.from_array(np.asarray(array, order="C"), code)
+    if array.dtype.isnative:
+        raise Error(f"its element type, {array.dtype}, is not supported")
+    return _from_numpy(array.astype(array.dtype.newbyteorder("=")))
+
+
+def _from_dlpack(tensor: Any, stream: int) -> tuple[Value, int]:
+    # DLPack's table of C functions is many times quicker than __dlpack__, but orders no streams.
+    api = getattr(type(tensor), "__dlpack_c_exchange_api__", None)
+    if api is not None and (exchanged := _native.from_exchange(api, tensor)):
+        value, theirs = exchanged
+        if NO_STREAM in (stream, theirs) or stream == theirs:
+            return value, stream or theirs
+    if tensor.__dlpack_device__()[0] not in (_CUDA, _CUDA_MANAGED):
+        return _native.from_capsule(tensor.__dlpack__()), stream
+    stream = stream or DEFAULT_STREAM
+    return _native.from_capsule(tensor.__dlpack__(stream=stream)), stream
+
+
+def to_input(given: Any, dtype: np.dtype[Any] | None, stream: int) -> tuple[Value, int]:
+    """A value that is ready for work on the stream, which is chosen here if there is none yet.
+
+    Python's own numbers and lists have no element type, so they take `dtype`.
+    """
+    if isinstance(given, np.ndarray):
+        return _from_numpy(given), stream
+    if hasattr(given, "__dlpack__"):
+        return _from_dlpack(given, stream)
+    try:
+        array = np.asarray(given)
+        if dtype is not None and type(given) in (list, tuple, int, float, bool):
+            exact = array.dtype.kind != "f" or array.size == 0 or dtype.kind in "fV"
+            array = np.asarray(given, dtype) if exact and array.dtype in _CODES else array
+    except (ValueError, OverflowError) as error:
+        raise Error(str(error)) from None
+    return _from_numpy(array), stream
+
+
+def to_buffer(given: Any, stream: int) -> tuple[Value, int]:
+    """The same for an array that an output is written to, where a copy would not do."""
+    if isinstance(given, np.ndarray):
+        if not (given.flags.c_contiguous and given.flags.writeable and given.dtype.isnative):
+            raise Error("its buffer must be contiguous, writable and in native byte order")
+        return _from_numpy(given), stream
+    if hasattr(given, "__dlpack__"):
+        return _from_dlpack(given, stream)
+    raise Error(f"its buffer must be an array or a tensor, got {type(given).__name__}")

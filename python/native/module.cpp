@@ -1,0 +1,176 @@
+// lissom._native: the C API, function by function. _native.pyi has the signatures.
+#include <array>
+
+#include "support.h"
+#include "value.h"
+
+namespace lissom::python {
+namespace {
+
+template <class T>
+constexpr const char* kName = std::is_same_v<T, lissom_model> ? "lissom.model" : "lissom.context";
+
+template <class T>
+T* handle(PyObject* capsule) {
+  return static_cast<T*>(checked(PyCapsule_GetPointer(capsule, kName<T>)));
+}
+
+template <auto free, class T>
+PyObject* make_handle(T* owned) {
+  PyObject* capsule = PyCapsule_New(owned, kName<T>, [](PyObject* self) {
+    free(static_cast<T*>(PyCapsule_GetPointer(self, kName<T>)));
+  });
+  if (capsule == nullptr) free(owned);
+  return capsule;
+}
+
+Options to_options(PyObject* dictionary) {
+  Options options;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value) != 0;) {
+    options.set(to_text(key), to_text(value));
+  }
+  return options;
+}
+
+const char* to_path(PyObject* bytes) {
+  char* path = nullptr;
+  check_status(PyBytes_AsStringAndSize(bytes, &path, nullptr));
+  return path;
+}
+
+PyObject* list_devices(Arguments /*args*/) {
+  const std::vector<lissom_device_info> all = devices();
+  return make_tuple(all.size(), [&](size_t i) {
+    return Py_BuildValue("sNsll", all[i].id, to_python(all[i].name), all[i].target,
+                         all[i].processors, all[i].memory_bytes);
+  });
+}
+
+template <auto open>
+PyObject* open_file(Arguments args) {
+  lissom_model* model = nullptr;
+  call_unlocked(open, to_path(args[0]), to_options(args[1]).get(), &model);
+  return make_handle<lissom_model_free>(model);
+}
+
+PyObject* compile_bytes(Arguments args) {
+  char* bytes = nullptr;
+  Py_ssize_t size = 0;
+  check_status(PyBytes_AsStringAndSize(args[0], &bytes, &size));
+  lissom_model* model = nullptr;
+  call_unlocked(lissom_model_compile_bytes, bytes, size, to_options(args[1]).get(), &model);
+  return make_handle<lissom_model_free>(model);
+}
+
+PyObject* save(Arguments args) {
+  call_unlocked(lissom_model_save, handle<lissom_model>(args[0]), to_path(args[1]));
+  return none();
+}
+
+template <auto count, auto describe>
+PyObject* ports(Arguments args) {
+  const auto* model = handle<lissom_model>(args[0]);
+  return make_tuple(count(model), [&](size_t index) {
+    lissom_port port{.struct_size = sizeof port};
+    check(describe(model, index, &port));
+    PyObject* shape = make_tuple(port.rank, [&](size_t axis) {
+      const int64_t size = port.shape[axis];
+      return size < 0 ? to_python(port.formulas[axis]) : PyLong_FromLong(size);
+    });
+    return Py_BuildValue("NlN", to_python(port.name), pack(port.dtype), shape);
+  });
+}
+
+PyObject* metadata(Arguments args) {
+  const auto* model = handle<lissom_model>(args[0]);
+  return make_tuple(lissom_model_metadata_count(model), [&](size_t index) {
+    const char* key = nullptr;
+    const char* value = nullptr;
+    check(lissom_model_metadata(model, index, &key, &value));
+    return Py_BuildValue("NN", to_python(key), to_python(value));
+  });
+}
+
+PyObject* place(Arguments args) {
+  const auto* model = handle<lissom_model>(args[0]);
+  const DLDevice device = lissom_model_device(model);
+  PyObject* gpu = device.device_type == kDLCUDA ? PyLong_FromLong(device.device_id) : none();
+  return Py_BuildValue("NN", gpu, to_python(lissom_model_target(model)));
+}
+
+PyObject* create_context(Arguments args) {
+  lissom_context* context = nullptr;
+  call_unlocked(lissom_context_create, handle<lissom_model>(args[0]), &context);
+  return make_handle<lissom_context_free>(context);
+}
+
+PyObject* run(Arguments args) {
+  const size_t output_count = lissom_model_output_count(handle<lissom_model>(args[0]));
+  const auto names = read_list(args[2], to_text);
+  const auto inputs = read_list(args[3], unwrap);
+  const auto buffers = read_list(args[4], unwrap);
+  if (names.size() != inputs.size() || (!buffers.empty() && buffers.size() != output_count)) {
+    return PyErr_Format(PyExc_ValueError, "a list has the wrong length");
+  }
+  const lissom_run_args request = {
+      .struct_size = sizeof request,
+      .input_count = inputs.size(),
+      .input_names = names.data(),
+      .inputs = inputs.data(),
+      .output_buffers = buffers.empty() ? nullptr : buffers.data(),
+      .stream = to_pointer(args[5]),
+  };
+  std::vector<lissom_value*> made(output_count - buffers.size());
+  call_unlocked(lissom_context_run, handle<lissom_context>(args[1]), &request, made.data());
+  std::vector<Value> results(made.begin(), made.end());
+  return make_tuple(results.size(), [&](size_t i) { return wrap(std::move(results[i])); });
+}
+
+PyObject* synchronize(Arguments args) {
+  call_unlocked(lissom_context_synchronize, handle<lissom_context>(args[0]));
+  return none();
+}
+
+Object create_module() {
+  static std::array functions = {
+      define<list_devices, 0>("devices"),
+      define<open_file<lissom_model_compile>, 2>("compile"),
+      define<compile_bytes, 2>("compile_bytes"),
+      define<open_file<lissom_model_load>, 2>("load"),
+      define<save, 2>("save"),
+      define<ports<lissom_model_input_count, lissom_model_input>, 1>("inputs"),
+      define<ports<lissom_model_output_count, lissom_model_output>, 1>("outputs"),
+      define<metadata, 1>("metadata"),
+      define<place, 1>("place"),
+      define<create_context, 1>("create_context"),
+      define<run, 6>("run"),
+      define<synchronize, 1>("synchronize"),
+      define<from_array, 2>("from_array"),
+      define<from_capsule, 1>("from_capsule"),
+      define<from_exchange, 2>("from_exchange"),
+      define<to_capsule, 3>("to_capsule"),
+      PyMethodDef{},
+  };
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", nullptr, -1, functions.data()};
+  Object module(checked(PyModule_Create(&definition)));
+  error_type = checked(PyErr_NewExceptionWithDoc(
+      "lissom.Error", "Something is wrong with a file, an option, an input or the machine.",
+      PyExc_RuntimeError, nullptr));
+  check_status(PyModule_AddObjectRef(module.get(), "Error", error_type));
+  check_status(PyModule_AddStringConstant(module.get(), "version", lissom_version()));
+  add_value_type(module.get());
+  return module;
+}
+
+}  // namespace
+}  // namespace lissom::python
+
+PyMODINIT_FUNC PyInit__native() {  // NOLINT(bugprone-reserved-identifier)
+  try {
+    return lissom::python::create_module().release();
+  } catch (const lissom::python::Raised&) {
+    return nullptr;
+  }
+}

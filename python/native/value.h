@@ -1,0 +1,21 @@
+// _native.Value: a lissom_value, and what keeps its elements alive. _native.pyi has the signatures.
+#pragma once
+
+#include "support.h"
+
+namespace lissom::python {
+
+void add_value_type(PyObject* module);
+
+PyObject* wrap(Value value);
+const lissom_value* unwrap(PyObject* object);
+
+// An element type as one number.
+inline long pack(DLDataType type) { return type.code * 256L + type.bits; }
+
+PyObject* from_array(Arguments args);
+PyObject* from_capsule(Arguments args);
+PyObject* from_exchange(Arguments args);
+PyObject* to_capsule(Arguments args);
+
+}  // namespace lissom::python

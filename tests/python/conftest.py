@@ -1,0 +1,19 @@
+import os
+
+import pytest
+
+import lissom
+
+# Fills working memory and outputs with NaN before each run, so that what is never written shows.
+os.environ.setdefault("LISSOM_POISON", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+HAS_GPU = len(lissom.devices()) > 1
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    """Each device in turn, as the `device` option spells it."""
+    return request.param
