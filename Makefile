@@ -1,0 +1,80 @@
+# Each target first installs what it needs: system packages, and Python's into .venv.
+#
+#   make            builds the libraries, the command and the Python package into build/
+#   make demo       compiles a sentence encoder and runs it
+#   make test       runs the C++ and Python tests
+#   make test-full  adds the sanitizers, the benchmark suite's outputs and the ways to install
+#   make lint       checks formatting, C++ and Python
+#   make format     formats all code
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+# Folders of tests/ to run under the sanitizers; all of them if it is empty.
+SANITIZED ?=
+
+BIN := $(CURDIR)/.venv/bin
+RUN := PYTHONPATH=$(CURDIR)/build/python $(BIN)/python
+CONFIGURE := cmake -G Ninja -DLISSOM_TESTS=ON -DPython_EXECUTABLE=$(BIN)/python
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+FILES := git ls-files -z --cached --others --exclude-standard --
+
+# Lets checkouts in different folders share one cache.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := true
+
+.PHONY: all demo test test-sanitized test-suite test-install test-full lint format packages
+.NOTPARALLEL:
+
+all: build/build.ninja
+	cmake --build build --parallel $(JOBS)
+
+demo: build/build.ninja
+	cmake --build build --parallel $(JOBS) --target python_module
+	$(RUN) examples/demo.py
+
+test: all
+	$(CTEST) --test-dir build
+	$(RUN) -m pytest
+
+test-full: test test-sanitized test-suite test-install
+
+test-sanitized: .venv/dev.installed
+	$(CONFIGURE) -B build-sanitized -DLISSOM_SANITIZE=address,undefined -DLISSOM_PYTHON=OFF
+	cmake --build build-sanitized --parallel $(JOBS) $(SANITIZED:%=--target test_%)
+	$(CTEST) --test-dir build-sanitized $(if $(SANITIZED),-R '^($(subst $() ,|,$(SANITIZED)))$$')
+
+test-suite: all .venv/suite.installed
+	$(RUN) benchmarks/compare.py --check-only
+
+test-install: .venv/dev.installed
+	$(BIN)/python -m pytest tests/install
+
+# clang-tidy reads generated headers, so it comes after the build.
+lint: all
+	$(FILES) '*.h' '*.c' '*.cpp' | xargs -0 $(BIN)/clang-format --dry-run --Werror
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(FILES) '*.c' '*.cpp' | xargs -0 -n 1 -P $(JOBS) $(BIN)/clang-tidy -p build --quiet
+
+format: .venv/dev.installed
+	$(FILES) '*.h' '*.c' '*.cpp' | xargs -0 $(BIN)/clang-format -i
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+packages:
+	@scripts/install-packages
+
+# Dependency groups need pip 25.1.
+.venv/pip.ready: | packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	touch $@
+
+.venv/%.installed: pyproject.toml .venv/pip.ready | packages
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+build/build.ninja: .venv/dev.installed
+	$(CONFIGURE) -B build
+	touch $@

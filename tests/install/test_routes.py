@@ -1,0 +1,72 @@
+"""Each way to install gives a command and a module that work with no checkout and no compiler.
+
+These build the committed tree, and take several minutes.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+MODEL = """
+<ir_version: 8, opset_import: ["": 17]>
+example (float[n, 2] x) => (float[n, 3] y) <float[2, 3] w = {1, 2, 3, 4, 5, 6}> {
+    product = MatMul(x, w)
+    y = Relu(product)
+}
+"""
+
+FROM_PYTHON = """
+import lissom, numpy
+numpy.savez("module.npz", **lissom.compile("model.onnx").run(dict(numpy.load("in.npz"))))
+lissom.compile("model.onnx", device="cuda", target="sm_90").save("gpu.lsm")
+"""
+
+
+def install(route, python, checkout, scratch):
+    # With one layout of folders under ccache's base, only the first route compiles anything.
+    env = {**os.environ, "TMPDIR": str(scratch), "CCACHE_BASEDIR": str(scratch)}
+
+    def pip(*arguments):
+        command = [python, "-m", "pip", *arguments, "--config-settings=build-dir=build"]
+        subprocess.run(command, cwd=checkout, env=env, check=True)
+
+    if route == "folder":
+        pip("install", ".[cuda]")
+    elif route == "git":
+        pip("install", f"lissom[cuda] @ git+{checkout.as_uri()}")
+    else:
+        pip("wheel", "--no-deps", "--wheel-dir", scratch, ".")
+        (wheel,) = scratch.glob("lissom-*-abi3-*.whl")
+        pip("install", f"{wheel}[cuda]")
+
+
+@pytest.mark.parametrize("route", ["folder", "wheel", "git"])
+def test_works_outside_the_checkout(route, tmp_path):
+    checkout = tmp_path / "checkout"
+    subprocess.run(["git", "clone", "--quiet", Path(__file__).parents[2], checkout], check=True)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    programs = tmp_path / "venv" / "bin"
+    install(route, programs / "python", checkout, tmp_path)
+    shutil.rmtree(checkout)
+
+    onnx.save(onnx.parser.parse_model(MODEL), tmp_path / "model.onnx")
+    x = np.random.default_rng(0).standard_normal((5, 2), dtype=np.float32)
+    np.savez(tmp_path / "in.npz", x=x)
+    for command in (
+        ["lissom", "compile", "model.onnx", "-o", "model.lsm"],
+        ["lissom", "run", "model.lsm", "--inputs", "in.npz", "-o", "command.npz"],
+        ["python", "-c", FROM_PYTHON],
+    ):
+        subprocess.run(command, cwd=tmp_path, env={"PATH": str(programs)}, check=True)
+
+    expected = np.maximum(x @ np.arange(1, 7).reshape(2, 3), 0)
+    for name in ("command.npz", "module.npz"):
+        np.testing.assert_allclose(np.load(tmp_path / name)["y"], expected, atol=1e-5)
+    assert (tmp_path / "gpu.lsm").stat().st_size > 0
