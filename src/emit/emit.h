@@ -15,5 +15,7 @@ std::string compile_for_cpu(const kernel::Kernel& kernel, const kernel::Target& 
 // int32_t for each size, a pointer to an int32_t status, and the int32_t to store there on a bad
 // index. Its Shared buffers are dynamic shared memory, and it computes indices in 32 bits.
 std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target& target);
+// The source that it is compiled from.
+std::string cuda_source(const kernel::Kernel& kernel);
 
 }  // namespace lissom::emit

@@ -1,0 +1,160 @@
+#include "emit/cuda/writer.h"
+
+#include <bit>
+
+#include "emit/cuda/nvrtc.h"
+#include "emit/cuda/prelude.h"
+#include "emit/emit.h"
+#include "emit/source/dims.h"
+
+namespace lissom::emit {
+namespace cuda {
+namespace {
+
+using kernel::Scope;
+
+// How many of `lanes` elements the next instruction moves.
+int piece_lanes(const kernel::Buffer& buffer, int lanes) {
+  constexpr int kWidestAccess = 16;
+  const int most = std::min(kWidestAccess, buffer->alignment) / size_of(buffer->dtype);
+  return static_cast<int>(std::bit_floor<unsigned>(std::max(1, std::min(lanes, most))));
+}
+
+// The end of a load's or a store's name, such as ".v4.b32".
+std::string width_suffix(kernel::Type type) {
+  const int registers = source::register_count(type);
+  const int bits = 8 * size_of(type.dtype) * type.lanes / registers;
+  return registers == 1 ? str(".b{}", bits) : str(".v{}.b{}", registers, bits);
+}
+
+const char* state_space(const kernel::Buffer& buffer) {
+  if (buffer->scope == Scope::Shared) return "shared";
+  // Only constants may take the non-coherent path, on which loads can overtake a wait.
+  return buffer->scope == Scope::Constant ? "global.nc" : "global";
+}
+
+}  // namespace
+
+std::string Writer::translation_unit() && {
+  const std::string parameters = declare_parameters();
+  declare_indices();
+  declare_shared();
+  write(kernel_.body);
+  const int64_t threads = kernel_.thread.is_constant() ? 1 : kernel_.thread.extent().value();
+  // Without the second bound, the assembler saves registers at the cost of loads in flight.
+  return str("{}extern \"C\" __global__ __launch_bounds__({}, {}) void {}({}) {{\n{}}}\n",
+             prelude(text().helpers()), threads, std::max(1, kernel_.occupancy), kernel_.name,
+             parameters, text().lines());
+}
+
+std::string Writer::declare_parameters() {
+  std::vector<std::string> declarations;
+  for (const kernel::Buffer& buffer : kernel_.parameters) {
+    bases_[buffer] = text().fresh(buffer->name);
+    declarations.push_back(str("u{}* {}", 8 * size_of(buffer->dtype), bases_[buffer]));
+  }
+  for (const Dim& size : kernel_.sizes) {
+    const std::string name = text().fresh(size.name());
+    source::bind_symbol(text(), size, name);
+    declarations.push_back("i32 " + name);
+  }
+  declarations.emplace_back("i32* status, i32 failure");
+  return join(declarations);
+}
+
+void Writer::declare_indices() {
+  const auto declare = [&](const Dim& index, const std::string& builtin) {
+    if (index.is_constant()) return;
+    source::bind_symbol(text(), index, text().snapshot("i32", builtin, index.name()));
+  };
+  for (size_t axis = 0; axis < kernel_.grid.size(); ++axis) {
+    declare(kernel_.grid[axis], str("blockIdx.{}", std::string_view("xyz")[axis]));
+  }
+  declare(kernel_.thread, "threadIdx.x");
+}
+
+void Writer::declare_shared() {
+  const kernel::SharedLayout layout = kernel::shared_layout(kernel_);
+  if (layout.offsets.empty()) return;
+  text().line("extern __shared__ __align__(1024) u8 memory[];");
+  for (const auto& [buffer, offset] : layout.offsets) {
+    bases_[buffer] = text().snapshot(
+        "u32", str("(u32)__cvta_generic_to_shared(memory) + {}", source::integer(text(), offset)),
+        buffer->name);
+  }
+}
+
+// The fixed part is added last, so that it ends up in the instruction's immediate.
+std::string Writer::address(Assembly& code, const kernel::Buffer& buffer, const Dim& offset) {
+  const auto [varying, fixed] = split_offset(offset);
+  const int size = size_of(buffer->dtype);
+  if (buffer->scope == Scope::Shared) {
+    const std::string base = text().define(
+        "u32", str("{} + {} * {}", bases_.at(buffer), source::integer(text(), varying), size));
+    return code.input(DType::U32, str("{} + {} * {}", base, source::integer(text(), fixed), size));
+  }
+  const std::string base = text().define(
+      str("u{}*", 8 * size), str("{} + {}", bases_.at(buffer), source::integer(text(), varying)));
+  return code.input(DType::U64, str("{} + {}", base, source::integer(text(), fixed)));
+}
+
+std::string Writer::predicate(const Dim& guard) {
+  return guard == 1 ? "" : source::condition(text(), guard);
+}
+
+source::Value Writer::load(const kernel::Buffer& buffer, const Dim& offset, int lanes,
+                           const Dim& guard) {
+  const bool never_changes = buffer->scope == Scope::Input || buffer->scope == Scope::Constant;
+  source::Value result{buffer->dtype, {}};
+  for (int done = 0; done < lanes; done = static_cast<int>(result.lanes.size())) {
+    const kernel::Type piece = {buffer->dtype, piece_lanes(buffer, lanes - done)};
+    const std::string key = str("load {} {}[{}] if {}", piece, buffer->name, offset + done, guard);
+    std::vector<std::string> registers;
+    if (const auto* known = text().recall(key)) {
+      registers = *known;
+    } else {
+      Assembly code(text());
+      const std::string to = code.outputs(source::register_type(piece.dtype),
+                                          source::register_count(piece), guard != 1);
+      const std::string from = address(code, buffer, offset + done);
+      registers =
+          code.write(str("ld.{}{} {}, [{}];", state_space(buffer), width_suffix(piece), to, from),
+                     predicate(guard));
+      if (never_changes) text().remember(key, registers);
+    }
+    std::ranges::move(source::from_registers(piece, registers).lanes,
+                      std::back_inserter(result.lanes));
+  }
+  return result;
+}
+
+void Writer::store(const kernel::Buffer& buffer, const Dim& offset, const source::Value& value,
+                   const Dim& guard) {
+  const int lanes = static_cast<int>(value.lanes.size());
+  for (int done = 0; done < lanes;) {
+    const kernel::Type piece = {buffer->dtype, piece_lanes(buffer, lanes - done)};
+    const auto first = value.lanes.begin() + done;
+    Assembly code(text());
+    const std::string to = address(code, buffer, offset + done);
+    const std::string from = code.inputs({value.dtype, {first, first + piece.lanes}});
+    code.write(str("st.{}{} [{}], {};", state_space(buffer), width_suffix(piece), to, from),
+               predicate(guard));
+    done += piece.lanes;
+  }
+}
+
+source::Value Writer::intrinsic(const kernel::ExprNode& call) {
+  return write_intrinsic(*this, call);
+}
+
+}  // namespace cuda
+
+std::string cuda_source(const kernel::Kernel& kernel) {
+  return cuda::Writer(kernel).translation_unit();
+}
+
+std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target& target) {
+  return cuda::compile_to_cubin(kernel.name, cuda_source(kernel), target.architecture);
+}
+
+}  // namespace lissom::emit

@@ -1,0 +1,17 @@
+// Symbolic integers in a C-like language. They are computed in 32 bits.
+#pragma once
+
+#include "dim/dim.h"
+#include "emit/source/text.h"
+
+namespace lissom::emit::source {
+
+// Makes `name` stand for the symbol until the innermost block closes.
+void bind_symbol(Text& text, const Dim& symbol, const std::string& name);
+
+// An identifier or a literal with the value.
+std::string integer(Text& text, const Dim& dim);
+// A bool expression for a Dim that is 0 or 1.
+std::string condition(Text& text, const Dim& dim);
+
+}  // namespace lissom::emit::source

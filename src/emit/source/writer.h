@@ -1,0 +1,61 @@
+// Writes a kernel's loops in a C-like language. A subclass adds what is the language's own: the
+// function's head, its memory and its intrinsics.
+#pragma once
+
+#include <unordered_set>
+
+#include "emit/source/functions.h"
+#include "kernel/kernel.h"
+
+namespace lissom::emit::source {
+
+class Writer {
+ public:
+  explicit Writer(const kernel::Kernel& kernel);
+  virtual ~Writer() = default;
+
+  Text& text() { return text_; }
+  Value value(const kernel::Expr& expr);
+
+ protected:
+  void write(const kernel::Body& body);
+
+  // Splits an offset into what varies at run time, and what is constant once loops are unrolled.
+  std::pair<Dim, Dim> split_offset(const Dim& offset) const;
+
+ private:
+  // These two see only parameters and Shared buffers. The offset counts elements.
+  virtual Value load(const kernel::Buffer& buffer, const Dim& offset, int lanes,
+                     const Dim& guard) = 0;
+  virtual void store(const kernel::Buffer& buffer, const Dim& offset, const Value& value,
+                     const Dim& guard) = 0;
+  virtual Value intrinsic(const kernel::ExprNode& call) = 0;
+
+  void survey(const kernel::ExprNode& node);
+  void survey_access(const kernel::Buffer& buffer, const Shape& indices, int lanes);
+
+  void write(const kernel::Store& store);
+  void write(const kernel::Block& block);
+  void write(const kernel::Let& let);
+  void write(const kernel::Bind& bind);
+  void write(const kernel::Allocate& allocate);
+  void write(const kernel::For& loop);
+  void write(const kernel::If& branch);
+  void write(const kernel::Do& action);
+
+  Value shuffle(const kernel::ExprNode& node);
+  Value load_local(const kernel::ExprNode& node);
+  void store_local(const kernel::Store& store, const Value& value);
+  int lanes_per_slot(const kernel::Buffer& local) const;
+  std::string slot(const kernel::Buffer& local, const Shape& indices, int after);
+
+  Text text_;
+  Rounding rounding_ = Rounding::Approximate;
+  std::unordered_map<std::string, Value> variables_;
+  std::unordered_set<std::string> unrolled_;  // The indices of the unrolled loops that are open.
+  std::unordered_map<kernel::Buffer, std::string> locals_;
+  // Local buffers that are accessed in parts of a register, and so have one for each element.
+  std::unordered_set<kernel::Buffer> unpacked_;
+};
+
+}  // namespace lissom::emit::source
