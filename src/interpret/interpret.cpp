@@ -27,8 +27,9 @@ std::span<std::byte> bytes_of(Tensor& tensor) {
 
 class Interpreter {
  public:
-  Interpreter(const graph::Module& module, std::span<const Tensor> inputs)
-      : module_(module), values_(module.main.nodes.size()) {
+  Interpreter(const graph::Module& module, std::span<const Tensor> inputs,
+              const LoopRunner& run_loops)
+      : module_(module), run_loops_(run_loops), values_(module.main.nodes.size()) {
     if (inputs.size() != module.main.inputs.size()) {
       fail("expected {} inputs, got {}", module.main.inputs.size(), inputs.size());
     }
@@ -98,7 +99,8 @@ class Interpreter {
 
   void run_call(const Node& node, const graph::Call& call, std::vector<Tensor>& operands) const {
     const kernel::Kernel& kernel = module_.kernels.at(call.kernel);
-    if (kernel.block() == nullptr) fail("the kernel {} is loops, not a block", kernel.name);
+    if (kernel.block() == nullptr && !run_loops_)
+      fail("the kernel {} is loops, not a block", kernel.name);
     Memory memory;
     for (size_t i = 0; i < operands.size(); ++i) {
       if (node.operands[i].made_by<graph::View>() == nullptr) operands[i] = operands[i].dense();
@@ -108,18 +110,21 @@ class Interpreter {
     for (size_t i = 0; i < call.sizes.size(); ++i) {
       sizes[kernel.sizes[i]] = lissom::evaluate(call.sizes[i], sizes_);
     }
+    if (kernel.block() == nullptr) return run_loops_(kernel, memory, sizes);
     run_block(*kernel.block(), memory, sizes);
   }
 
   const graph::Module& module_;
+  const LoopRunner& run_loops_;
   std::vector<Tensor> values_;  // By position.
   Bindings sizes_;
 };
 
 }  // namespace
 
-std::vector<Tensor> run(const graph::Module& module, std::span<const Tensor> inputs) {
-  return Interpreter(module, inputs).run();
+std::vector<Tensor> run(const graph::Module& module, std::span<const Tensor> inputs,
+                        const LoopRunner& run_loops) {
+  return Interpreter(module, inputs, run_loops).run();
 }
 
 Tensor evaluate(const Node& node, std::span<const Tensor> operands, const Bindings& sizes) {

@@ -1,0 +1,81 @@
+// A kernel as instructions for warps, with its variables and symbols resolved to registers.
+#pragma once
+
+#include <unordered_map>
+
+#include "interpret/simulate/machine.h"
+#include "kernel/kernel.h"
+
+namespace lissom::interpret::simulator {
+
+// The registers of a value's lanes.
+using Registers = std::vector<int>;
+
+// An element of a parameter or a Shared buffer.
+struct Place {
+  int memory;  // In a block's memories.
+  int offset;  // A register.
+
+  Access access(const Warp& warp, int thread, int64_t count, int alignment) const {
+    return {warp.block->memories[memory], warp.registers[offset][thread].integer, count, alignment};
+  }
+};
+
+// The first registers hold the kernel's sizes, then the position in the grid, then the thread.
+class Program {
+ public:
+  explicit Program(const kernel::Kernel& kernel);
+
+  const std::vector<Instruction>& instructions() const { return instructions_; }
+  int register_count() const { return register_count_; }
+
+  // These add instructions, and say where their results will be.
+  Registers value(const kernel::Expr& expr);
+  Place place(const kernel::Buffer& buffer, const Shape& indices);
+  Registers new_registers(int count);
+
+  void add_wait(Instruction is_over) { instructions_.push_back(std::move(is_over)); }
+  template <class Action>
+  void add(Action action) {
+    add_wait([action = std::move(action)](Warp& warp) {
+      action(warp);
+      return true;
+    });
+  }
+
+ private:
+  int integer(const Dim& dim);
+  int factor(const Atom& atom);
+  int fill(Scalar scalar);
+  Registers apply(const kernel::ExprNode& node);
+  Registers cast(const kernel::ExprNode& node);
+  Registers bitcast(const kernel::ExprNode& node);
+  Registers load(const kernel::ExprNode& node);
+  std::function<int(const Warp&, int)> local_elements(const kernel::Buffer& buffer,
+                                                      const Shape& indices, int count);
+
+  void translate(const kernel::Body& body);
+  void translate(const kernel::Store& store);
+  void translate(const kernel::Block& block);
+  void translate(const kernel::Let& let);
+  void translate(const kernel::Bind& bind);
+  void translate(const kernel::Allocate& allocate);
+  void translate(const kernel::For& loop);
+  void translate(const kernel::If& branch);
+  void translate(const kernel::Do& action);
+  // Runs what `fill_body` adds in the threads that `choose` leaves active, if there are any.
+  void masked(std::function<Mask(const Warp&)> choose, const std::function<void()>& fill_body);
+
+  std::vector<Instruction> instructions_;
+  int register_count_ = 0;
+  std::unordered_map<std::string, int> symbols_;
+  std::unordered_map<Dim, int> computed_;  // In the bodies that are open.
+  std::unordered_map<std::string, Registers> variables_;
+  std::unordered_map<kernel::Buffer, int> memories_;
+  std::unordered_map<kernel::Buffer, int> locals_;  // Their first registers.
+};
+
+// In intrinsics.cpp.
+Registers translate_intrinsic(Program& program, const kernel::ExprNode& call);
+
+}  // namespace lissom::interpret::simulator
