@@ -25,12 +25,13 @@ bool fits(const Dim& value, DType dtype) {
 }
 
 Dim sign(const Dim& value) { return 1 - 2 * less(value, 0); }
+Dim magnitude(const Dim& value) { return value * sign(value); }
 
 // Rounds towards zero, as the kernel level does.
 Dim quotient(const Dim& a, const Dim& b) {
   if (b == 0) return 0;
   if (b.is_constant() && is_multiple(a, b.value())) return a / b;
-  return sign(a) * sign(b) * (a * sign(a) / (b * sign(b)));
+  return sign(a) * sign(b) * (magnitude(a) / magnitude(b));
 }
 
 std::optional<Dim> apply_to_conditions(Function function, const Shape& x) {
@@ -46,12 +47,12 @@ std::optional<Dim> apply_to_conditions(Function function, const Shape& x) {
 std::optional<Dim> apply_to_sizes(Function function, DType dtype, const Shape& x) {
   switch (function) {
     case Function::Neg: return -x[0];
-    case Function::Abs: return x[0] * sign(x[0]);
+    case Function::Abs: return magnitude(x[0]);
     case Function::Add: return x[0] + x[1];
     case Function::Sub: return x[0] - x[1];
     case Function::Mul: return x[0] * x[1];
     case Function::Div: return quotient(x[0], x[1]);
-    case Function::Rem: return x[1] == 0 ? 0 : x[0] - quotient(x[0], x[1]) * x[1];
+    case Function::Rem: return x[1] == 0 ? 0 : sign(x[0]) * (magnitude(x[0]) % magnitude(x[1]));
     case Function::Min: return min(x[0], x[1]);
     case Function::Max: return max(x[0], x[1]);
     case Function::Equal: return equal(x[0], x[1]);

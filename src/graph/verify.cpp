@@ -91,9 +91,11 @@ void verify_names(const Function& function) {
     const std::string& name = input.made_by<Input>()->label;
     if (!names.insert(name).second) fail("two inputs are named \"{}\"", name);
   }
-  names.clear();
+  std::map<std::string_view, Value> outputs;
   for (const Output& output : function.outputs) {
-    if (!names.insert(output.name).second) fail("two outputs are named \"{}\"", output.name);
+    if (outputs.emplace(output.name, output.value).first->second != output.value) {
+      fail("two different outputs are named \"{}\"", output.name);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "onnx/model.h"
 
 namespace lissom::onnx {
 
@@ -18,5 +19,7 @@ struct ImportOptions {
 graph::Module import_file(const std::string& path, const ImportOptions& options = {});
 // The same for a model in memory, which cannot have external data.
 graph::Module import_bytes(const SharedBytes& bytes, const ImportOptions& options = {});
+// The same for a model that has been read already.
+graph::Module import_model(const Model& model, const ImportOptions& options = {});
 
 }  // namespace lissom::onnx

@@ -1,0 +1,105 @@
+#include "onnx/inputs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+
+namespace lissom::onnx {
+namespace {
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_word(char c) { return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
+// A size's name may be anything, such as "32*h"; a symbol's is an identifier.
+std::string identifier(std::string name) {
+  std::ranges::replace_if(name, std::not_fn(is_word), '_');
+  return is_digit(name[0]) ? "_" + name : name;
+}
+
+// Sizes with one name are equal, unless that name only says "unknown".
+const std::string* name_of(const Size& size) {
+  const auto* name = std::get_if<std::string>(&size);
+  return name == nullptr || name->empty() || *name == "?" ? nullptr : name;
+}
+
+class SizeNames {
+ public:
+  // Fixes the named sizes of this input in all the others, too.
+  void fix(const Input& input, const std::vector<int64_t>& shape) {
+    if (!input.shape) return;
+    if (input.shape->size() != shape.size()) {
+      fail("it has rank {}, so its shape cannot be {}", input.shape->size(), shape);
+    }
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Size& size = (*input.shape)[axis];
+      Dim required = shape[axis];
+      if (const auto* count = std::get_if<int64_t>(&size)) required = *count;
+      if (const auto* name = name_of(size))
+        required = named_.emplace(*name, required).first->second;
+      if (required != shape[axis]) {
+        fail("axis {} has size {}, so its shape cannot be {}", axis, required, shape);
+      }
+    }
+  }
+
+  Shape shape_of(const Input& input) {
+    if (!input.shape) fail("its rank is unknown; give it a fixed shape");
+    Shape shape;
+    for (const Size& size : *input.shape) {
+      if (const auto* count = std::get_if<int64_t>(&size)) {
+        shape.emplace_back(*count);
+      } else if (const auto* name = name_of(size)) {
+        if (!named_.contains(*name)) named_[*name] = new_symbol(*name);
+        shape.push_back(named_[*name]);
+      } else {
+        shape.push_back(new_symbol(str("{}_{}", input.name, shape.size())));
+      }
+    }
+    return shape;
+  }
+
+ private:
+  Dim new_symbol(const std::string& hint) {
+    std::string name = identifier(hint);
+    for (int i = 2; !taken_.insert(name).second; ++i) name = str("{}_{}", identifier(hint), i);
+    return Dim::symbol(std::move(name));
+  }
+
+  std::map<std::string, Dim> named_;
+  std::set<std::string> taken_;
+};
+
+std::string describe(const Input& input) { return str("input \"{}\"", input.name); }
+
+}  // namespace
+
+std::vector<graph::Input> declare_inputs(const Model& model, const ImportOptions& options) {
+  std::vector<Input> inputs = model.inputs;
+  std::erase_if(inputs,
+                [&](const Input& input) { return model.initializers.contains(input.name); });
+
+  SizeNames names;
+  for (const auto& fixed : options.fixed_shapes) {
+    const auto input = std::ranges::find(inputs, fixed.first, &Input::name);
+    if (input == inputs.end()) fail("there is no input \"{}\" to fix the shape of", fixed.first);
+    with_context(describe(*input), [&] { names.fix(*input, fixed.second); });
+  }
+
+  std::vector<graph::Input> declared;
+  for (const Input& input : inputs) {
+    with_context(describe(input), [&] {
+      if (const auto* other = std::get_if<Unsupported>(&input.dtype)) {
+        fail("{} is not supported", other->what);
+      }
+      const auto fixed = options.fixed_shapes.find(input.name);
+      declared.push_back({input.name, std::get<DType>(input.dtype),
+                          fixed == options.fixed_shapes.end()
+                              ? names.shape_of(input)
+                              : Shape(fixed->second.begin(), fixed->second.end())});
+    });
+  }
+  return declared;
+}
+
+}  // namespace lissom::onnx

@@ -1,0 +1,27 @@
+#include "onnx/model.h"
+
+#include "base/str.h"
+
+namespace lissom::onnx {
+
+std::variant<Unsupported, DType> element_type(int64_t number) {
+  switch (number) {
+    case 1: return DType::F32;
+    case 2: return DType::U8;
+    case 3: return DType::I8;
+    case 4: return DType::U16;
+    case 5: return DType::I16;
+    case 6: return DType::I32;
+    case 7: return DType::I64;
+    case 8: return Unsupported{"a tensor of strings"};
+    case 9: return DType::Bool;
+    case 10: return DType::F16;
+    case 11: return DType::F64;
+    case 12: return DType::U32;
+    case 13: return DType::U64;
+    case 16: return DType::BF16;
+    default: return Unsupported{str("a tensor of ONNX element type {}", number)};
+  }
+}
+
+}  // namespace lissom::onnx
