@@ -19,7 +19,7 @@ LLVMTypeRef widen(LLVMTypeRef scalar, int lanes) {
 
 Code::Code()
     : context_(LLVMContextCreate(), LLVMContextDispose),
-      module_(LLVMModuleCreateWithNameInContext(kEntryName, context_.get()), LLVMDisposeModule),
+      module_(LLVMModuleCreateWithNameInContext("", context_.get()), LLVMDisposeModule),
       builder_(LLVMCreateBuilderInContext(context_.get()), LLVMDisposeBuilder) {
   LLVMContextSetDiscardValueNames(context_.get(), 1);
   LLVMTypeRef i64 = type({DType::I64});
