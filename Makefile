@@ -38,7 +38,7 @@ test: all
 
 test-full: test test-sanitized test-suite test-install
 
-test-sanitized: .venv/dev.installed
+test-sanitized: build-sanitized/nvidia
 	$(CONFIGURE) -B build-sanitized -DLISSOM_SANITIZE=address,undefined -DLISSOM_PYTHON=OFF
 	cmake --build build-sanitized --parallel $(JOBS) $(SANITIZED:%=--target test_%)
 	$(CTEST) --test-dir build-sanitized $(if $(SANITIZED),-R '^($(subst $() ,|,$(SANITIZED)))$$')
@@ -75,6 +75,11 @@ packages:
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
-build/build.ninja: .venv/dev.installed
+# The compiler and the tests look for NVIDIA's wheels beside their own folders, as in site-packages.
+build/nvidia build-sanitized/nvidia: .venv/dev.installed
+	mkdir -p $(@D)
+	ln -sfn $(CURDIR)/.venv/lib/python*/site-packages/nvidia $@
+
+build/build.ninja: .venv/dev.installed | build/nvidia
 	$(CONFIGURE) -B build
 	touch $@

@@ -9,6 +9,7 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <exception>
 #include <functional>
 #include <map>
 #include <memory>
@@ -73,7 +74,7 @@ fake_cuda::Counters counters;
 int ticks = 0;
 int live = 0;
 
-struct Invalid {};
+struct Invalid : std::exception {};
 void require(bool condition) {
   if (!condition) throw Invalid();
 }

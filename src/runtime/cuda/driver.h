@@ -27,14 +27,14 @@ enum class FunctionAttribute : int32_t {
   LargeClusters = 14,
 };
 
-enum class LaunchAttributeId : int32_t { Cluster = 4, DependentLaunch = 6 };
+enum class LaunchAttributeId : int32_t { None = 0, Cluster = 4, DependentLaunch = 6 };
 
 inline constexpr unsigned kEventWithoutTime = 2;
 inline constexpr unsigned kHostMemoryMapped = 2;
 inline constexpr int kPoolReleaseThreshold = 4;
 
 struct LaunchAttribute {
-  LaunchAttributeId id{};
+  LaunchAttributeId id = LaunchAttributeId::None;
   alignas(8) std::array<uint32_t, 16> value{};
 };
 
