@@ -24,14 +24,20 @@ bool fits(const Dim& value, DType dtype) {
   return value.range().min >= range_of(dtype).min && value.range().max <= range_of(dtype).max;
 }
 
-Dim sign(const Dim& value) { return 1 - 2 * less(value, 0); }
-Dim magnitude(const Dim& value) { return value * sign(value); }
+Dim magnitude(const Dim& value) { return max(value, -value); }
 
 // Rounds towards zero, as the kernel level does.
 Dim quotient(const Dim& a, const Dim& b) {
   if (b == 0) return 0;
   if (b.is_constant() && is_multiple(a, b.value())) return a / b;
-  return sign(a) * sign(b) * (magnitude(a) / magnitude(b));
+  const Dim sign = 1 - 2 * less(b, 0);
+  return sign * (max(a, 0) / magnitude(b) - max(-a, 0) / magnitude(b));
+}
+
+bool negative_only_for_empty_inputs(const Dim& value) {
+  Bindings positive;
+  for (const Dim& symbol : symbols_in(value)) positive[symbol] = symbol + 1;
+  return !prove_nonnegative(value) && prove_nonnegative(substitute(value, positive));
 }
 
 std::optional<Dim> apply_to_conditions(Function function, const Shape& x) {
@@ -52,7 +58,7 @@ std::optional<Dim> apply_to_sizes(Function function, DType dtype, const Shape& x
     case Function::Sub: return x[0] - x[1];
     case Function::Mul: return x[0] * x[1];
     case Function::Div: return quotient(x[0], x[1]);
-    case Function::Rem: return x[1] == 0 ? 0 : sign(x[0]) * (magnitude(x[0]) % magnitude(x[1]));
+    case Function::Rem: return max(x[0], 0) % magnitude(x[1]) - max(-x[0], 0) % magnitude(x[1]);
     case Function::Min: return min(x[0], x[1]);
     case Function::Max: return max(x[0], x[1]);
     case Function::Equal: return equal(x[0], x[1]);
@@ -66,8 +72,7 @@ std::optional<Dim> apply_to_sizes(Function function, DType dtype, const Shape& x
 // Evaluates an operation's meaning with sizes for values.
 class SymbolicEvaluator {
  public:
-  SymbolicEvaluator(const Meaning& meaning, std::span<const Type> operands)
-      : meaning_(meaning), operands_(operands) {}
+  SymbolicEvaluator(const Meaning& meaning, TypeContext& cx) : meaning_(meaning), cx_(cx) {}
 
   std::optional<Dim> element(const Shape& at) {
     bind(meaning_.axes, at);
@@ -101,6 +106,14 @@ class SymbolicEvaluator {
       if (!known) return std::nullopt;
       operands.push_back(*known);
     }
+    // PyTorch writes a strided size as (n - 1) / stride + 1. Only if it rounds down is it seen to
+    // be the convolution's, which is worth refusing an n of 0 for.
+    if (node->function == Function::Div && prove_less(0, operands[1]) &&
+        negative_only_for_empty_inputs(operands[0])) {
+      cx_.require(less_equal(0, operands[0]),
+                  "dividing {}, which comes from a size of 0, is not supported", {operands[0]});
+      return operands[0] / operands[1];
+    }
     return apply_to_sizes(node->function, node.type().dtype, operands);
   }
 
@@ -111,7 +124,8 @@ class SymbolicEvaluator {
 
   std::optional<Dim> load(const Expr& node) {
     const auto operand = std::ranges::find(meaning_.operands, node->buffer);
-    const std::optional<Shape>& elements = operands_[operand - meaning_.operands.begin()].elements;
+    const std::optional<Shape>& elements =
+        cx_.operand(static_cast<int>(operand - meaning_.operands.begin())).elements;
     const auto position = substitute(offset_in(node->buffer, node->dims), indices_).constant();
     if (!elements || !position) return std::nullopt;
     return elements->at(*position);
@@ -149,15 +163,16 @@ class SymbolicEvaluator {
   }
 
   const Meaning& meaning_;
-  std::span<const Type> operands_;
+  TypeContext& cx_;
   Bindings indices_;
 };
 
-std::optional<Shape> evaluate_elements(const Op& op, std::span<const Type> operands,
-                                       const Type& result) {
+std::optional<Shape> evaluate_elements(const Op& op, TypeContext& cx, const Type& result) {
+  std::vector<Type> operands(cx.operand_count());
+  for (int i = 0; i < cx.operand_count(); ++i) operands[i] = cx.operand(i);
   const Meaning meaning = meaning_of(op, operands, result);
   if (!meaning.element) return std::nullopt;
-  SymbolicEvaluator evaluator(meaning, operands);
+  SymbolicEvaluator evaluator(meaning, cx);
   Shape elements;
   try {
     for (int64_t i = 0; i < result.count().value(); ++i) {
@@ -180,9 +195,7 @@ bool may_have_elements(const Type& type) {
 
 std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& result) {
   if (!may_have_elements(result)) return std::nullopt;
-  std::vector<Type> operands(cx.operand_count());
-  for (int i = 0; i < cx.operand_count(); ++i) operands[i] = cx.operand(i);
-  std::optional<Shape> elements = evaluate_elements(op, operands, result);
+  std::optional<Shape> elements = evaluate_elements(op, cx, result);
   if (!elements) return std::nullopt;
   for (const Dim& element : *elements) {
     if (result.dtype == DType::Bool || fits(element, result.dtype)) continue;
