@@ -137,3 +137,18 @@ def build(case: Case) -> nn.Module:
     torch.manual_seed(0)
     with torch.no_grad():
         return _BUILDERS[case.name](case).eval().requires_grad_(False)
+
+
+def specialize(network: nn.Module, case: Case) -> None:
+    """Takes out what only slows a network down when it is compiled for one shape."""
+    inner = network.network
+    if hasattr(inner, "yaml"):
+        inner.model[-1].dynamic = False  # YOLO then keeps its anchors from call to call.
+    elif hasattr(inner, "config") and "attention_mask" not in case.inputs(case.shapes[0]):
+        # While it is traced, transformers makes up an all-true mask for "sdpa", and with a mask
+        # PyTorch does not use its fastest attention. It makes none for an unknown name.
+        from transformers import AttentionInterface
+        from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+        AttentionInterface.register("unmasked", sdpa_attention_forward)
+        inner.config._attn_implementation = "unmasked"
