@@ -65,7 +65,8 @@ class DeviceTensor:
 
 def from_result(value: Value, dtype: np.dtype[Any]) -> Any:
     if value.gpu is None:
-        return np.ndarray(value.shape, dtype, value)
+        buffer: Any = value  # Before Python 3.12, NumPy's types list the buffers by name.
+        return np.ndarray(value.shape, dtype, buffer)
     return DeviceTensor(value, dtype)
 
 

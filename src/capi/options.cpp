@@ -7,8 +7,6 @@
 namespace lissom::capi {
 namespace {
 
-constexpr int kMostThreads = 4096;
-
 std::optional<int> parse_count(std::string_view text) {
   int count = 0;
   const char* end = text.data() + text.size();
@@ -29,9 +27,7 @@ void set_device(Settings& settings, std::string_view text) {
 
 int parse_threads(std::string_view text) {
   const std::optional<int> count = parse_count(text);
-  if (!count || *count > kMostThreads) {
-    fail("threads must be a number from 0 to {}, got \"{}\"", kMostThreads, text);
-  }
+  if (!count) fail("threads must be a count, or 0 for all, got \"{}\"", text);
   return *count;
 }
 

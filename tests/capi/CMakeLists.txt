@@ -1,0 +1,15 @@
+# One C program, twice: with the compiler, which saves a model, then with the runtime alone.
+set(saved ${CMAKE_CURRENT_BINARY_DIR}/model.lsm)
+
+add_executable(test_capi capi_test.c)
+target_compile_definitions(test_capi PRIVATE WITH_COMPILER)
+target_link_libraries(test_capi PRIVATE liblissom)
+add_test(NAME capi COMMAND test_capi ${saved} ${CMAKE_CURRENT_SOURCE_DIR}/model.lir)
+set_tests_properties(capi PROPERTIES FIXTURES_SETUP saved_model)
+
+add_executable(test_capi_runtime capi_test.c)
+target_link_libraries(test_capi_runtime PRIVATE liblissom_runtime)
+add_test(NAME capi_runtime COMMAND test_capi_runtime ${saved})
+set_tests_properties(capi_runtime PROPERTIES FIXTURES_REQUIRED saved_model)
+
+set_target_properties(test_capi test_capi_runtime PROPERTIES C_STANDARD 99)
