@@ -74,6 +74,7 @@ class Dim {
   int64_t constant_ = 0;
 };
 
+// The numbers are stored in .lsm files: add at the end.
 enum class AtomKind : uint8_t {
   Symbol,    // No operands.
   Index,     // A symbol in [0, left).

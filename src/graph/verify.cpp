@@ -44,11 +44,13 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
 
   const Type expected{parameter.dtype, substitute(parameter.shape, sizes)};
   if (argument.dtype() != expected.dtype) fail("expected {}, got {}", expected, argument.type());
+  const Shape given = view != nullptr ? view->strides : row_major_strides(argument.shape());
+  const bool is_flat = parameter.strides == Shape{1};
+  if (is_flat && same_size(expected.shape[0], kernel::span_of(argument.shape(), given))) return;
   if (!std::ranges::equal(argument.shape(), expected.shape, same_size)) {
     fail("expected {}, got {}", expected, argument.type());
   }
   const Shape wanted = substitute(parameter.strides, sizes);
-  const Shape given = view != nullptr ? view->strides : row_major_strides(argument.shape());
   for (int i = 0; i < expected.rank(); ++i) {
     if (expected.shape[i] != 1 && !same_size(wanted[i], given[i])) {
       fail("expected the strides {}, got {}", wanted, given);

@@ -1,6 +1,7 @@
 #include "kernel/expr.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/error.h"
@@ -61,6 +62,12 @@ Buffer make_buffer(std::string name, DType dtype, Shape shape, Scope scope, int 
   }
   return std::make_shared<const BufferNode>(
       BufferNode{std::move(name), dtype, std::move(shape), std::move(strides), scope, alignment});
+}
+
+Dim span_of(const Shape& shape, const Shape& strides) {
+  Dim span = 1;
+  for (size_t i = 0; i < shape.size(); ++i) span += (shape[i] - 1) * strides[i];
+  return span;
 }
 
 Dim offset_in(const Buffer& buffer, std::span<const Dim> indices) {
@@ -229,6 +236,11 @@ Expr operator+(const Expr& a, const Expr& b) { return apply(Function::Add, {a, b
 Expr operator-(const Expr& a, const Expr& b) { return apply(Function::Sub, {a, b}); }
 Expr operator*(const Expr& a, const Expr& b) { return apply(Function::Mul, {a, b}); }
 Expr operator/(const Expr& a, const Expr& b) { return apply(Function::Div, {a, b}); }
+
+bool is_zero(const Expr& value) {
+  return value->kind == ExprKind::Constant && value->integer == 0 && value->real == 0 &&
+         !std::signbit(value->real);
+}
 
 Expr identity(Reducer reducer, Type type) {
   if (reducer == Reducer::Min || reducer == Reducer::Max) {

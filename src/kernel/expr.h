@@ -66,8 +66,8 @@ enum class Reducer : uint8_t {
   // clang-format off
   Sum, Product, Min, Max,  // Of one operand.
   // clang-format on
-  Dot,         // Sum of the products of two operands. Half operands give an f32 result.
-  SoftmaxDot,  // Sum of softmax(first operand) * second. The second may be of a half type.
+  Dot,                // Sum of the products of two operands. Half operands give an f32 result.
+  SoftmaxDot,         // Sum of softmax(first operand) * second. The second may be of a half type.
   GuardedSoftmaxDot,  // The same, but a softmax that is NaN (all keys masked) counts as zeros.
 };
 std::string_view to_string(Reducer reducer);
@@ -160,9 +160,16 @@ Expr operator-(const Expr& a, const Expr& b);
 Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
 
+// Whether it is a constant with no bit set.
+bool is_zero(const Expr& value);
+
 // What a reduction of nothing gives, and one step of Sum, Product, Min or Max.
 Expr identity(Reducer reducer, Type type);
 Expr combine(Reducer reducer, const Expr& a, const Expr& b);
+
+// How many elements lie from the first to the last of a non-empty array. A parameter with one axis
+// of this size may stand for that array, as a flat one.
+Dim span_of(const Shape& shape, const Shape& strides);
 
 // How many elements buffer[indices] lies after element 0.
 Dim offset_in(const Buffer& buffer, std::span<const Dim> indices);

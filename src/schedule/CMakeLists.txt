@@ -1,1 +1,2 @@
 lissom_layer(schedule DEPENDS text passes)
+lissom_optimize(pack.cpp)

@@ -14,6 +14,10 @@ struct Axes {
   void bind(const Dim& position, Bindings& bindings) const;
 };
 
+// The reductions that are computed at every point of the block: those under no Choose or Lookup
+// that need no other reduction's indices. Each comes after those that it uses.
+std::vector<kernel::Expr> outer_reductions(const kernel::Block& block);
+
 // A factor that is just an element of a parameter, converted to the factor's type, or else zero.
 struct Access {
   kernel::Buffer buffer;  // The block's parameter.
@@ -34,7 +38,7 @@ struct Contraction {
   // The epilogue, in terms of batch, m and n. Use these rather than the block's own.
   std::vector<kernel::Store> stores;
 };
-// Gives nothing when no axis belongs to one factor alone, as in a depthwise convolution.
+// Gives nothing for batches of single columns, such as a depthwise convolution.
 std::optional<Contraction> find_contraction(const kernel::Block& block);
 
 // result[batch, query, width] = sum over key of softmax(logit) * v[batch, key, width], where

@@ -36,6 +36,10 @@ class Evaluator {
   // Says that the template has the node's value already: a scalar, or a vector of the lanes.
   void provide(const kernel::Expr& node, const kernel::Expr& value);
 
+  // Computes ahead of time the parts of the node that need no reduction; with `constants_only`,
+  // just those that read Constant parameters alone, which a GPU may do before its wait.
+  void preload(const kernel::Expr& node, bool constants_only);
+
   // A vector of the lanes.
   kernel::Expr value(const kernel::Expr& node);
   void store(const kernel::Store& store);
@@ -43,6 +47,9 @@ class Evaluator {
   void store_results();
 
  private:
+  using Step = std::function<void(Evaluator&)>;
+  using Filter = std::function<bool(const kernel::Expr&)>;
+
   kernel::Expr compute(const kernel::Expr& node);  // A scalar if it is the same in all lanes.
   kernel::Expr compute_new(const kernel::Expr& node);
   kernel::Expr load(const kernel::Expr& node);
@@ -51,17 +58,19 @@ class Evaluator {
   kernel::Expr reduce(const kernel::Expr& node);
   kernel::Expr softmax_dot(const kernel::Expr& node);
   kernel::Expr lane_by_lane(const kernel::Expr& node);
-  void over(const kernel::Expr& reduction, size_t axis, const std::function<void(Evaluator&)>& step);
-  void hoist(const kernel::Expr& node);
-  void each_lane(const std::function<void(Evaluator&, const Dim& lane)>& step);
-  bool varies(const Dim& dim) const;
+  Evaluator at_lane(const Dim& lane) const;
+  void over(std::span<const Dim> indices, const Step& step);
+  void compute_parts(const kernel::Expr& node, Shape unbound, const Filter& wanted);
+  bool varies(const Dim& dim) const { return depends_on(dim, point_.lanes.index); }
   bool varies(const kernel::Expr& node) const;
   Dim offset(const kernel::Buffer& buffer, const Shape& indices) const;
+  Dim in_lane(const Dim& dim, const Dim& lane) const;
   int piece_width(const kernel::Buffer& buffer, const Dim& offset) const;
 
   Loops& loops_;
   Point point_;
-  std::unordered_map<const kernel::ExprNode*, kernel::Expr> known_;
+  // Each entry holds its node too, so that no other node can take that address.
+  std::unordered_map<const kernel::ExprNode*, std::pair<kernel::Expr, kernel::Expr>> known_;
 };
 
 }  // namespace lissom::schedule

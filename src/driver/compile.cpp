@@ -1,0 +1,185 @@
+// The pipeline, from top to bottom.
+#include "driver/compile.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "driver/likely_sizes.h"
+#include "emit/emit.h"
+#include "onnx/import.h"
+#include "passes/passes.h"
+#include "plan/plan.h"
+#include "runtime/devices.h"
+#include "schedule/schedule.h"
+#include "text/text.h"
+
+namespace lissom::driver {
+namespace {
+
+using graph::Module;
+
+kernel::Target target_of(const Options& options) {
+  if (options.target.empty()) {
+    return kernel::find_target(runtime::find_device(options.device, options.device_index).target);
+  }
+  kernel::Target target = kernel::find_target(options.target);
+  if (options.device != DeviceKind::Cpu && options.device != target.device) {
+    fail("the target {} is not one of the device {}", target.name, options.device);
+  }
+  return target;
+}
+
+bool is_for_gpu(const Options& options) {
+  return options.target.empty() ? options.device != DeviceKind::Cpu : target_of(options).is_gpu();
+}
+
+template <graph::Function (*pass)(const graph::Function&)>
+void on_graph(Module& module, const Options& /*options*/) {
+  module.main = pass(module.main);
+}
+
+void widen_convolutions(Module& module, const Options& options) {
+  constexpr int kHalvesInAVector = 8;
+  const bool has_halves =
+      is_half(options.precision) || std::ranges::any_of(module.main.nodes, [](const auto& node) {
+        return !node->results.empty() && is_half(node->results[0].dtype);
+      });
+  if (has_halves && is_for_gpu(options)) {
+    module.main = passes::widen_convolutions(module.main, kHalvesInAVector);
+  }
+}
+
+void fuse(Module& module, const Options& options) {
+  if (!module.kernels.empty()) fail("fuse: the module is fused already");
+  Module fused = passes::fuse(module.main, options.precision);
+  module.main = std::move(fused.main);
+  module.kernels = std::move(fused.kernels);
+}
+
+void schedule(Module& module, const Options& options) {
+  module =
+      schedule::schedule(module, target_of(options), likely_sizes(module.main, options.opt_shapes));
+}
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Module&, const Options&);
+};
+
+constexpr Pass kSimplify = {"simplify", on_graph<passes::simplify>};
+constexpr Pass kCommon = {"common-subexpressions", on_graph<passes::merge_common_subexpressions>};
+constexpr Pass kDeadCode = {"dead-code", on_graph<passes::remove_dead_code>};
+
+struct Stage {
+  std::string_view name;
+  std::vector<Pass> passes;
+};
+
+const std::vector<Stage>& pipeline() {
+  static const std::vector<Stage> stages = {
+      {"import", {}},
+      {"simplify",
+       {
+           // Twice, since merged values let more rules match.
+           kSimplify,
+           kCommon,
+           kDeadCode,
+           kSimplify,
+           kCommon,
+           kDeadCode,
+           {"attention", on_graph<passes::recognize_attention>},
+           kDeadCode,
+           {"merge-siblings", on_graph<passes::merge_siblings>},
+           {"widen-convolutions", widen_convolutions},
+           kSimplify,
+           kCommon,
+           kDeadCode,
+       }},
+      {"fuse", {{"fuse", fuse}}},
+      {"schedule", {{"schedule", schedule}}},
+  };
+  return stages;
+}
+
+const Pass* find_pass(std::string_view name) {
+  for (const Stage& stage : pipeline()) {
+    const auto found = std::ranges::find(stage.passes, name, &Pass::name);
+    if (found != stage.passes.end()) return &*found;
+  }
+  return nullptr;
+}
+
+// A module that has been through a stage is past the ones before it.
+bool is_past(const Module& module, const Stage& stage) {
+  return stage.name != "schedule" && std::ranges::any_of(module.main.nodes, [](const auto& node) {
+           return node->op.name() == "alloc";
+         });
+}
+
+}  // namespace
+
+Module read_model(const Source& source, const Options& options) {
+  const onnx::ImportOptions import = {options.fix_shapes};
+  const auto* path = std::get_if<std::string>(&source);
+  if (path == nullptr) return onnx::import_bytes(std::get<SharedBytes>(source), import);
+  if (!path->ends_with(".lir")) return onnx::import_file(*path, import);
+  if (!options.fix_shapes.empty()) fail("{}: fix_shapes applies only to ONNX models", *path);
+  return text::load(*path);
+}
+
+Module lower(Module module, const Options& options, std::string_view stop_after) {
+  const bool at_stage = std::ranges::count(pipeline(), stop_after, &Stage::name) > 0;
+  if (!at_stage && find_pass(stop_after) == nullptr) {
+    fail(
+        "unknown stage \"{}\"; the stages are import, simplify, fuse and schedule, and the passes "
+        "are {}",
+        stop_after, join(pass_names()));
+  }
+  for (const Stage& stage : pipeline()) {
+    const bool is_done = is_past(module, stage);
+    for (const Pass& pass : stage.passes) {
+      if (!is_done) pass.run(module, options);
+      if (!at_stage && pass.name == stop_after) return module;
+    }
+    if (stage.name == stop_after) break;
+  }
+  return module;
+}
+
+Module run_passes(Module module, const Options& options, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    const Pass* pass = find_pass(name);
+    if (pass == nullptr) fail("unknown pass \"{}\"; the passes are {}", name, join(pass_names()));
+    pass->run(module, options);
+    graph::verify(module);
+  }
+  return module;
+}
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names;
+  for (const Stage& stage : pipeline()) {
+    for (const Pass& pass : stage.passes) {
+      if (std::ranges::find(names, pass.name) == names.end()) names.emplace_back(pass.name);
+    }
+  }
+  return names;
+}
+
+runtime::Program compile(Module module, const Options& options) {
+  const kernel::Target target = target_of(options);
+  module = lower(std::move(module), options);
+  graph::verify(module);
+
+  plan::Code code;
+  std::vector<std::pair<const kernel::Kernel*, std::string*>> jobs;
+  for (const auto& [name, kernel] : module.kernels) jobs.emplace_back(&kernel, &code[name]);
+  const auto emit = target.is_gpu() ? emit::compile_for_cuda : emit::compile_for_cpu;
+  parallel_for(jobs.size(), [&](size_t i) { *jobs[i].second = emit(*jobs[i].first, target); });
+
+  return plan::make_program(module, target, std::move(code),
+                            likely_sizes(module.main, options.opt_shapes));
+}
+
+}  // namespace lissom::driver

@@ -1,0 +1,14 @@
+// The sizes that tiles and the memory plan are chosen for.
+#pragma once
+
+#include "dim/analysis.h"
+#include "driver/options.h"
+#include "graph/graph.h"
+
+namespace lissom::driver {
+
+// A value for each input symbol: from the hints, else a guess of one image or one sentence.
+// Throws an Error for a hint that does not fit the inputs.
+Bindings likely_sizes(const graph::Function& function, const Shapes& hints);
+
+}  // namespace lissom::driver

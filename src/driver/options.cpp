@@ -1,0 +1,104 @@
+#include "driver/options.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "kernel/target.h"
+
+namespace lissom::driver {
+namespace {
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlank = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find_first_of(separators, start), text.size());
+    parts.push_back(trim(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return parts;
+}
+
+template <class Number>
+std::optional<Number> parse_count(std::string_view text) {
+  Number value = 0;
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value);
+  return error == std::errc() && end == last && value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+std::vector<int64_t> parse_sizes(std::string_view text, std::string_view entry) {
+  std::vector<int64_t> sizes;
+  if (text.empty() || text == "scalar") return sizes;
+  for (const std::string_view part : split(text, "xX")) {
+    const auto size = parse_count<int64_t>(part);
+    if (!size) fail("\"{}\" in \"{}\" is not a size; write sizes as 1x3x224x224", part, entry);
+    sizes.push_back(*size);
+  }
+  return sizes;
+}
+
+void set_device(Options& options, std::string_view value) {
+  const std::vector<std::string_view> parts = split(value, ":");
+  const auto index = parts.size() == 2 ? parse_count<int>(parts[1]) : 0;
+  const bool is_known = parts[0] == "cuda" ? parts.size() <= 2 : value == "cpu";
+  if (!is_known || !index)
+    fail("unknown device \"{}\"; the devices are cpu, cuda and cuda:N", value);
+  options.device = parts[0] == "cpu" ? DeviceKind::Cpu : DeviceKind::Cuda;
+  options.device_index = *index;
+}
+
+DType parse_precision(std::string_view value) {
+  if (value == "fp32") return DType::F32;
+  if (value == "fp16") return DType::F16;
+  if (value == "bf16") return DType::BF16;
+  fail("unknown precision \"{}\"; the precisions are fp32, fp16 and bf16", value);
+}
+
+}  // namespace
+
+Shapes parse_shapes(std::string_view text) {
+  Shapes shapes;
+  for (const std::string_view entry : split(text, ",")) {
+    if (entry.empty()) continue;
+    const size_t colon = entry.rfind(':');  // A name may have colons of its own, as x:0 does.
+    if (colon == std::string_view::npos) {
+      fail("\"{}\" is not a shape; write shapes as ids:1x128,mask:1x128", entry);
+    }
+    std::string_view name = trim(entry.substr(0, colon));
+    if (name.size() > 2 && name.front() == '\'' && name.back() == '\'') {
+      name = name.substr(1, name.size() - 2);
+    }
+    if (!shapes.emplace(name, parse_sizes(trim(entry.substr(colon + 1)), entry)).second) {
+      fail("the shape of \"{}\" is given twice", name);
+    }
+  }
+  return shapes;
+}
+
+void Options::set(std::string_view key, std::string_view value) {
+  value = trim(value);
+  if (key == "device") {
+    set_device(*this, value);
+  } else if (key == "target") {
+    target = kernel::find_target(value).name;
+  } else if (key == "precision") {
+    precision = parse_precision(value);
+  } else if (key == "opt_shapes" || key == "fix_shapes") {
+    (key == "opt_shapes" ? opt_shapes : fix_shapes) =
+        with_context(key, [&] { return parse_shapes(value); });
+  } else {
+    fail(
+        "unknown option \"{}\"; the compiler's options are device, target, precision, opt_shapes "
+        "and fix_shapes",
+        key);
+  }
+}
+
+}  // namespace lissom::driver

@@ -1,0 +1,169 @@
+// Gives each stored value its place, and a kernel that writes it there.
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+
+#include "dim/analysis.h"
+#include "graph/ops/assemble.h"
+#include "graph/ops/contractions.h"
+#include "graph/ops/sources.h"
+#include "graph/ops/storage.h"
+#include "passes/fuse/block_writer.h"
+#include "passes/passes.h"
+
+namespace lissom::passes {
+namespace {
+
+using namespace fusion;
+
+class Fuser {
+ public:
+  Fuser(const graph::Function& function, DType precision)
+      : function_(function),
+        precision_(precision),
+        decisions_(choose_stored_values(function)),
+        build_(function.name) {
+    choose_layouts(function, decisions_);
+    choose_storage_types(function, precision, decisions_);
+  }
+
+  graph::Module fuse() && {
+    for (const auto& node : function_.nodes) {
+      build_.set_origin(node->origin);
+      if (node->op.as<graph::Check>() != nullptr) {
+        build_.add(node->op);
+      } else if (node->op.as<graph::Input>() != nullptr) {
+        const Value input = build_(node->op);
+        memory_.places[node->result()] = {input, input.shape(), row_major_strides(input.shape())};
+      } else {
+        compute(*node);
+      }
+    }
+    std::vector<graph::Output> outputs = function_.outputs;
+    std::unordered_set<Value> returned;
+    for (graph::Output& output : outputs) {
+      // Each output belongs to the caller, so none shares its storage with anything else.
+      const bool is_own =
+          decisions_[output.value].is_stored && returned.insert(output.value).second;
+      output.value = is_own ? memory_.places.at(output.value).storage
+                            : copy(output.value, output.value.dtype(), std::nullopt).storage;
+    }
+    return {std::move(build_).finish(std::move(outputs)), std::move(kernels_)};
+  }
+
+ private:
+  void compute(const Node& node) {
+    if (multiplies_matrices(node)) stage_factors(node);
+    if (!decisions_[node].is_stored) return;
+    const Value value = node.result();
+    if (decisions_[node].is_assembled) {
+      for (int i = 0; i < node.operands.size(); ++i) {
+        const Decision& operand = decisions_[node.operands[i]];
+        const bool is_there = operand.concat == &node && operand.concat_operand == i;
+        if (!is_there) write(node.operands[i], part_of(node, i));
+      }
+    } else {
+      write(value, place_for(value));
+    }
+    memory_.places[value] = place_for(value);
+  }
+
+  void write(Value value, const Place& target) {
+    BlockWriter(build_, decisions_, memory_, precision_).write(value, target, kernels_);
+  }
+
+  Place allocate(const Shape& shape, DType dtype, std::optional<int> minor_axis) {
+    std::vector<int> order(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (minor_axis)
+      std::rotate(order.begin() + *minor_axis, order.begin() + *minor_axis + 1, order.end());
+    Shape stored;
+    for (const int axis : order) stored.push_back(shape[axis]);
+    Place place = {build_(graph::Alloc{dtype, stored}), shape, shape};
+    const Shape strides = row_major_strides(stored);
+    for (size_t i = 0; i < order.size(); ++i) place.strides[order[i]] = strides[i];
+    return place;
+  }
+
+  Place place_for(Value value) {
+    // Outermost first, and in a loop, since concats may be nested to any depth.
+    std::vector<Value> missing;
+    for (Value part = value; !reserved_.contains(part); part = decisions_[part].concat->result()) {
+      missing.push_back(part);
+      if (decisions_[part].concat == nullptr) break;
+    }
+    for (; !missing.empty(); missing.pop_back()) {
+      const Decision& decision = decisions_[missing.back()];
+      Place place = decision.concat != nullptr
+                        ? part_of(*decision.concat, decision.concat_operand)
+                        : allocate(missing.back().shape(), decision.dtype, decision.minor_axis);
+      reserved_[missing.back()] = std::move(place);
+    }
+    return reserved_.at(value);
+  }
+
+  Place part_of(const Node& concat, int operand) {
+    const int64_t axis = concat.op.as<graph::Concat>()->axis;
+    Place place = place_for(concat.result());
+    place.shape = concat.operands[operand].shape();
+    for (int i = 0; i < operand; ++i) {
+      place.offset += concat.operands[i].shape()[axis] * place.strides[axis];
+    }
+    return place;
+  }
+
+  Place copy(Value value, DType dtype, std::optional<int> minor_axis) {
+    Place place = allocate(value.shape(), dtype, minor_axis);
+    write(value, place);
+    return place;
+  }
+
+  void stage_factors(const Node& anchor) {
+    for (int i = 0; i < anchor.operands.size(); ++i) {
+      const std::optional<int> axis = wanted_minor_axis(anchor, i);
+      const Value value = anchor.operands[i];
+      const DType dtype = value.dtype() == DType::F32 ? precision_ : value.dtype();
+      if (!axis || is_usable(value, dtype, *axis)) continue;
+      // A matmul's second operand is rearranged as it is read, whichever way it lies.
+      const bool may_be_transposed =
+          i == 1 && anchor.op.as<graph::MatMul>() != nullptr && !is_weight(anchor.operands[0]);
+      if (may_be_transposed && is_usable(value, dtype, *axis - 1)) continue;
+      const auto [entry, is_new] = copies_.try_emplace({value.node, *axis});
+      if (is_new) entry->second = copy(value, dtype, axis);
+      memory_.staged[{&anchor, i}] = entry->second;
+    }
+  }
+
+  // Whether the value is in memory in this type, with a stride for each axis and 1 for this one.
+  bool is_usable(Value value, DType dtype, int minor_axis) const {
+    const Shape indices = indices_over(value.shape(), "i");
+    Shape at = indices;
+    for (; !memory_.places.contains(value); value = value.operand(0)) {
+      if (kind_of(*value.node) != Kind::View) return false;
+      at = value.node->op.source(value.operand(0).type(), value.type(), at);
+    }
+    const Place& place = memory_.places.at(value);
+    const Dim offset = dot(at, place.strides);
+    const Dim& minor = indices[minor_axis];
+    return place.storage.dtype() == dtype && (minor == 0 || stride_of(offset, minor) == Dim(1)) &&
+           std::ranges::all_of(indices,
+                               [&](const Dim& i) { return stride_of(offset, i).has_value(); });
+  }
+
+  const graph::Function& function_;
+  DType precision_;
+  Decisions decisions_;
+  graph::Builder build_;
+  graph::Kernels kernels_;
+  Memory memory_;
+  std::unordered_map<Value, Place> reserved_;  // Places that may not be written yet.
+  std::map<std::pair<const Node*, int>, Place> copies_;
+};
+
+}  // namespace
+
+graph::Module fuse(const graph::Function& function, DType precision) {
+  return Fuser(remove_dead_code(function), precision).fuse();
+}
+
+}  // namespace lissom::passes

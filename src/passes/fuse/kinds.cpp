@@ -1,0 +1,95 @@
+#include "passes/fuse/kinds.h"
+
+#include "base/str.h"
+#include "dim/analysis.h"
+#include "graph/ops/assemble.h"
+#include "graph/ops/contractions.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/sources.h"
+#include "graph/ops/views.h"
+
+namespace lissom::passes::fusion {
+namespace {
+
+template <class... Ops>
+bool is(const Node& node) {
+  return ((node.op.as<Ops>() != nullptr) || ...);
+}
+
+}  // namespace
+
+Kind kind_of(const Node& node) {
+  using namespace graph;
+  if (is<Input, Constant>(node)) return Kind::Memory;
+  if (is<MatMul, Conv, Attention, Pool>(node)) return Kind::Anchor;
+  if (is<Map, Cast>(node)) return Kind::Elementwise;
+  if (is<Reduce>(node)) return Kind::Reduce;
+  if (is<Concat>(node)) return Kind::Concat;
+  return node.op.is_view() ? Kind::View : Kind::Other;
+}
+
+bool is_rearrangement(const Node& node) {
+  return is<graph::Reshape, graph::Transpose, graph::MatchCast>(node);
+}
+
+Shape destination(const Node& node, const Shape& at) {
+  if (const auto* transpose = node.op.as<graph::Transpose>()) {
+    Shape moved;
+    for (const int64_t axis : transpose->perm) moved.push_back(at[axis]);
+    return moved;
+  }
+  if (is<graph::MatchCast>(node)) return at;
+  const graph::Type& operand = node.operands[0].type();
+  return graph::Reshape{operand.shape}.source(node.results[0], operand, at);
+}
+
+bool multiplies_matrices(const Node& node) {
+  if (const auto* conv = node.op.as<graph::Conv>()) {
+    return conv->groups == 1 || node.operands[1].shape()[0] != conv->groups;
+  }
+  return is<graph::MatMul, graph::Attention>(node);
+}
+
+bool is_weight(Value value) {
+  if (is<graph::Cast>(*value.node)) value = value.operand(0);
+  return is<graph::Constant>(*value.node);
+}
+
+std::optional<int> wanted_minor_axis(const Node& anchor, int operand) {
+  const Value value = anchor.operands[operand];
+  if (is_weight(value)) return std::nullopt;
+  if (is<graph::Conv, graph::Pool>(anchor)) return 1;
+  if (is<graph::Attention>(anchor) && operand == 3) return std::nullopt;
+  // Beside a weight, a matmul's second operand plays the part of the first.
+  const bool is_swapped = is<graph::MatMul>(anchor) && is_weight(anchor.operands[0]);
+  return value.rank() - (is_swapped ? 2 : 1);
+}
+
+std::optional<int> operand_axis(const Node& view, int axis) {
+  const graph::Type& result = view.results[0];
+  if (result.shape[axis] == 1) return std::nullopt;
+  Shape at(result.shape.size(), 0);
+  at[axis] = Dim::index("i", result.shape[axis]);
+  const Shape source = view.op.source(view.operands[0].type(), result, at);
+  for (int i = static_cast<int>(source.size()) - 1; i >= 0; --i) {
+    if (depends_on(source[i], at[axis])) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> result_axis(const Node& view, int axis) {
+  for (int i = view.results[0].rank() - 1; i >= 0; --i) {
+    if (operand_axis(view, i) == axis) return i;
+  }
+  return std::nullopt;
+}
+
+Shape indices_over(const Shape& shape, std::string_view name) {
+  Shape indices;
+  for (const Dim& size : shape) {
+    indices.push_back(size == 1 ? 0 : Dim::index(str("{}{}", name, indices.size()), size));
+  }
+  return indices;
+}
+
+}  // namespace lissom::passes::fusion

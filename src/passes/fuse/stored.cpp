@@ -1,0 +1,213 @@
+// Chooses the values that are stored. Each step below adds some, and none takes any away.
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "graph/builder.h"
+#include "graph/ops/assemble.h"
+#include "graph/ops/reductions.h"
+#include "graph/ops/views.h"
+#include "passes/fuse/decisions.h"
+
+namespace lissom::passes::fusion {
+namespace {
+
+constexpr size_t kLongestEpilogue = 64;
+// Costs count the operations of an inlined expression. The first also bounds recursion.
+constexpr int kCostliestInlined = 400;
+constexpr int kCostliestRepeated = 12;
+
+// The reduction that an inlined expression holds: over these axes of this shape.
+struct Row {
+  Shape shape;
+  std::vector<int64_t> axes;
+  bool operator==(const Row&) const = default;
+};
+
+std::optional<Row> row_of(const Node& node) {
+  const auto* reduce = node.op.as<graph::Reduce>();
+  if (reduce == nullptr) return std::nullopt;
+  return Row{node.operands[0].shape(), reduce->axes};
+}
+
+class Chooser {
+ public:
+  explicit Chooser(const graph::Function& function)
+      : function_(function),
+        decisions_(function),
+        users_(graph::find_users(function)),
+        inlined_(function.nodes.size()) {}
+
+  Decisions choose() && {
+    const auto& nodes = function_.nodes;
+    for (const graph::Output& output : function_.outputs) {
+      decisions_[output.value].is_output = true;
+      store(output.value);
+    }
+    // Where two anchors meet in a sum, the later takes the sum: its other operand is ready.
+    for (const auto& node : nodes | std::views::reverse) {
+      if (kind_of(*node) == Kind::Anchor) grow_epilogue(*node);
+    }
+    for (const auto& node : nodes) {
+      if (kind_of(*node) == Kind::Anchor) store_factors(*node);
+      if (kind_of(*node) == Kind::Concat) assemble(*node);
+    }
+    for (const auto& node : nodes) {
+      if (!node->results.empty()) limit_inlining(*node);
+    }
+    store_shared_values();
+    return std::move(decisions_);
+  }
+
+ private:
+  // What a reader takes on by inlining a value.
+  struct Inlined {
+    int cost = 1;
+    bool reads_memory = true;
+    std::optional<Row> row;
+  };
+
+  void store(Value value) {
+    if (kind_of(*value.node) != Kind::Memory) decisions_[value].is_stored = true;
+  }
+
+  // Takes in users, in their order, and keeps the longest run that only its last value leaves.
+  void grow_epilogue(const Node& anchor) {
+    std::vector<const Node*> members;
+    std::map<int, const Node*> waiting = {{anchor.position, &anchor}};
+    // Values with the same frame have the same element of the anchor at the same index.
+    std::unordered_map<const Node*, const Node*> frames;
+    size_t kept = 0;
+    while (!waiting.empty() && members.size() < kLongestEpilogue) {
+      const Node& node = *waiting.extract(waiting.begin()).mapped();
+      const Node* frame = &node == &anchor ? &node : frame_of(node, frames);
+      if (frame == nullptr || decisions_[node].anchor != nullptr) break;
+      frames[&node] = frame;
+      members.push_back(&node);
+      if (waiting.empty()) kept = members.size();
+      if (decisions_[node].is_output) break;
+      for (const Node* user : users_[node.position]) waiting[user->position] = user;
+    }
+    members.resize(kept);
+    for (const Node* member : members) decisions_[*member].anchor = &anchor;
+    store(members.back()->result());
+  }
+
+  static const Node* frame_of(const Node& node,
+                              const std::unordered_map<const Node*, const Node*>& frames) {
+    if (is_rearrangement(node)) return &node;
+    if (kind_of(node) != Kind::Elementwise) return nullptr;
+    const Node* frame = nullptr;
+    for (const Value operand : node.operands) {
+      const auto found = frames.find(operand.node);
+      if (found == frames.end()) continue;
+      if (frame != nullptr && frame != found->second) return nullptr;
+      frame = found->second;
+    }
+    return frame;
+  }
+
+  void store_factors(const Node& anchor) {
+    for (int i = 0; i < anchor.operands.size(); ++i) {
+      if (!wanted_minor_axis(anchor, i)) continue;
+      Value source = anchor.operands[i];
+      bool is_private = true;
+      while (!decisions_.in_memory(source) && kind_of(*source.node) == Kind::View) {
+        is_private &= is_rearrangement(*source.node);
+        source = source.operand(0);
+        is_private &= users_[source.node->position].size() == 1;
+      }
+      // The operand itself can have whatever layout suits the anchor.
+      if (!decisions_.in_memory(source)) store(is_private ? anchor.operands[i] : source);
+    }
+  }
+
+  // Worth it when some operand is stored anyway: its kernel can write into the concat instead.
+  void assemble(const Node& concat) {
+    const auto is_free = [&](Value operand) {
+      const Decision& decision = decisions_[operand];
+      return kind_of(*operand.node) != Kind::Memory && !decision.is_output &&
+             decision.concat == nullptr;
+    };
+    const auto saves_a_copy = [&](Value operand) {
+      return is_free(operand) && decisions_[operand].is_stored;
+    };
+    if (std::ranges::none_of(concat.operands, saves_a_copy)) return;
+    decisions_[concat].is_stored = decisions_[concat].is_assembled = true;
+    for (int i = 0; i < concat.operands.size(); ++i) {
+      if (!is_free(concat.operands[i])) continue;
+      Decision& decision = decisions_[concat.operands[i]];
+      decision.is_stored = true;
+      decision.concat = &concat;
+      decision.concat_operand = i;
+    }
+  }
+
+  void limit_inlining(const Node& node) {
+    if (kind_of(node) == Kind::Memory || decisions_[node].anchor != nullptr) return;
+    Inlined own = {.reads_memory = false, .row = row_of(node)};
+    for (const Value operand : node.operands) {
+      if (decisions_.in_memory(operand)) continue;
+      const std::optional<Row>& row = inlined_[operand.node->position].row;
+      if (!own.row) own.row = row;
+      if (row && row != own.row) store(operand);
+    }
+    for (const Value operand : node.operands) {
+      const Inlined part =
+          decisions_.in_memory(operand) ? Inlined() : inlined_[operand.node->position];
+      own.cost += part.cost;
+      own.reads_memory |= part.reads_memory;
+    }
+    decisions_[node].is_statistic = own.row && own.row->shape != node.results[0].shape;
+    const auto cannot_inline = [&](const Node* user) { return !can_inline(own, *user); };
+    if (own.cost > kCostliestInlined || std::ranges::any_of(users_[node.position], cannot_inline)) {
+      store(node.result());
+    }
+    inlined_[node.position] = std::move(own);
+  }
+
+  bool can_inline(const Inlined& value, const Node& user) const {
+    const auto* broadcast = user.op.as<graph::Broadcast>();
+    if (!value.row) {
+      const bool repeats = broadcast != nullptr || user.op.as<graph::Gather>() != nullptr;
+      return !repeats || value.cost <= kCostliestRepeated;
+    }
+    // A reduction is computed once for each row, so all that follows it must keep to those rows.
+    if (decisions_[user].anchor != nullptr) return false;
+    if (broadcast != nullptr) return broadcast->shape == value.row->shape;
+    return kind_of(user) == Kind::Elementwise || row_of(user) == value.row;
+  }
+
+  // Stores what several kernels would otherwise each compute.
+  void store_shared_values() {
+    constexpr int kNone = -1;
+    constexpr int kMany = -2;
+    std::vector<int> readers(function_.nodes.size(), kNone);
+    for (const auto& node : function_.nodes | std::views::reverse) {
+      const Inlined& inlined = inlined_[node->position];
+      const bool is_cheap =
+          !inlined.row && (kind_of(*node) == Kind::View ||
+                           (!inlined.reads_memory && inlined.cost <= kCostliestRepeated));
+      int reader = readers[node->position];
+      if (reader == kMany && !is_cheap) store(node->result());
+      if (decisions_[*node].is_stored) reader = node->position;
+      for (const Value operand : node->operands) {
+        int& other = readers[operand.node->position];
+        other = other == kNone || other == reader ? reader : kMany;
+      }
+    }
+  }
+
+  const graph::Function& function_;
+  Decisions decisions_;
+  std::vector<std::vector<const Node*>> users_;
+  std::vector<Inlined> inlined_;
+};
+
+}  // namespace
+
+Decisions choose_stored_values(const graph::Function& function) {
+  return Chooser(function).choose();
+}
+
+}  // namespace lissom::passes::fusion

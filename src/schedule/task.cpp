@@ -1,0 +1,57 @@
+#include "schedule/task.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "kernel/intrinsics.h"
+
+namespace lissom::schedule {
+namespace {
+
+int position_of(const kernel::Kernel& kernel, const kernel::Buffer& parameter) {
+  const auto found = std::ranges::find(kernel.parameters, parameter);
+  ensure(found != kernel.parameters.end(), "{} is not a parameter", parameter->name);
+  return static_cast<int>(found - kernel.parameters.begin());
+}
+
+}  // namespace
+
+const Tensor* Task::constant(const kernel::Buffer& parameter) const {
+  const auto& value = constants[position_of(kernel, parameter)];
+  return value ? &*value : nullptr;
+}
+
+Loops::Loops(const Task& task, std::string_view kind)
+    : Builder(std::string(kind), task.kernel.sizes), task_(task) {}
+
+kernel::Buffer Loops::flat(const kernel::Buffer& parameter) {
+  kernel::Buffer& buffer = flat_[parameter];
+  if (!buffer) {
+    arguments_.emplace_back(position_of(task_.kernel, parameter));
+    kernel::BufferNode node = *parameter;
+    node.shape = {kernel::span_of(parameter->shape, parameter->strides)};
+    node.strides = {1};
+    buffer = Builder::parameter(std::move(node));
+  }
+  return buffer;
+}
+
+kernel::Buffer Loops::add_constant(std::string_view name, Tensor value) {
+  const kernel::Buffer buffer = parameter(
+      {std::string(name), value.dtype(), {value.count()}, {1}, kernel::Scope::Constant, 64});
+  arguments_.emplace_back(value.dense().view({value.count()}, {1}));
+  return buffer;
+}
+
+void Loops::wait_for_inputs() {
+  if (!target().has_dependent_launch()) return;
+  run(kernel::intrinsic("wait_for_previous"));
+  run(kernel::intrinsic("release_next"));
+}
+
+Scheduled Loops::finish() && {
+  auto arguments = std::move(arguments_);
+  return {static_cast<Builder&&>(*this).finish(), std::move(arguments)};
+}
+
+}  // namespace lissom::schedule
