@@ -153,20 +153,23 @@ Results pad(Context& cx) {
   const Value fill = cx.has_input(2) ? reshape(cx.build, cx.input(2), {})
                                      : scalar(cx.build, x.dtype(), cx.real("value", 0));
 
+  // Negative amounts cut: after a constant has been added, but before x's own elements are.
   graph::Pad grow{Shape(x.rank(), 0), Shape(x.rank(), 0)};
   for (size_t i = 0; i < axes.size(); ++i) {
+    grow.before[axes[i]] = max(pads[i], 0);
+    grow.after[axes[i]] = max(pads[i + axes.size()], 0);
+  }
+  if (mode == "constant") x = cx(grow, {x, fill});
+  for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = axes[i];
-    const Dim& before = grow.before[axis] = max(pads[i], 0);
-    const Dim& after = grow.after[axis] = max(pads[i + axes.size()], 0);
-    // Negative amounts cut.
-    const Dim cut = before - pads[i];
-    x = graph::slice(cx.build, x, axis, cut,
-                     x.shape()[axis] - cut - (after - pads[i + axes.size()]));
-    if (mode != "constant" && before + after != 0) {
-      x = pad_by_gathering(cx, x, mode, axis, before, after);
+    const Dim start = grow.before[axis] - pads[i];
+    const Dim end = x.shape()[axis] - (grow.after[axis] - pads[i + axes.size()]);
+    x = graph::slice(cx.build, x, axis, start, end - start);
+    if (mode != "constant" && grow.before[axis] + grow.after[axis] != 0) {
+      x = pad_by_gathering(cx, x, mode, axis, grow.before[axis], grow.after[axis]);
     }
   }
-  return mode == "constant" ? cx(std::move(grow), {x, fill}) : x;
+  return x;
 }
 
 Results trilu(Context& cx) {

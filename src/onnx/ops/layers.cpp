@@ -11,8 +11,10 @@ Results matmul(Context& cx) { return graph::matmul(cx.build, cx.input(0), cx.inp
 Results gemm(Context& cx) {
   const auto matrix = [&](int input, std::string_view transposed) -> Value {
     const Value x = cx.input(input);
-    if (x.rank() != 2) fail("expected a matrix, got {}", x.type());
-    return cx.flag(transposed) ? transpose(cx.build, x, {1, 0}) : x;
+    // From opset 29, the first may be of any rank.
+    if (x.rank() != 2 && (input == 1 || cx.opset < 29)) fail("expected a matrix, got {}", x.type());
+    if (!cx.flag(transposed) || x.rank() < 2) return x;
+    return move_axis(cx.build, x, x.rank() - 1, x.rank() - 2);
   };
   const auto scaled = [&](Formula x, double by) {
     if (by == 1) return x;

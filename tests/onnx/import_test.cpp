@@ -1,0 +1,159 @@
+// Models as plain structures. What each operator computes is tested from Python.
+#include "onnx/import.h"
+
+#include "graph/support.h"
+
+namespace lissom::onnx {
+namespace {
+
+using graph_test::checks_in;
+using graph_test::FailsWith;
+using graph_test::tensor;
+using Integers = std::vector<int64_t>;
+using testing::IsEmpty;
+
+Input input(std::string name, std::vector<Size> shape, DType dtype = DType::F32) {
+  return {std::move(name), dtype, std::move(shape)};
+}
+
+Node node(std::string type, std::vector<std::string> inputs, std::string output,
+          decltype(Node::attributes) attributes = {}) {
+  return {.op_type = std::move(type),
+          .inputs = std::move(inputs),
+          .outputs = {std::move(output)},
+          .attributes = std::move(attributes)};
+}
+
+Node constant(std::string name, Integers values) {
+  return node("Constant", {}, std::move(name), {{"value_ints", std::move(values)}});
+}
+
+// From x to y.
+Model model(std::vector<Node> nodes, std::vector<Size> shape = {"n", "t", 12}) {
+  return {.opset = 20,
+          .inputs = {input("x", std::move(shape))},
+          .nodes = std::move(nodes),
+          .outputs = {"y"}};
+}
+
+std::string output_type(const graph::Module& module) {
+  return to_string(module.main.outputs[0].value.type());
+}
+
+std::string input_types(const Model& model, const ImportOptions& options = {}) {
+  const graph::Module module = import_model(model, options);
+  std::vector<graph::Type> types;
+  for (const graph::Value& value : module.main.inputs) types.push_back(value.type());
+  return join(types);
+}
+
+void expect_error(const Model& model, const std::string& text, const ImportOptions& options = {}) {
+  EXPECT_THAT([&] { import_model(model, options); }, FailsWith(text));
+}
+
+TEST(Import, ShapeArithmeticLeavesSimpleTypesAndNoChecks) {
+  const graph::Module module = import_model(model({
+      node("Shape", {"x"}, "front", {{"end", int64_t{2}}}),
+      constant("heads", {-1, 4}),
+      node("Concat", {"front", "heads"}, "shape", {{"axis", int64_t{0}}}),
+      node("Reshape", {"x", "shape"}, "y"),
+  }));
+  EXPECT_EQ(output_type(module), "f32[n, t, 3, 4]");
+  EXPECT_THAT(checks_in(module.main), IsEmpty());
+}
+
+TEST(Import, ConstantsComputedThroughFloatsMayJoinSymbolicShapes) {
+  EXPECT_EQ(output_type(import_model(model({
+                node("Constant", {}, "f", {{"value_floats", std::vector{9.5, 16.0}}}),
+                node("Sqrt", {"f"}, "root"),
+                node("Cast", {"root"}, "back", {{"to", int64_t{7}}}),
+                node("Shape", {"x"}, "front", {{"end", int64_t{2}}}),
+                node("Concat", {"front", "back"}, "shape", {{"axis", int64_t{0}}}),
+                node("Reshape", {"x", "shape"}, "y"),
+            }))),
+            "f32[n, t, 3, 4]");
+}
+
+TEST(Import, DoesNotRecurseOnDepth) {
+  constexpr int kDepth = 50000;
+  Model deep = model({});
+  deep.initializers["v0"] = tensor(DType::F32, {1}, {-1});
+  for (int i = 0; i < kDepth; ++i)
+    deep.nodes.push_back(node("Neg", {str("v{}", i)}, str("v{}", i + 1)));
+  deep.nodes.push_back(node("Cast", {str("v{}", kDepth)}, "shape", {{"to", int64_t{7}}}));
+  deep.nodes.push_back(node("Reshape", {"x", "shape"}, "y"));
+  EXPECT_EQ(output_type(import_model(deep)), "f32[12*n*t]");
+}
+
+TEST(Import, NamesOfSizesBecomeDistinctIdentifiers) {
+  Model named = model({node("Relu", {"x"}, "y")}, {"32*h", "32+h", "", "?"});
+  named.inputs.push_back(input("z:0", {"32*h", "?"}));
+  EXPECT_EQ(input_types(named), "f32[_32_h, _32_h_2, x_2, x_3], f32[_32_h, z_0_1]");
+}
+
+TEST(Import, AFixedShapeFixesItsNamesEverywhere) {
+  Model two = model({node("Relu", {"x"}, "y")});
+  two.inputs.push_back(input("mask", {"n", "past"}));
+  EXPECT_EQ(input_types(two, {{{"x", {2, 5, 12}}}}), "f32[2, 5, 12], f32[2, past]");
+  expect_error(two, "there is no input \"z\"", {{{"z", {1}}}});
+  expect_error(two, "input \"x\": it has rank 3", {{{"x", {1}}}});
+  expect_error(two, "axis 2 has size 12", {{{"x", {1, 1, 13}}}});
+  expect_error(two, "axis 0 has size 3", {{{"x", {2, 5, 12}}, {"mask", {3, 1}}}});
+}
+
+TEST(Import, AnUnknownRankNeedsAFixedShape) {
+  Model open = model({node("Relu", {"x"}, "y")});
+  open.inputs[0].shape.reset();
+  expect_error(open, "input \"x\": its rank is unknown");
+  EXPECT_EQ(input_types(open, {{{"x", {4}}}}), "f32[4]");
+}
+
+TEST(Import, ListsAllUnsupportedOperatorsAtOnce) {
+  Model odd = model({node("Foo", {"x"}, "a"), node("Relu", {"a"}, "b"), node("Foo", {"b"}, "c"),
+                     node("Relu", {"c"}, "y")});
+  odd.nodes[0].name = "first";
+  odd.nodes[3].domain = "com.example";
+  expect_error(odd,
+               "unsupported operators:\n  Foo, in \"first\", \"c\"\n  com.example.Relu, in \"y\"");
+}
+
+TEST(Import, RefusesWhatItDoesNotUnderstand) {
+  expect_error(model({node("Relu", {"x"}, "y", {{"leak", 0.5}})}),
+               "node \"y\" (Relu): the attribute leak is not supported");
+  expect_error(model({node("Relu", {"x", "x"}, "y")}), "input 1 (\"x\") is not supported");
+  expect_error(model({node("Gelu", {"x"}, "y", {{"approximate", "fast"}})}),
+               "approximate=\"fast\" is not supported; it may be none, tanh");
+  expect_error(model({node("Cast", {"x"}, "y", {{"to", int64_t{8}}})}), "strings is not supported");
+
+  Model indices = model({node("MaxPool", {"x"}, "y", {{"kernel_shape", Integers{2}}})});
+  indices.nodes[0].outputs.emplace_back("places");
+  expect_error(indices, "output 1 (\"places\") is not supported");
+
+  Model from_data = model({node("Reshape", {"x", "shape"}, "y")});
+  from_data.inputs.push_back(input("shape", {2}, DType::I64));
+  expect_error(from_data, "node \"y\" (Reshape): sizes that depend on a tensor's elements");
+
+  Model future = model({node("Relu", {"x"}, "y")});
+  future.opset = 99;
+  expect_error(future, "opset 99 is not supported");
+}
+
+TEST(Import, RefusesMalformedGraphs) {
+  expect_error(model({node("Add", {"x"}, "y")}), "node \"y\" (Add): input 1 is missing");
+  expect_error(model({node("Relu", {"y"}, "y")}), "\"y\" is not an input, an initializer or");
+  expect_error(model({node("Relu", {"x"}, "x")}), "\"x\" is defined twice");
+  expect_error(model({node("Concat", {"x"}, "y")}), "the attribute axis is missing");
+  expect_error(model({node("Softmax", {"x"}, "y", {{"axis", 0.5}})}), "of the wrong type");
+  expect_error(model({node("Softmax", {"x"}, "y", {{"axis", int64_t{3}}})}), "no axis 3 among 3");
+}
+
+TEST(Import, NamesTheNodeOnceInAnErrorOfTheBuilder) {
+  Model wrong = model({node("MatMul", {"x", "w"}, "y")});
+  wrong.initializers["w"] = Tensor(DType::F32, {11, 2});
+  EXPECT_THAT(
+      [&] { import_model(wrong); },
+      testing::ThrowsMessage<Error>(testing::StartsWith("node \"y\" (MatMul): the inner sizes")));
+}
+
+}  // namespace
+}  // namespace lissom::onnx
