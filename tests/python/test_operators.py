@@ -420,7 +420,7 @@ def test_matches_onnx_runtime(name, device):
         (Case(X, "y = Reshape(x, {-1, 4})"), (2, 2, 3), (1, 3, 3), "numbers of elements"),
         (INDEXING["position_table"], (1, 40, 1), (1, 41, 1), "40 do not broadcast"),
         (Case(X, "y = Squeeze(x, {1})"), (2, 1, 3), (2, 2, 3), "squeeze an axis of size 2"),
-        (Case(X, "y = Gather(x, {2})"), (3, 1, 1), (2, 1, 1), "out of range"),
+        (Case("float[n] x, int64[9] i", "y = Gather(x, i)"), (5, 0, 0), (1, 0, 0), "out of range"),
     ],
     ids=["broadcast", "matmul", "reshape", "position_table", "squeeze", "gather"],
 )
