@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include <cstring>
+#include <exception>
 #include <lissom/lissom.hpp>
 #include <new>
 #include <span>
@@ -17,7 +18,7 @@ using Object = Handle<PyObject, Py_DecRef>;
 inline PyObject* error_type = nullptr;
 
 // Says that Python's error indicator is set.
-struct Raised {};
+struct Raised : std::exception {};
 
 // The result of a Python function that returns null when it raises.
 template <class T>

@@ -9,9 +9,9 @@ namespace {
 
 std::optional<int> parse_count(std::string_view text) {
   int count = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, count);
-  return error == std::errc() && stop == end && count >= 0 ? std::optional(count) : std::nullopt;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), count);
+  return error == std::errc() && stop == text.end() && count >= 0 ? std::optional(count)
+                                                                  : std::nullopt;
 }
 
 void set_device(Settings& settings, std::string_view text) {

@@ -21,9 +21,21 @@ std::vector<int64_t> checked_shape(const DLTensor& tensor) {
   return shape;
 }
 
+// A tensor that shares a value's storage, and frees itself when its consumer is done.
 struct Exported {
+  explicit Exported(const lissom_value& source)
+      : value(source.tensor),
+        managed{
+            .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+            .manager_ctx = this,
+            .deleter = [](auto* self) { delete static_cast<Exported*>(self->manager_ctx); },
+            .dl_tensor = value.tensor,
+        } {
+    value.storage = source.storage;
+  }
+
   lissom_value value;
-  DLManagedTensorVersioned managed{};
+  DLManagedTensorVersioned managed;
 };
 
 }  // namespace
@@ -75,15 +87,7 @@ lissom_error* lissom_value_to_dlpack(const lissom_value* value, void* stream,
     if (queue && stream != nullptr && stream != queue->stream) {
       queue->model.order(queue->stream, stream);
     }
-    auto* exported = new Exported{lissom_value(value->tensor)};
-    exported->value.storage = value->storage;
-    exported->managed = {
-        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-        .manager_ctx = exported,
-        .deleter = [](auto* self) { delete static_cast<Exported*>(self->manager_ctx); },
-        .dl_tensor = exported->value.tensor,
-    };
-    *tensor = &exported->managed;
+    *tensor = &(new Exported(*value))->managed;
   });
 }
 
