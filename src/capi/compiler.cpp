@@ -16,8 +16,13 @@ bool is_compiled(std::string_view path) { return path.ends_with(".lsm"); }
 driver::Options compiler_options(const Settings& settings) {
   driver::Options options;
   for (const auto& [key, value] : settings.for_compiler) options.set(key, value);
-  if (!options.target.empty()) options.device = kernel::find_target(options.target).device;
   options.device = settings.device.value_or(options.device);
+  if (!options.target.empty()) {
+    options.device = kernel::find_target(options.target).device;
+    if (settings.device && *settings.device != options.device) {
+      fail("the target {} is for {}, not for {}", options.target, options.device, *settings.device);
+    }
+  }
   options.device_index = settings.load.device_index;
   return options;
 }
