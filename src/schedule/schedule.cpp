@@ -10,6 +10,7 @@
 #include "kernel/walk.h"
 #include "passes/passes.h"
 #include "schedule/generic.h"
+#include "schedule/gpu/attention/attention.h"
 #include "schedule/gpu/simt.h"
 #include "schedule/gpu/tensor_core/contraction.h"
 #include "text/text.h"
@@ -26,9 +27,7 @@ using kernel::Expr;
 std::vector<Template> templates_for(const kernel::Target& target) {
   if (target.is_gpu()) {
     return {
-        tensor_core::schedule_contraction,
-        simt::schedule_contraction,
-        gpu::rows,
+        gpu::attention, tensor_core::schedule_contraction, simt::schedule_contraction, gpu::rows,
         gpu::map,
     };
   }

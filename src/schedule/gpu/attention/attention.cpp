@@ -1,0 +1,135 @@
+#include "schedule/gpu/attention/attention.h"
+
+#include "kernel/intrinsics.h"
+#include "schedule/gpu/attention/worker.h"
+
+namespace lissom::schedule {
+namespace flash {
+
+Worker::Worker(Loops& loops, const Attention& attention, const Plan& plan)
+    : loops(loops), attention(attention), plan(plan) {
+  const Dim query_tiles = ceil_div(attention.query.size(), plan.block_queries());
+  const Dim block = loops.grid_index("block", attention.batch.size() * query_tiles);
+  // The divisions are done while the previous kernel still runs.
+  const auto pin = [&](const Dim& index, const Dim& extent) {
+    if (index.is_constant()) return index;
+    return loops.bind_index("place", kernel::intrinsic("pin", {kernel::size(index, DType::I32)}),
+                            extent);
+  };
+  attention.batch.bind(block / query_tiles, batch);
+  for (const Dim& axis : attention.batch.indices) batch[axis] = pin(batch[axis], axis.extent());
+  first_query = pin(block % query_tiles, query_tiles) * plan.block_queries();
+
+  thread = loops.thread_index(plan.threads());
+  lane = thread % kWarpSize;
+  row = lane / 4;
+  quad = thread % 4;
+  warp_query = thread / kWarpSize % plan.query_warps * plan.strips * kStrip;
+  key_warp = thread / (kWarpSize * plan.query_warps);
+}
+
+void Worker::run(std::string_view intrinsic, std::vector<kernel::Expr> operands,
+                 std::vector<int> immediates) const {
+  loops.run(kernel::intrinsic(intrinsic, std::move(operands), std::move(immediates)));
+}
+
+kernel::Buffer Worker::tiles(std::string_view name, int columns) const {
+  auto buffer =
+      loops.allocate(name, DType::F32, {plan.strips, columns / 8, 4}, kernel::Scope::Local);
+  loops.unrolled("strip", plan.strips, [&](const Dim& strip) {
+    loops.store(buffer, {strip, 0, 0}, kernel::constant({DType::F32, columns / 2}, 0));
+  });
+  return buffer;
+}
+
+Bindings Worker::axes_of_query(const Dim& in_block) const {
+  const Dim count = attention.query.size();
+  Bindings axes = batch;
+  attention.query.bind(loops.bind_index("query", min(first_query + in_block, count - 1), count),
+                       axes);
+  return axes;
+}
+
+namespace {
+
+std::optional<Problem> find_problem(const Task& task, const Attention& attention) {
+  constexpr int64_t kLargestHead = 256;
+  const int64_t depth = attention.depth.size().constant().value_or(0);
+  const int64_t width = attention.width.size().constant().value_or(0);
+  if (std::min(depth, width) == 0 || std::max(depth, width) > kLargestHead ||
+      attention.result.type().dtype != DType::F32 || attention.scores.type().dtype != DType::F32) {
+    return std::nullopt;
+  }
+  const DType dtype = attention.q.type().dtype;
+  const bool alike = attention.k.type().dtype == dtype && attention.v.type().dtype == dtype;
+  const auto likely = [&](const Axes& axes) {
+    return std::max<int64_t>(1, task.estimate(axes.size()));
+  };
+  const auto in_strips = [](int64_t size) {
+    return static_cast<int>((size + kStrip - 1) / kStrip * kStrip);
+  };
+  return Problem{alike ? dtype : DType::F32, likely(attention.batch), likely(attention.query),
+                 likely(attention.key),      in_strips(depth),        in_strips(width)};
+}
+
+void run_steps(const Worker& worker, const Factors& factors, const Products& products,
+               Softmax& softmax) {
+  Loops& loops = worker.loops;
+  const Plan& plan = worker.plan;
+  const Dim steps = ceil_div(worker.attention.key.size(), plan.step_keys());
+  const auto fetch_next = [&](const Dim& step) {
+    loops.when(less(step + 1, steps), [&] {
+      if (plan.stages == 1) worker.run("barrier");
+      factors.fetch_step(step + 1);
+      worker.run("commit_copies");
+    });
+  };
+  loops.when(less(0, steps), [&] {
+    factors.fetch_queries();
+    factors.fetch_step(0);
+    worker.run("commit_copies");
+  });
+  loops.loop("step", steps, [&](const Dim& step) {
+    const Dim first_key = step * plan.step_keys() + worker.key_warp * plan.warp_keys;
+    softmax.preload(first_key);
+    worker.run("wait_copies", {}, {0});
+    worker.run("barrier");
+    if (plan.stages > 1) fetch_next(step);
+    loops.when(equal(step, 0), [&] { products.take_queries(); });
+    const kernel::Buffer scores = worker.tiles("scores", plan.warp_keys);
+    products.score(factors.warp_row(step), scores);
+    softmax.step(first_key, scores);
+    products.weigh(factors.warp_row(step), scores, softmax.sums);
+    if (plan.stages == 1) fetch_next(step);
+  });
+}
+
+}  // namespace
+}  // namespace flash
+
+std::optional<Scheduled> gpu::attention(const Task& task) {
+  if (task.target.device != DeviceKind::Cuda) return std::nullopt;
+  const auto found = find_attention(task.block());
+  const auto problem = found ? flash::find_problem(task, *found) : std::nullopt;
+  const auto plan = problem ? flash::choose_plan(*problem, task.target) : std::nullopt;
+  if (!found || !plan) return std::nullopt;
+
+  Loops loops(task, is_half(plan->dtype) ? "attention_mma" : "attention_simt");
+  const int64_t turns = (plan->blocks() - 1) / task.target.multiprocessors + 1;
+  loops.kernel().occupancy =
+      static_cast<int>(std::min<int64_t>(turns, plan->occupancy(task.target)));
+  // Blocks that start early would otherwise pile up on the multiprocessors that are free first.
+  if (task.target.has_dependent_launch() && turns == 1) {
+    loops.kernel().reserved_shared = task.target.shared_bytes / 3;
+  }
+  const flash::Worker worker(loops, *found, *plan);
+  const flash::Factors factors(worker);
+  const auto products = flash::Products::make(worker, factors);
+  flash::Softmax softmax(worker);
+  loops.wait_for_inputs();
+  flash::run_steps(worker, factors, *products, softmax);
+  softmax.finish(*products);
+  return std::move(loops).finish();
+}
+
+}  // namespace lissom::schedule

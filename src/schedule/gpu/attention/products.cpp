@@ -1,0 +1,177 @@
+// Queries times keys, and weights times values.
+#include "kernel/intrinsics.h"
+#include "schedule/gpu/attention/worker.h"
+
+namespace lissom::schedule::flash {
+namespace {
+
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::intrinsic;
+
+class TensorCoreProducts : public Products {
+ public:
+  TensorCoreProducts(const Worker& worker, const Factors& factors)
+      : worker_(worker),
+        plan_(worker.plan),
+        loops_(worker.loops),
+        factors_(factors),
+        queries_(loops_.allocate("held", plan_.dtype, {plan_.depth / kStrip, plan_.strips, 8},
+                                 kernel::Scope::Local)) {}
+
+  void take_queries() const override {
+    loops_.unrolled("depth", plan_.depth / kStrip, [&](const Dim& depth) {
+      loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
+        loops_.store(
+            queries_, {depth, strip, 0},
+            square(factors_.queries, worker_.warp_query + strip * kStrip, depth * kStrip, false));
+      });
+    });
+  }
+
+  void score(const Dim& first, const Buffer& scores) const override {
+    const Dim& lane = worker_.lane;
+    loops_.unrolled("depth", plan_.depth / kStrip, [&](const Dim& depth) {
+      loops_.unrolled("pair", plan_.warp_keys / kStrip, [&](const Dim& pair) {
+        const Expr place = address(factors_.keys, {first + pair * kStrip + lane / 16 * 8 + lane % 8,
+                                                   depth * kStrip + lane / 8 % 2 * 8});
+        multiply([&](const Dim& strip) { return load(queries_, {depth, strip, 0}, 8); },
+                 intrinsic("load_matrix", {place}, {4, 0}), scores, pair);
+      });
+    });
+  }
+
+  void weigh(const Dim& first, const Buffer& weights, const Buffer& sums) const override {
+    loops_.unrolled("keys", plan_.warp_keys / kStrip, [&](const Dim& keys) {
+      const Buffer halves =
+          loops_.allocate("halves", plan_.dtype, {plan_.strips, 8}, kernel::Scope::Local);
+      loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
+        loops_.store(halves, {strip, 0}, cast(load(weights, {strip, 2 * keys, 0}, 8), plan_.dtype));
+      });
+      loops_.unrolled("pair", plan_.width / kStrip, [&](const Dim& pair) {
+        multiply([&](const Dim& strip) { return load(halves, {strip, 0}, 8); },
+                 square(factors_.values, first + keys * kStrip, pair * kStrip, true), sums, pair);
+      });
+    });
+  }
+
+  Dim column(const Dim& tile) const override { return 8 * tile + 2 * worker_.quad; }
+
+ private:
+  // 16 x 16 elements, as four matrices that go down and then across.
+  Expr square(const Buffer& from, const Dim& row, const Dim& column, bool transposed) const {
+    const Expr place = address(from, {row + worker_.lane % 16, column + worker_.lane / 16 * 8});
+    return intrinsic("load_matrix", {place}, {4, transposed ? 1 : 0});
+  }
+
+  // Adds each strip's `left` times both halves of `right` to a pair of its tiles.
+  void multiply(const std::function<Expr(const Dim&)>& left, const Expr& right, const Buffer& tiles,
+                const Dim& pair) const {
+    const Expr both = loops_.let("right", right);
+    loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
+      for (int half = 0; half < 2; ++half) {
+        const Shape at = {strip, 2 * pair + half, 0};
+        loops_.store(
+            tiles, at,
+            intrinsic("mma", {left(strip), slice_lanes(both, 4 * half, 4), load(tiles, at, 4)}));
+      }
+    });
+  }
+
+  const Worker& worker_;
+  const Plan& plan_;
+  Loops& loops_;
+  const Factors& factors_;
+  Buffer queries_;
+};
+
+// A thread has four neighbouring columns in each pair of tiles of the sums.
+class ScalarProducts : public Products {
+ public:
+  ScalarProducts(const Worker& worker, const Factors& factors)
+      : worker_(worker), plan_(worker.plan), loops_(worker.loops), factors_(factors) {}
+
+  void score(const Dim& first, const Buffer& scores) const override {
+    loops_.loop("depth", plan_.depth / 4, [&](const Dim& depth) {
+      const auto two_rows = [&](const Buffer& from, const Dim& row, int apart) {
+        return loops_.let("rows", kernel::join_lanes({load(from, {row, 4 * depth}, 4),
+                                                      load(from, {row + apart, 4 * depth}, 4)}));
+      };
+      std::vector<Expr> queries(plan_.strips);
+      for (int strip = 0; strip < plan_.strips; ++strip) {
+        queries[strip] =
+            two_rows(factors_.queries, worker_.warp_query + strip * kStrip + worker_.row, 8);
+      }
+      loops_.unrolled("tile", plan_.warp_keys / 8, [&](const Dim& tile) {
+        const Expr keys = two_rows(factors_.keys, first + 8 * tile + 2 * worker_.quad, 1);
+        for (int strip = 0; strip < plan_.strips; ++strip) {
+          for (int i = 0; i < 4; ++i) {
+            add_product(scores, {strip, tile, 0},
+                        kernel::shuffle({queries[strip]}, {i, i, i + 4, i + 4}),
+                        kernel::shuffle({keys}, {i, i + 4, i, i + 4}));
+          }
+        }
+      });
+    });
+  }
+
+  // The threads of a quad have the weights of their rows between them, and pass them round.
+  void weigh(const Dim& first, const Buffer& weights, const Buffer& sums) const override {
+    loops_.loop("turn", 4, [&](const Dim& turn) {
+      // Exchanges with the lanes 1, 3, 1 and 3 away bring the weights of those 0, 1, 2 and 3 away.
+      const Dim owner = (worker_.quad + turn) % 2 + (worker_.quad / 2 + turn / 2) % 2 * 2;
+      loops_.unrolled("tile", plan_.warp_keys / 8, [&](const Dim& tile) {
+        for (int key = 0; key < 2; ++key) {
+          add_row(first + 8 * tile + 2 * owner + key, sums, [&](const Dim& strip) {
+            return kernel::shuffle({load(weights, {strip, tile, 0}, 4)},
+                                   {key, key, key + 2, key + 2});
+          });
+        }
+      });
+      loops_.when(turn % 2, [&] { exchange(weights, 3); }, [&] { exchange(weights, 1); });
+    });
+  }
+
+  Dim column(const Dim& tile) const override {
+    return tile / 2 * kStrip + 4 * worker_.quad + tile % 2 * 2;
+  }
+
+ private:
+  void add_product(const Buffer& tiles, const Shape& at, const Expr& a, const Expr& b) const {
+    loops_.store(tiles, at, apply(kernel::Function::Fma, {a, b, load(tiles, at, 4)}));
+  }
+
+  void add_row(const Dim& row, const Buffer& sums,
+               const std::function<Expr(const Dim&)>& weight) const {
+    loops_.unrolled("pair", plan_.width / kStrip, [&](const Dim& pair) {
+      const Expr values = loops_.let("values", load(factors_.values, {row, column(2 * pair)}, 4));
+      loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
+        add_product(sums, {strip, 2 * pair, 0}, weight(strip),
+                    kernel::shuffle({values}, {0, 1, 0, 1}));
+        add_product(sums, {strip, 2 * pair + 1, 0}, weight(strip),
+                    kernel::shuffle({values}, {2, 3, 2, 3}));
+      });
+    });
+  }
+
+  void exchange(const Buffer& weights, int mask) const {
+    loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
+      const Expr own = load(weights, {strip, 0, 0}, plan_.warp_keys / 2);
+      loops_.store(weights, {strip, 0, 0}, intrinsic("shuffle_xor", {own}, {mask}));
+    });
+  }
+
+  const Worker& worker_;
+  const Plan& plan_;
+  Loops& loops_;
+  const Factors& factors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Products> Products::make(const Worker& worker, const Factors& factors) {
+  if (is_half(worker.plan.dtype)) return std::make_unique<TensorCoreProducts>(worker, factors);
+  return std::make_unique<ScalarProducts>(worker, factors);
+}
+
+}  // namespace lissom::schedule::flash
