@@ -1,12 +1,12 @@
 #include "gpu/harness.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cmath>
 #include <random>
 
-#include "base/str.h"
+#include "base/error.h"
 #include "driver/compile.h"
 #include "graph/builder.h"
 #include "graph/ops/storage.h"
@@ -132,6 +132,15 @@ void Subject::expect(const std::vector<Tensor>& inputs, const std::vector<Tensor
   runtime::Context context(*overlapping_);
   for (const char* how : {"launched directly", "captured", "replayed"}) {
     EXPECT_TRUE(context.run(inputs) == serial) << "overlap changes the result when " << how;
+  }
+}
+
+void Subject::expect_error(const std::vector<Tensor>& inputs, const std::string& message) const {
+  const auto fails = testing::ThrowsMessage<Error>(testing::HasSubstr(message));
+  EXPECT_THAT([&] { interpret::simulate(scheduled_, kernel::find_target(target_), inputs); },
+              fails);
+  if (overlapping_) {
+    EXPECT_THAT([&] { runtime::Context(*overlapping_).run(inputs); }, fails);
   }
 }
 

@@ -47,6 +47,7 @@ class Subject {
   // The same, for a module that the interpreter cannot run.
   void expect(const std::vector<Tensor>& inputs, const std::vector<Tensor>& expected,
               double tolerance) const;
+  void expect_error(const std::vector<Tensor>& inputs, const std::string& message) const;
 
  private:
   graph::Module original_;

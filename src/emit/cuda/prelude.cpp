@@ -90,10 +90,6 @@ std::vector<Helper> make_helpers() {
       function("f64", "min_f64", "f64 x, f64 y", "return x < y || x != x ? x : y;"),
       function("f64", "max_f64", "f64 x, f64 y", "return x > y || x != x ? x : y;"),
       function("f64", "sigmoid_f64", "f64 x", "return 1 / (1 + exp(-x));"),
-      function("i64", "pow_i64", "i64 x, i64 n",
-               "if (n < 0) return x == 1 || x == -1 ? (n & 1 ? x : 1) : 0; "
-               "u64 y = 1; for (u64 power = x; n; n >>= 1, power *= power) if (n & 1) y *= power; "
-               "return y;"),
   };
   for (const std::string name : {"rsqrt", "exp", "exp2", "tanh", "erf"}) {
     helpers.push_back(alias(name + "_f64", name));

@@ -41,13 +41,9 @@ const char* integer_pattern(Function function, DType dtype) {
     case Function::Neg: return "0 - ({3}){0}";
     case Function::Abs: return "{0} < 0 ? 0 - ({3}){0} : {0}";
     case Function::Not: return dtype == DType::Bool ? "!{0}" : "~{0}";
-    case Function::Floor:
-    case Function::Ceil:
-    case Function::Round: return "{0}";
     case Function::Add: return "({3}){0} + ({3}){1}";
     case Function::Sub: return "({3}){0} - ({3}){1}";
     case Function::Mul: return "({3}){0} * ({3}){1}";
-    case Function::Fma: return "({3}){0} * ({3}){1} + ({3}){2}";
     case Function::Div: return "{1} == 0 ? 0 : {5} && {1} == -1 ? 0 - ({3}){0} : {0} / {1}";
     case Function::Rem: return "{1} == 0 || ({5} && {1} == -1) ? 0 : {0} % {1}";
     case Function::Min: return "{0} < {1} ? {0} : {1}";
@@ -68,7 +64,7 @@ std::string spell(Text& text, Function function, DType dtype, std::vector<std::s
     return str(pattern, operands[0], operands[1], operands[2], size_of(dtype) == 8 ? "u64" : "u32",
                8 * size_of(dtype), is_signed(dtype) ? 1 : 0);
   }
-  return text.helper(str("{}_{}", function, is_float(dtype) ? dtype : DType::I64), join(operands));
+  return text.helper(str("{}_{}", function, dtype), join(operands));
 }
 
 // Lanes that share a divisor then share its reciprocal.
