@@ -64,7 +64,8 @@ kernel::Kernel without_unit_axes(kernel::Kernel kernel) {
 }
 
 Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
-                        const kernel::Target& target, const Bindings& likely) {
+                        const kernel::Target& target, const Bindings& likely,
+                        const Preference& preferred) {
   if (original.block() == nullptr) {
     Scheduled as_written = {original};
     for (int i = 0; i < node.operands.size(); ++i) as_written.arguments.emplace_back(i);
@@ -83,6 +84,7 @@ Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
         constant != nullptr && node.operands[i].shape() == kernel.parameters[i]->shape;
     task.constants.push_back(is_known ? std::optional(constant->value) : std::nullopt);
   }
+  if (auto scheduled = preferred ? preferred(task) : std::nullopt) return *std::move(scheduled);
   for (const Template attempt : templates_for(target)) {
     if (auto scheduled = attempt(task)) return *std::move(scheduled);
   }
@@ -110,13 +112,14 @@ class KernelTable {
 }  // namespace
 
 graph::Module schedule(const graph::Module& module, const kernel::Target& target,
-                       const Bindings& likely) {
+                       const Bindings& likely, const Preference& preferred) {
   const auto& nodes = module.main.nodes;
   std::vector<Scheduled> results(nodes.size());
   std::vector<std::string> texts(nodes.size());
   parallel_for(nodes.size(), [&](size_t i) {
     if (const auto* call = nodes[i]->op.as<Call>()) {
-      results[i] = schedule_call(*nodes[i], module.kernels.at(call->kernel), target, likely);
+      results[i] =
+          schedule_call(*nodes[i], module.kernels.at(call->kernel), target, likely, preferred);
       texts[i] = text::print(results[i].kernel);
     }
   });
