@@ -9,6 +9,7 @@
 #include "graph/ops/storage.h"
 #include "kernel/walk.h"
 #include "passes/passes.h"
+#include "schedule/cpu/templates.h"
 #include "schedule/generic.h"
 #include "schedule/gpu/attention/attention.h"
 #include "schedule/gpu/simt.h"
@@ -32,6 +33,10 @@ std::vector<Template> templates_for(const kernel::Target& target) {
     };
   }
   return {
+      cpu::winograd,
+      cpu::contraction,
+      cpu::depthwise,
+      cpu::attention,
       cpu::rows,
       cpu::map,
   };

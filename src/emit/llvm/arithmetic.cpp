@@ -93,13 +93,6 @@ Value shift(const Code& code, LLVMOpcode opcode, Type type, Value a, Value count
   return code.select(fits, code.binary(opcode, a, count), code.integer(0, type));
 }
 
-Value integer_power(const Code& code, Type type, Value base, Value exponent) {
-  const Operands wide = {cast(code, base, type, DType::I64),
-                         cast(code, exponent, type, DType::I64)};
-  return cast(code, call_by_lane(code, "integer_power", type.lanes, wide), {DType::I64, type.lanes},
-              type.dtype);
-}
-
 Value apply_to_integers(const Code& code, Function function, Type type, const Operands& operands) {
   Value a = operands.front();
   Value b = operands.back();
@@ -117,7 +110,6 @@ Value apply_to_integers(const Code& code, Function function, Type type, const Op
     case Function::Mul: return code.binary(LLVMMul, a, b);
     case Function::Div: return divide_integers(code, true, type, a, b);
     case Function::Rem: return divide_integers(code, false, type, a, b);
-    case Function::Pow: return integer_power(code, type, a, b);
     case Function::Min: return code.select(less(a, b), a, b);
     case Function::Max: return code.select(less(a, b), b, a);
     case Function::And: return code.binary(LLVMAnd, a, b);

@@ -24,17 +24,6 @@ float extend_f16(float carrier) {
 
 float truncate_to_f16(float value) { return std::bit_cast<float>(uint32_t{float_to_f16(value)}); }
 
-// Wraps around on overflow. A negative power is rounded towards zero.
-int64_t integer_power(int64_t base, int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
-  uint64_t result = 1;
-  auto square = static_cast<uint64_t>(base);
-  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1U, square *= square) {
-    if ((bits & 1U) != 0) result *= square;
-  }
-  return static_cast<int64_t>(result);
-}
-
 struct Import {
   std::string_view name;
   uint64_t address;
@@ -55,7 +44,6 @@ const std::vector<Import>& imports() {
       offer("memset", ::memset),
       offer("__extendhfsf2", extend_f16),
       offer("__truncsfhf2", truncate_to_f16),
-      offer("integer_power", integer_power),
       offer("floorf", ::floorf),
       offer("ceilf", ::ceilf),
       offer("nearbyintf", ::nearbyintf),

@@ -1,0 +1,159 @@
+// Convolutions with one filter for each channel. Channels go along the lanes, and a run of pixels
+// along the last axis shares the inputs that its windows have in common.
+#include <algorithm>
+
+#include "kernel/walk.h"
+#include "schedule/cpu/hooks.h"
+#include "schedule/cpu/templates.h"
+#include "schedule/cpu/tile.h"
+
+namespace lissom::schedule::cpu {
+namespace {
+
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::Scope;
+
+constexpr int64_t kMostChannelsInTask = 256;
+// The window's last axis is unrolled.
+constexpr int64_t kWidestWindow = 11;
+
+// Sees the block as a contraction whose `n` is the channel, on which `a` depends as well.
+std::optional<Contraction> find_depthwise(const kernel::Block& block) {
+  const std::vector<Expr> reductions = outer_reductions(block);
+  if (reductions.size() != 1 || reductions[0]->reducer != kernel::Reducer::Dot) return std::nullopt;
+  const Expr& dot = reductions[0];
+  Contraction c = {.k = {dot->dims},
+                   .a = dot->operands[0],
+                   .b = dot->operands[1],
+                   .dot = dot,
+                   .stores = block.stores};
+  for (const Dim& axis : block.axes) (depends_on(c.b, axis) ? c.n : c.m).indices.push_back(axis);
+  if (c.n.indices.size() != 1 || c.m.indices.empty() || c.k.indices.empty()) return std::nullopt;
+  return c;
+}
+
+// How many pixels to sum at once. Each run reads about two more than its own.
+int choose_run(int64_t pixels) {
+  return std::ranges::min({8, 7, 6, 5}, {},
+                          [&](int run) { return divide_up(pixels, run) * (run + 2); });
+}
+
+class DepthwiseWriter {
+ public:
+  DepthwiseWriter(const Task& task, Contraction contraction, Access input)
+      : c_(std::move(contraction)),
+        input_(std::move(input)),
+        lanes_(task.target.vector_bytes / size_of(DType::F32)),
+        lines_(c_.m),
+        pixels_(take_last(lines_)),
+        outer_taps_(c_.k),
+        last_tap_(take_last(outer_taps_)),
+        run_(choose_run(likely(task, pixels_))),
+        loops_(task, "depthwise") {}
+
+  Scheduled write() && {
+    const int64_t channels = c_.n.size().value();
+    const int64_t parts = divide_up(channels, kMostChannelsInTask);
+    const Shape line = delinearize(loops_.grid_index("line", lines_.size()), lines_.extents());
+    const Run vectors(loops_, divide_up(channels, lanes_), parts, loops_.grid_index("part", parts));
+    filters_ =
+        loops_.add_constant("filters", pack_weights(loops_.task(), c_, panel_packing(c_, lanes_)));
+    for (size_t i = 0; i < line.size(); ++i) {
+      line_[lines_.indices[i]] = loops_.bind_index("at", line[i], lines_.indices[i].extent());
+    }
+    loops_.loop("run", ceil_div(pixels_.size(), run_), [&](const Dim& run) {
+      loops_.loop("vector", vectors.count, [&](const Dim& vector) {
+        const Dim number =
+            loops_.bind_index("number", vectors.first + vector, divide_up(channels, lanes_));
+        write_run(run * run_, number * lanes_);
+      });
+    });
+    return std::move(loops_).finish();
+  }
+
+ private:
+  void write_run(const Dim& first_pixel, const Dim& channel) {
+    const Shape shape = {run_, lanes_};
+    const Buffer sums = loops_.allocate("sums", DType::F32, shape, Scope::Local);
+    const Buffer spilled = loops_.allocate("spilled", DType::F32, shape, Scope::Local);
+    loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
+      loops_.store(sums, {pixel, 0}, kernel::constant({DType::F32, lanes_}, 0));
+    });
+    loop_over(loops_, outer_taps_,
+              [&](const Bindings& taps) { add_line(taps, first_pixel, channel, sums); });
+    loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
+      loops_.store(spilled, {pixel, 0}, kernel::load(sums, {pixel, 0}, lanes_));
+    });
+    loops_.loop("pixel", min(pixels_.size() - first_pixel, run_), [&](const Dim& pixel) {
+      Bindings at = line_;
+      pixels_.bind(loops_.bind_index("x", first_pixel + pixel, pixels_.size()), at);
+      finish(loops_, vector_along(c_.n, channel, lanes_, at), c_.stores, c_.dot,
+             kernel::load(spilled, {pixel, 0}, lanes_));
+    });
+  }
+
+  // Adds what one line of the window gives to each pixel.
+  void add_line(const Bindings& taps, const Dim& first_pixel, const Dim& channel,
+                const Buffer& sums) {
+    Bindings at = line_;
+    at.insert(taps.begin(), taps.end());
+    c_.n.bind(channel, at);
+    const Dim count = vector_along(c_.n, channel, lanes_, {}).lanes.count;
+    std::vector<Expr> weights;
+    for (int64_t tap = 0; tap < last_tap_.size().value(); ++tap) {
+      last_tap_.bind(tap, at);
+      const Dim k = linearize(substitute(c_.k.indices, at), c_.k.extents());
+      const Expr weight = kernel::load(filters_, {channel * c_.k.size() + k * lanes_}, lanes_);
+      weights.push_back(loops_.let("weight", kernel::cast(weight, DType::F32)));
+    }
+    std::unordered_map<Dim, std::unordered_map<Dim, Expr>> loaded;  // By offset and condition.
+    for (int pixel = 0; pixel < run_; ++pixel) {
+      pixels_.bind(first_pixel + pixel, at);
+      Expr sum = kernel::load(sums, {pixel, 0}, lanes_);
+      for (int64_t tap = 0; tap < last_tap_.size().value(); ++tap) {
+        last_tap_.bind(tap, at);
+        const Dim offset = substitute(input_.offset, at);
+        const Dim condition = substitute(input_.condition, at);
+        Expr& x = loaded[offset][condition];
+        if (!x) {
+          // If the first pixel that reads it is past the end, so are the others.
+          const Dim guard = less(first_pixel + pixel, pixels_.size()) * condition;
+          x = kernel::load(loops_.flat(input_.buffer), {offset}, lanes_, guard, count);
+          x = loops_.let("x", kernel::cast(x, DType::F32));
+        }
+        sum = kernel::apply(kernel::Function::Fma, {x, weights[tap], sum});
+      }
+      loops_.store(sums, {pixel, 0}, sum);
+    }
+  }
+
+  Contraction c_;
+  Access input_;
+  int lanes_;
+  Axes lines_;
+  Axes pixels_;
+  Axes outer_taps_;
+  Axes last_tap_;
+  int run_;
+  Loops loops_;
+  Bindings line_;
+  Buffer filters_;
+};
+
+}  // namespace
+
+std::optional<Scheduled> depthwise(const Task& task) {
+  std::optional<Contraction> c = find_depthwise(task.block());
+  if (!c || c->dot.type().dtype != DType::F32 || !can_pack(task, *c)) return std::nullopt;
+  const Dim& channel = c->n.indices[0];
+  const Dim& tap = c->k.indices.back();
+  std::optional<Access> input = as_access(c->a);
+  if (!input || stride_of(input->offset, channel) != 1 || depends_on(input->condition, channel) ||
+      tap.extent().value() > kWidestWindow || c->n.size() == 0) {
+    return std::nullopt;
+  }
+  return DepthwiseWriter(task, *std::move(c), *std::move(input)).write();
+}
+
+}  // namespace lissom::schedule::cpu

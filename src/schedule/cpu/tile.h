@@ -1,0 +1,79 @@
+// The micro-kernel that all CPU templates share: a tile of sums that stays in vector registers.
+#pragma once
+
+#include "schedule/pack.h"
+
+namespace lissom::schedule::cpu {
+
+inline constexpr int kCacheLine = 16;  // In f32 elements.
+
+// `rows` scalars times `vectors` vectors of f32 at each step.
+struct Tile {
+  int rows;
+  int vectors;
+  int lanes;
+
+  int columns() const { return vectors * lanes; }
+  kernel::Type vector_type() const { return {DType::F32, lanes}; }
+  Tile with_rows(int count) const { return {count, vectors, lanes}; }
+};
+
+// The least that a step can take.
+double step_cycles(const Tile& tile);
+
+// The tallest tile of the width that covers so many columns fastest.
+Tile choose_tile(const kernel::Target& target, int64_t columns);
+// The tile, no taller, that covers so many rows fastest.
+Tile fit_rows(const Tile& tile, int64_t rows);
+
+inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Weights as [batch, panel, k, column], for panels of `width` columns.
+Packing panel_packing(const Contraction& contraction, int64_t width);
+
+// Part `index` of `total` things that are cut into `parts` nearly equal runs.
+struct Run {
+  Run(kernel::Builder& build, const Dim& total, const Dim& parts, const Dim& index);
+  Dim first;
+  Dim count;
+};
+
+// Starts to fetch `count` f32 elements from `first` on, which may lie outside the buffer.
+void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& first,
+              int64_t count);
+
+// The sums of one tile.
+class Sums {
+ public:
+  // Vector `vector` of a row, as f32.
+  using Vectors = std::function<kernel::Expr(int row, int vector)>;
+
+  struct Factors {
+    std::function<kernel::Expr(int row, const Dim& k)> a;     // A scalar.
+    std::function<kernel::Expr(int vector, const Dim& k)> b;  // A vector.
+    // If given, it is called once for each turn of the loop, which takes steps_per_turn() steps.
+    std::function<void(const Dim& turn)> each_turn;
+  };
+
+  // They start at zero unless `initial` is given. Each call of add() takes `depth` steps.
+  Sums(kernel::Builder& build, const Tile& tile, const Dim& depth, const Vectors& initial = {});
+
+  // Adds a(row, k) * b(vector, k) for each k in [0, depth).
+  void add(const Factors& factors);
+  // Writes the tile to `buffer`, whose elements for a row start at place(row).
+  void store(const kernel::Buffer& buffer, const std::function<Shape(int row)>& place);
+
+  static int steps_per_turn(const Dim& depth);
+
+ private:
+  void step(const Factors& factors, const Dim& k, const Dim& copy);
+  void each_vector(const std::function<void(int row, int vector)>& visit) const;
+
+  kernel::Builder& build_;
+  Tile tile_;
+  Dim depth_;
+  int copies_;  // A small tile keeps several partial sums, so that no step waits for the last.
+  kernel::Buffer registers_;
+};
+
+}  // namespace lissom::schedule::cpu

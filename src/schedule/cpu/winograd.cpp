@@ -1,0 +1,349 @@
+// 3x3 convolutions by Winograd's method, with a half to a quarter of the multiplications.
+//
+// The result is cut into square patches. A task transforms the inputs of some patches, multiplies
+// them by transformed filters (one small matmul for each point of the transform), and transforms
+// the products back. An infinite or NaN input makes NaNs in the whole of each patch that reads it.
+#include <algorithm>
+#include <array>
+
+#include "base/str.h"
+#include "schedule/cpu/hooks.h"
+#include "schedule/cpu/templates.h"
+#include "schedule/cpu/tile.h"
+#include "schedule/cpu/winograd_transforms.h"
+#include "schedule/pack.h"
+
+namespace lissom::schedule::cpu {
+namespace {
+
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::Scope;
+using Matrix = WinogradTransforms::Matrix;
+
+// A contraction in which a window of three slides one step at a time along two of the axes of m.
+struct Convolution {
+  Contraction c;
+  Axes images;                // The other axes of m.
+  std::array<Dim, 2> pixel;   // The two.
+  std::array<Dim, 2> padded;  // A pixel plus a place in the window.
+  Dim channel;
+  Access input;  // In terms of `padded`.
+};
+
+// Rewrites the input in terms of pixel + tap, if it depends on nothing else of the two.
+std::optional<Access> slide(const Access& input, const Dim& pixel, const Dim& tap,
+                            const Dim& padded) {
+  Access slid = input;
+  for (Dim* part : {&slid.offset, &slid.condition}) {
+    const Dim before = *part;
+    *part = substitute(before, {{pixel, padded}, {tap, 0}});
+    if (substitute(*part, {{padded, pixel + tap}}) != before) return std::nullopt;
+  }
+  return slid;
+}
+
+std::optional<Convolution> find_convolution(const Task& task) {
+  std::optional<Contraction> c = find_contraction(task.block());
+  if (!c || c->k.indices.size() != 3 || c->m.indices.size() < 2) return std::nullopt;
+  if (c->b.type().dtype != DType::F32 || !can_pack(task, *c)) return std::nullopt;
+  std::optional<Access> input = as_access(c->a);
+  Convolution conv = {.c = *c, .images = c->m, .channel = c->k.indices[2]};
+  for (int axis = 1; axis >= 0 && input; --axis) {
+    const Dim& tap = c->k.indices[axis];
+    if (tap.extent() != kWinogradWindow) return std::nullopt;
+    conv.pixel[axis] = conv.images.indices.back();
+    conv.images.indices.pop_back();
+    conv.padded[axis] =
+        Dim::index(str("padded {}", axis), conv.pixel[axis].extent() + kWinogradWindow - 1);
+    input = slide(*input, conv.pixel[axis], tap, conv.padded[axis]);
+  }
+  if (!input || input->buffer->dtype != DType::F32) return std::nullopt;
+  if (stride_of(input->offset, conv.channel) != 1) return std::nullopt;
+  if (depends_on(input->condition, conv.channel)) return std::nullopt;
+  conv.input = *std::move(input);
+  return conv;
+}
+
+Shape patch_counts(const Convolution& conv, int outputs) {
+  return {conv.images.size(), ceil_div(conv.pixel[0].extent(), outputs),
+          ceil_div(conv.pixel[1].extent(), outputs)};
+}
+
+// A task has a block of tiles, whose rows are patches, and a group of panels of filters.
+struct Plan {
+  int outputs;  // Along each side of a patch.
+  Tile tile;
+  int64_t tiles_in_block;
+  int64_t groups;
+};
+
+// The work of all threads, in cycles. Each group transforms its inputs anew and each block reads
+// all its filters, so more tasks cost more; but too few leave threads idle.
+double estimate_cycles(const Task& task, const Convolution& conv, const Plan& plan) {
+  constexpr double kCyclesPerTransformedVector = 4;
+  constexpr double kCacheBytesPerCycle = 24;
+  constexpr double kMemoryBytesPerCycle = 6;
+  constexpr double kCyclesPerTile = 16;
+  constexpr double kCacheBytes = 384 << 10;
+  const Tile& tile = plan.tile;
+  const int64_t patches = task.estimate(product(patch_counts(conv, plan.outputs)));
+  const int64_t all_tiles = std::max<int64_t>(divide_up(patches, tile.rows), 1);
+  const int64_t all_panels = divide_up(likely(task, conv.c.n), tile.columns());
+  const int64_t blocks = divide_up(all_tiles, plan.tiles_in_block);
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double tiles = real(all_tiles) / real(blocks);
+  const double panels = real(divide_up(all_panels, plan.groups));
+  const double channels = real(conv.channel.extent().value());
+  const double points =
+      real(plan.outputs + kWinogradWindow - 1) * (plan.outputs + kWinogradWindow - 1);
+
+  const double panel_bytes = points * channels * tile.columns() * sizeof(float);
+  const double input_bytes = points * channels * tiles * tile.rows * sizeof(float);
+  const double moved = panels * (panel_bytes + (input_bytes > kCacheBytes ? input_bytes : 0));
+  const double transformed =
+      tiles * tile.rows * points * (channels / tile.lanes + panels * tile.vectors);
+  const double one_task =
+      tiles * panels * points * (channels * step_cycles(tile) + kCyclesPerTile) +
+      transformed * kCyclesPerTransformedVector + moved / kCacheBytesPerCycle;
+
+  const int64_t tasks = blocks * plan.groups * likely(task, conv.c.batch);
+  const auto slots = [&](int64_t threads) { return real(divide_up(tasks, threads) * threads); };
+  return one_task * (0.85 * slots(2) + 0.15 * slots(8)) +
+         real(all_panels * likely(task, conv.c.batch)) * panel_bytes / kMemoryBytesPerCycle;
+}
+
+// Gives nothing if the direct method is about as fast.
+std::optional<Plan> choose_plan(const Task& task, const Convolution& conv) {
+  constexpr int64_t kMostTilesInBlock = 10;
+  const Contraction& c = conv.c;
+  const Tile tallest = choose_tile(task.target, likely(task, c.n));
+  if (!is_multiple(conv.channel.extent(), tallest.lanes) || c.k.size() == 0) return std::nullopt;
+  const int64_t panels = divide_up(likely(task, c.n), tallest.columns());
+  const int64_t direct_steps = likely(task, c.batch) * divide_up(likely(task, c.m), tallest.rows) *
+                               panels * likely(task, c.k);
+  double least = static_cast<double>(direct_steps) * step_cycles(tallest);
+  std::optional<Plan> best;
+  for (const int outputs : {2, 4}) {
+    const Tile tile = fit_rows(tallest, task.estimate(product(patch_counts(conv, outputs))));
+    for (int64_t tiles = 1; tiles <= kMostTilesInBlock; ++tiles) {
+      for (int64_t groups = 1; groups <= panels; ++groups) {
+        const Plan plan = {outputs, tile, tiles, groups};
+        if (const double cycles = estimate_cycles(task, conv, plan); cycles < least) {
+          least = cycles;
+          best = plan;
+        }
+      }
+    }
+  }
+  return best;
+}
+
+class WinogradWriter {
+ public:
+  WinogradWriter(const Task& task, Convolution conv, const Plan& plan)
+      : conv_(std::move(conv)),
+        plan_(plan),
+        tile_(plan.tile),
+        transforms_(plan.outputs),
+        side_(transforms_.points()),
+        channels_(conv_.channel.extent().value()),
+        panels_(divide_up(conv_.c.n.size().value(), tile_.columns())),
+        patch_counts_(patch_counts(conv_, plan.outputs)),
+        loops_(task, str("winograd{}", plan.outputs)) {}
+
+  Scheduled write() && {
+    const Dim all_patches = product(patch_counts_);
+    const Dim all_tiles = ceil_div(all_patches, tile_.rows);
+    const Dim blocks = ceil_div(all_tiles, plan_.tiles_in_block);
+    const Dim block = loops_.grid_index("block", blocks);
+    const Dim group = loops_.grid_index("group", plan_.groups);
+    const Dim batch = loops_.grid_index("batch", conv_.c.batch.size());
+    conv_.c.batch.bind(batch, batch_);
+    filters_ = pack_filters();
+    inputs_ = allocate("inputs", channels_);
+    products_ = allocate("products", tile_.columns());
+
+    const Run tiles(loops_, all_tiles, blocks, block);
+    const Run panels(loops_, panels_, plan_.groups, group);
+    const Dim first_patch = tiles.first * tile_.rows;
+    const Dim patches =
+        loops_.bind("patches", min(all_patches - first_patch, tiles.count * tile_.rows));
+    // The rows that fill up the last tile repeat the last patch.
+    loops_.loop("patch", tiles.count * tile_.rows, [&](const Dim& patch) {
+      transform_input(patch, locate(first_patch + min(patch, patches - 1)));
+    });
+    loops_.loop("panel", panels.count, [&](const Dim& index) {
+      const Dim panel = panels.first + index;
+      multiply(batch * panels_ + panel, tiles.count);
+      loops_.loop("patch", patches, [&](const Dim& patch) {
+        transform_output(patch, locate(first_patch + patch), panel * tile_.columns());
+      });
+    });
+    return std::move(loops_).finish();
+  }
+
+ private:
+  struct Corner {
+    Bindings image;
+    Dim y, x;
+  };
+
+  Buffer pack_filters() {
+    const int64_t width = tile_.columns();
+    const Tensor windows = pack_weights(loops_.task(), conv_.c, panel_packing(conv_.c, width));
+    const int64_t count = conv_.c.batch.size().value() * panels_;
+    return loops_.add_constant("filters",
+                               transforms_.transform_filters(windows, count, channels_ * width));
+  }
+
+  // A row for each patch, of `width` elements for each point. The extra cache line keeps the rows
+  // of a tile out of each other's cache sets.
+  Buffer allocate(std::string_view name, int64_t width) {
+    const Shape shape = {plan_.tiles_in_block * tile_.rows, side_ * side_ * width + kCacheLine};
+    return loops_.allocate(name, DType::F32, shape, Scope::Shared);
+  }
+
+  Corner locate(const Dim& patch) {
+    const Shape at =
+        delinearize(loops_.bind_index("number", patch, product(patch_counts_)), patch_counts_);
+    Corner corner = {batch_, loops_.bind("y", at[1]) * plan_.outputs,
+                     loops_.bind("x", at[2]) * plan_.outputs};
+    conv_.images.bind(loops_.bind_index("image", at[0], patch_counts_[0]), corner.image);
+    return corner;
+  }
+
+  // Reads a vector for each column of the matrix, and then writes one for each row.
+  void transform(const Matrix& matrix, const std::function<Expr(int)>& read, const Buffer& to,
+                 const std::function<Shape(int)>& place) {
+    std::vector<Expr> vectors;
+    for (int i = 0; i < side_; ++i) vectors.push_back(loops_.let("vector", read(i)));
+    for (size_t i = 0; i < matrix.size(); ++i) {
+      const std::vector<double>& row = matrix[i];
+      // Starting from a coefficient of 1 saves a multiplication.
+      const auto unit = std::ranges::find(row, 1.0) - row.begin();
+      Expr sum = unit < side_ ? vectors[unit] : Expr();
+      for (int j = 0; j < side_; ++j) {
+        if (j == unit || row[j] == 0) continue;
+        const Expr factor = kernel::constant(tile_.vector_type(), row[j]);
+        sum = sum ? kernel::apply(kernel::Function::Fma, {vectors[j], factor, sum})
+                  : vectors[j] * factor;
+      }
+      loops_.store(to, place(static_cast<int>(i)), sum);
+    }
+  }
+
+  void transform_in_place(const Matrix& matrix, const Buffer& buffer,
+                          const std::function<Shape(int)>& place) {
+    transform(
+        matrix, [&](int i) { return kernel::load(buffer, place(i), tile_.lanes); }, buffer, place);
+  }
+
+  void each_vector(const Dim& lines, int64_t width,
+                   const std::function<void(const Dim& line, const Dim& first)>& body) {
+    loops_.loop("line", lines, [&](const Dim& line) {
+      loops_.loop("vector", width / tile_.lanes,
+                  [&](const Dim& vector) { body(line, vector * tile_.lanes); });
+    });
+  }
+
+  void transform_input(const Dim& patch, const Corner& corner) {
+    const auto place = [&](const Dim& y, const Dim& x, const Dim& channel) {
+      return Shape{patch, (y * side_ + x) * channels_ + channel};
+    };
+    each_vector(side_, channels_, [&](const Dim& y, const Dim& channel) {
+      const auto read = [&](int x) {
+        Bindings at = corner.image;
+        at[conv_.channel] = channel;
+        Dim guard = 1;
+        for (const int axis : {0, 1}) {
+          const Dim& padded = conv_.padded[axis];
+          at[padded] = axis == 0 ? corner.y + y : corner.x + x;
+          guard *= less(at[padded], padded.extent());
+        }
+        return kernel::load(loops_.flat(conv_.input.buffer), {substitute(conv_.input.offset, at)},
+                            tile_.lanes, guard * substitute(conv_.input.condition, at));
+      };
+      transform(transforms_.input, read, inputs_, [&](int x) { return place(y, x, channel); });
+    });
+    each_vector(side_, channels_, [&](const Dim& x, const Dim& channel) {
+      transform_in_place(transforms_.input, inputs_, [&](int y) { return place(y, x, channel); });
+    });
+  }
+
+  void multiply(const Dim& panel, const Dim& tiles) {
+    constexpr int64_t kLeastFetchDistance = 2048;
+    const int width = tile_.columns();
+    const int64_t slab = channels_ * width;
+    const int64_t turns = channels_ / Sums::steps_per_turn(channels_);
+    const int64_t pace = divide_up(slab / turns, plan_.tiles_in_block);
+    loops_.loop("point", side_ * side_, [&](const Dim& point) {
+      const Dim start = (panel * side_ * side_ + point) * slab;
+      loops_.loop("tile", tiles, [&](const Dim& tile) {
+        const Dim first = tile * tile_.rows;
+        const Dim ahead = start + std::max(slab, kLeastFetchDistance) + tile * turns * pace;
+        Sums sums(loops_, tile_, channels_);
+        sums.add({[&](int row, const Dim& k) {
+                    return kernel::load(inputs_, {first + row, point * channels_ + k});
+                  },
+                  [&](int vector, const Dim& k) {
+                    return kernel::load(filters_, {start + k * width + vector * tile_.lanes},
+                                        tile_.lanes);
+                  },
+                  [&](const Dim& turn) { prefetch(loops_, filters_, ahead + turn * pace, pace); }});
+        sums.store(products_, [&](int row) { return Shape{first + row, point * width}; });
+      });
+    });
+  }
+
+  void transform_output(const Dim& patch, const Corner& corner, const Dim& first_filter) {
+    const int width = tile_.columns();
+    const auto place = [&](const Dim& y, const Dim& x, const Dim& column) {
+      return Shape{patch, (y * side_ + x) * width + column};
+    };
+    each_vector(side_, width, [&](const Dim& x, const Dim& column) {
+      transform_in_place(transforms_.output, products_, [&](int y) { return place(y, x, column); });
+    });
+    each_vector(plan_.outputs, width, [&](const Dim& y, const Dim& column) {
+      transform_in_place(transforms_.output, products_, [&](int x) { return place(y, x, column); });
+    });
+    const Dim rows = min(conv_.pixel[0].extent() - corner.y, plan_.outputs);
+    const Dim columns = min(conv_.pixel[1].extent() - corner.x, plan_.outputs);
+    loops_.loop("down", rows, [&](const Dim& y) {
+      loops_.loop("across", columns, [&](const Dim& x) {
+        Bindings at = corner.image;
+        at[conv_.pixel[0]] = loops_.bind_index("row", corner.y + y, conv_.pixel[0].extent());
+        at[conv_.pixel[1]] = loops_.bind_index("column", corner.x + x, conv_.pixel[1].extent());
+        loops_.unrolled("vector", tile_.vectors, [&](const Dim& vector) {
+          const Dim column = vector * tile_.lanes;
+          finish(loops_, vector_along(conv_.c.n, first_filter + column, tile_.lanes, at),
+                 conv_.c.stores, conv_.c.dot,
+                 kernel::load(products_, place(y, x, column), tile_.lanes));
+        });
+      });
+    });
+  }
+
+  Convolution conv_;
+  Plan plan_;
+  Tile tile_;
+  WinogradTransforms transforms_;
+  int64_t side_;  // Of a patch's input.
+  int64_t channels_;
+  int64_t panels_;
+  Shape patch_counts_;
+  Loops loops_;
+  Bindings batch_;
+  Buffer filters_, inputs_, products_;
+};
+
+}  // namespace
+
+std::optional<Scheduled> winograd(const Task& task) {
+  std::optional<Convolution> conv = find_convolution(task);
+  const std::optional<Plan> plan = conv ? choose_plan(task, *conv) : std::nullopt;
+  if (!conv || !plan) return std::nullopt;
+  return WinogradWriter(task, *std::move(conv), *plan).write();
+}
+
+}  // namespace lissom::schedule::cpu
