@@ -36,8 +36,8 @@ Function remove_dead_code(const Function& function) {
     build.set_origin(node->origin);
     copies[node->position] = &build.add(node->op, std::move(operands));
   }
-  std::vector<Output> outputs;
-  for (const auto& [name, value] : function.outputs) outputs.push_back({name, copy_of(value)});
+  std::vector<Output> outputs = function.outputs;
+  for (Output& output : outputs) output.value = copy_of(output.value);
   return std::move(build).finish(std::move(outputs));
 }
 

@@ -60,6 +60,7 @@ class GraphPrinter {
 
   std::string outputs() const {
     std::vector<std::string> parts;
+    parts.reserve(function_.outputs.size());
     for (const auto& [name, value] : function_.outputs) {
       parts.push_back(str("{} = {}", spell_name(name), name_of(value)));
     }
@@ -84,6 +85,7 @@ class GraphPrinter {
 
   std::string operation(const Node& node) const {
     std::vector<std::string> operands;
+    operands.reserve(node.operands.size());
     for (const Value& operand : node.operands) operands.push_back(name_of(operand));
     if (const auto* map = node.op.as<graph::Map>()) {
       return str("{}({})", map->function, join(operands));

@@ -39,21 +39,23 @@ TEST(Weights, WhatWouldCopyThemStaysInTheGraph) {
   Builder build;
   const Value weights = build(Constant{counting(101, 102)});
   const Value flat = reshape(build, transpose(build, weights, {1, 0}), {101 * 102});
-  const Function result = simplify(std::move(build).finish(
-      {{"flat", flat},
-       {"half", cast(build, weights, DType::F16)},
-       {"scaled", map(build, kernel::Function::Mul, weights, 3)},
-       {"product", matmul(build, weights, build(Constant{counting(102, 31)}))}}));
+  const std::vector<Output> outputs = {
+      {"flat", flat},
+      {"half", cast(build, weights, DType::F16)},
+      {"scaled", map(build, kernel::Function::Mul, weights, 3)},
+      {"product", matmul(build, weights, build(Constant{counting(102, 31)}))}};
+  const Function result = simplify(std::move(build).finish(outputs));
   for (const auto& [name, value] : result.outputs) EXPECT_EQ(constant_of(value), nullptr) << name;
 }
 
 TEST(Weights, AreMergedOnlyWhereTheyAreTheSameBytes) {
   const Tensor weights = counting(101, 101);
   Builder build;
-  const Function result = merge_common_subexpressions(
-      std::move(build).finish({{"first", build(Constant{weights})},
-                               {"same", build(Constant{weights})},
-                               {"turned", build(Constant{weights.view({101, 101}, {1, 101})})}}));
+  const std::vector<Output> outputs = {
+      {"first", build(Constant{weights})},
+      {"same", build(Constant{weights})},
+      {"turned", build(Constant{weights.view({101, 101}, {1, 101})})}};
+  const Function result = merge_common_subexpressions(std::move(build).finish(outputs));
   EXPECT_EQ(result.outputs[0].value, result.outputs[1].value);
   EXPECT_NE(result.outputs[0].value, result.outputs[2].value);
 }
@@ -64,9 +66,9 @@ TEST(Weights, OfSiblingsJoinWhateverTheirLayouts) {
   for (const auto& [a, b] : {std::pair(by_rows, by_columns), std::pair(by_columns, by_rows)}) {
     Builder build;
     const Value x = build.input("x", DType::F32, {Dim::symbol("n"), 7});
-    const Function result =
-        merge_siblings(std::move(build).finish({{"a", matmul(build, x, build(Constant{a}))},
-                                                {"b", matmul(build, x, build(Constant{b}))}}));
+    const std::vector<Output> outputs = {{"a", matmul(build, x, build(Constant{a}))},
+                                         {"b", matmul(build, x, build(Constant{b}))}};
+    const Function result = merge_siblings(std::move(build).finish(outputs));
     const Tensor& joined = *constant_of(result.outputs[0].value.operand(0).operand(1));
     EXPECT_EQ(joined.view(a.shape(), joined.strides()), a);
     EXPECT_EQ(joined.view(b.shape(), joined.strides(), a.shape()[1] * joined.strides()[1]), b);
@@ -83,8 +85,8 @@ TEST(DeepGraphs, NeedNoDeepStack) {
     sums = build(Map{kernel::Function::Add}, {sums, sums});
     parts = build(Concat{}, {parts, first});
   }
-  Function function = std::move(build).finish(
-      {{"sums", sums}, {"head", slice(build, parts, 0, 0, first.shape()[0])}});
+  const Value head = slice(build, parts, 0, 0, first.shape()[0]);
+  Function function = std::move(build).finish({{"sums", sums}, {"head", head}});
   for (const auto pass :
        {simplify, merge_common_subexpressions, recognize_attention, merge_siblings}) {
     function = pass(function);

@@ -77,10 +77,8 @@ Value compute_first(Rewriter& make, const Value& value) {
   if (value.made_by<Map>() == nullptr && value.made_by<Cast>() == nullptr) return {};
   const Shape least = least_common_shape(value.node->operands, value.shape());
   if (least == value.shape()) return {};
-  std::vector<Value> operands;
-  for (const Value& operand : value.node->operands) {
-    operands.push_back(make(Broadcast{least}, {before_broadcast(operand)}));
-  }
+  std::vector<Value> operands = value.node->operands;
+  for (Value& operand : operands) operand = make(Broadcast{least}, {before_broadcast(operand)});
   return make(Broadcast{value.shape()}, {make(value.node->op, std::move(operands))});
 }
 
