@@ -185,8 +185,9 @@ Expr BlockWriter::read_constant(const Node& node, Shape at) {
   }
   Tensor::Sizes shape = tensor.shape();
   Tensor::Sizes strides = tensor.strides();
-  const auto minor = static_cast<int>(std::ranges::find(at, minor_index_) - at.begin());
-  if (minor_index_.is_symbol() && minor < at.size()) {
+  const auto found = minor_index_.is_symbol() ? std::ranges::find(at, minor_index_) : at.end();
+  const int minor = static_cast<int>(std::min(found, at.end() - 1) - at.begin());
+  if (found != at.end()) {
     const auto to_back = [&](auto& list) {
       std::rotate(list.begin() + minor, list.begin() + minor + 1, list.end());
     };
