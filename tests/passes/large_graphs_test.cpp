@@ -35,12 +35,21 @@ TEST(Weights, ViewsShareTheirBytes) {
   }
 }
 
-TEST(Weights, WhatWouldCopyThemStaysInTheGraph) {
+TEST(Weights, AReshapeThatIsNoViewCopiesThem) {
+  Builder build;
+  const Value turned = transpose(build, build(Constant{counting(101, 102)}), {1, 0});
+  const Value flat = reshape(build, turned, {int64_t{101} * 102});
+  const Function result = simplify(std::move(build).finish({{"y", flat}}));
+
+  ASSERT_EQ(result.nodes.size(), 1);
+  const Tensor& copy = *constant_of(result.outputs[0].value);
+  for (int64_t i = 0; i < copy.count(); ++i) ASSERT_EQ(copy.get_int(i), i % 101 * 102 + i / 101);
+}
+
+TEST(Weights, ArithmeticOnThemStaysInTheGraph) {
   Builder build;
   const Value weights = build(Constant{counting(101, 102)});
-  const Value flat = reshape(build, transpose(build, weights, {1, 0}), {101 * 102});
   const std::vector<Output> outputs = {
-      {"flat", flat},
       {"half", cast(build, weights, DType::F16)},
       {"scaled", map(build, kernel::Function::Mul, weights, 3)},
       {"product", matmul(build, weights, build(Constant{counting(102, 31)}))}};

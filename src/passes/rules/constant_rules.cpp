@@ -1,4 +1,4 @@
-// What is known at compile time becomes a constant, unless that means copying weights.
+// What is known at compile time becomes a constant, unless that means arithmetic on weights.
 #include <algorithm>
 
 #include "base/error.h"
@@ -59,22 +59,30 @@ Value slice_constant(Rewriter& make, const Slice& slice, const Value& value) {
   return make(Constant{tensor->view(std::move(shape), std::move(strides), offset)});
 }
 
-// Possible when each group of axes steps evenly through memory.
+// There are such strides when each group of axes steps evenly through memory.
+std::optional<Tensor::Sizes> strides_as(const Tensor& tensor, const Tensor::Sizes& shape) {
+  Tensor::Sizes strides = dense_strides(shape);
+  if (tensor.is_dense()) return strides;
+  const Shape before(tensor.shape().begin(), tensor.shape().end());
+  for (const auto& [from, to] : reshape_groups(before, Shape(shape.begin(), shape.end()))) {
+    for (size_t i = 1; i < from.size(); ++i) {
+      const int64_t span = tensor.strides()[from[i]] * tensor.shape()[from[i]];
+      if (tensor.strides()[from[i - 1]] != span) return {};
+    }
+    int64_t stride = tensor.strides()[from.back()];
+    for (size_t i = to.size(); i-- > 0; stride *= shape[to[i]]) strides[to[i]] = stride;
+  }
+  return strides;
+}
+
+// Where no view will do, one copy now saves a kernel in every run.
 Value reshape_constant(Rewriter& make, const Reshape& reshape, const Value& value) {
   const Tensor* tensor = constant_of(value.operand(0));
   const auto shape = static_sizes(reshape.shape);
   if (tensor == nullptr || !shape) return {};
-  Tensor::Sizes strides = dense_strides(*shape);
-  if (tensor->is_dense()) return make(Constant{tensor->view(*shape, std::move(strides))});
-  for (const auto& [from, to] : reshape_groups(value.operand(0).shape(), reshape.shape)) {
-    for (size_t i = 1; i < from.size(); ++i) {
-      const int64_t span = tensor->strides()[from[i]] * tensor->shape()[from[i]];
-      if (tensor->strides()[from[i - 1]] != span) return {};
-    }
-    int64_t stride = tensor->strides()[from.back()];
-    for (size_t i = to.size(); i-- > 0; stride *= (*shape)[to[i]]) strides[to[i]] = stride;
-  }
-  return make(Constant{tensor->view(*shape, std::move(strides))});
+  const auto strides = strides_as(*tensor, *shape);
+  return make(Constant{strides ? tensor->view(*shape, *strides)
+                               : tensor->dense().view(*shape, dense_strides(*shape))});
 }
 
 // A constant, or a broadcast of one to static sizes, which is seen through strides of zero.
