@@ -5,9 +5,9 @@ import os
 import numpy as np
 import onnxruntime
 import pytest
-from random_graphs import RandomGraph
 
 import lissom
+from random_graphs import RandomGraph
 
 SEEDS = range(int(os.environ.get("LISSOM_RANDOM_GRAPHS", "60")))
 
