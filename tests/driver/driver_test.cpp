@@ -1,0 +1,77 @@
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "driver/compile.h"
+#include "driver/likely_sizes.h"
+#include "runtime/model.h"
+#include "text/text.h"
+
+namespace lissom::driver {
+namespace {
+
+auto fails_with(const std::string& message) {
+  return testing::ThrowsMessage<Error>(testing::HasSubstr(message));
+}
+
+graph::Module two_layers() {
+  return text::parse(R"(graph(%x: f32[n, 2]) {
+    %u = f32[2, 2] {1, 2, 3, 4}
+    %a = matmul(%x, %u)
+    %w = f32[2, 2] {5, 6, 7, 8}
+    %y = matmul(%a, %w)
+    return %y
+  })");
+}
+
+TEST(Shapes, AreReadAsPeopleTypeThem) {
+  const Shapes wanted = {{"x:0", {1, 128}}, {"mask", {0}}, {"s", {}}};
+  EXPECT_EQ(parse_shapes("x:0:1x128,mask:0,s:scalar"), wanted);
+  EXPECT_EQ(parse_shapes(" 'x:0' : 1 X 128 , mask:0, s:,\r\n"), wanted);
+  EXPECT_EQ(parse_shapes(""), Shapes());
+}
+
+TEST(Shapes, ThatAreWrongAreNamed) {
+  EXPECT_THAT([] { parse_shapes("1x128"); }, fails_with("\"1x128\" is not a shape"));
+  EXPECT_THAT([] { parse_shapes("x:1x-1"); }, fails_with("\"-1\" in \"x:1x-1\" is not a size"));
+  EXPECT_THAT([] { parse_shapes("x:1,x:2"); }, fails_with("given twice"));
+}
+
+TEST(Options, ThatAreWrongAreNamed) {
+  Options options;
+  EXPECT_THAT([&] { options.set("speed", "high"); }, fails_with("unknown option \"speed\""));
+  EXPECT_THAT([&] { options.set("device", "cuda:x"); }, fails_with("unknown device"));
+  EXPECT_THAT([&] { options.set("target", "sm_7"); }, fails_with("the targets are x86-64, "));
+  options.set("device", "cuda:1");
+  options.set("target", "x86-64");
+  EXPECT_THAT([&] { compile(two_layers(), options); }, fails_with("not one of the device cuda"));
+}
+
+TEST(Hints, MustFitTheInputs) {
+  const graph::Module module = two_layers();
+  const auto hint = [&](const char* text) { return likely_sizes(module.main, parse_shapes(text)); };
+  EXPECT_EQ(hint("x:7x2").at(Dim::symbol("n")), 7);
+  EXPECT_THAT([&] { hint("x:7x3"); }, fails_with("input \"x\" is f32[n, 2]"));
+  EXPECT_THAT([&] { hint("y:7x2"); }, fails_with("no input \"y\"; its inputs are x"));
+}
+
+TEST(Pipeline, EqualLayersShareAKernel) { EXPECT_EQ(lower(two_layers(), {}).kernels.size(), 1); }
+
+TEST(Pipeline, GoesOnFromTheTextOfAnyStage) {
+  Tensor x(DType::F32, {1, 2});
+  x.set_float(1, 1);
+  for (const char* stage : {"import", "attention", "simplify", "fuse", "schedule"}) {
+    SCOPED_TRACE(stage);
+    const std::string source = text::print(lower(two_layers(), {}, stage));
+    runtime::Context context{runtime::Model(compile(text::parse(source), {}))};
+    const Tensor y = context.run({x}).at(0);
+    EXPECT_EQ(y.get_float(0), 3 * 5 + 4 * 7);
+    EXPECT_EQ(y.get_float(1), 3 * 6 + 4 * 8);
+  }
+}
+
+TEST(Pipeline, ListsItsStagesForAnUnknownOne) {
+  EXPECT_THAT([] { lower(two_layers(), {}, "link"); }, fails_with("the stages are import, "));
+}
+
+}  // namespace
+}  // namespace lissom::driver
