@@ -69,7 +69,6 @@ struct Pass {
 
 constexpr Pass kSimplify = {"simplify", on_graph<passes::simplify>};
 constexpr Pass kCommon = {"common-subexpressions", on_graph<passes::merge_common_subexpressions>};
-constexpr Pass kDeadCode = {"dead-code", on_graph<passes::remove_dead_code>};
 
 struct Stage {
   std::string_view name;
@@ -81,20 +80,16 @@ const std::vector<Stage>& pipeline() {
       {"import", {}},
       {"simplify",
        {
-           // Twice, since merged values let more rules match.
            kSimplify,
            kCommon,
-           kDeadCode,
-           kSimplify,
+           kSimplify,  // Merged values let more rules match.
            kCommon,
-           kDeadCode,
            {"attention", on_graph<passes::recognize_attention>},
-           kDeadCode,
            {"merge-siblings", on_graph<passes::merge_siblings>},
            {"widen-convolutions", widen_convolutions},
            kSimplify,
            kCommon,
-           kDeadCode,
+           {"dead-code", on_graph<passes::remove_dead_code>},
        }},
       {"fuse", {{"fuse", fuse}}},
       {"schedule", {{"schedule", schedule}}},

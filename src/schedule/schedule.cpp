@@ -33,12 +33,7 @@ std::vector<Template> templates_for(const kernel::Target& target) {
     };
   }
   return {
-      cpu::winograd,
-      cpu::contraction,
-      cpu::depthwise,
-      cpu::attention,
-      cpu::rows,
-      cpu::map,
+      cpu::winograd, cpu::contraction, cpu::depthwise, cpu::attention, cpu::rows, cpu::map,
   };
 }
 
@@ -68,14 +63,16 @@ kernel::Kernel without_unit_axes(kernel::Kernel kernel) {
   return kernel;
 }
 
+const kernel::Kernel* block_called_by(const Node& node, const graph::Module& module) {
+  const auto* call = node.op.as<Call>();
+  if (call == nullptr) return nullptr;
+  const kernel::Kernel& kernel = module.kernels.at(call->kernel);
+  return kernel.block() != nullptr ? &kernel : nullptr;
+}
+
 Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
                         const kernel::Target& target, const Bindings& likely,
                         const Preference& preferred) {
-  if (original.block() == nullptr) {
-    Scheduled as_written = {original};
-    for (int i = 0; i < node.operands.size(); ++i) as_written.arguments.emplace_back(i);
-    return as_written;
-  }
   const kernel::Kernel kernel = without_unit_axes(original);
   Task task = {kernel, target};
   for (size_t i = 0; i < kernel.sizes.size(); ++i) {
@@ -99,13 +96,22 @@ Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
 // Names kernels after their templates, and gives equal ones the same name.
 class KernelTable {
  public:
-  std::string add(kernel::Kernel kernel, const std::string& text) {
-    auto [entry, is_new] = names_.try_emplace(text, str("{}_{}", kernel.name, names_.size()));
-    if (is_new) {
-      kernel.name = entry->second;
-      kernels.emplace(entry->second, std::move(kernel));
+  // Kernels that are loops already stay as they were written.
+  explicit KernelTable(const graph::Kernels& given) {
+    for (const auto& [name, kernel] : given) {
+      if (kernel.block() == nullptr) kernels.emplace(name, kernel);
     }
-    return entry->second;
+  }
+
+  std::string add(kernel::Kernel kernel, const std::string& text) {
+    std::string& name = names_[text];
+    for (size_t number = kernels.size(); name.empty(); ++number) {
+      const std::string candidate = str("{}_{}", kernel.name, number);
+      if (!kernels.contains(candidate)) name = candidate;
+    }
+    kernel.name = name;
+    kernels.try_emplace(name, std::move(kernel));
+    return name;
   }
 
   graph::Kernels kernels;
@@ -129,15 +135,14 @@ graph::Module schedule(const graph::Module& module, const kernel::Target& target
     }
   });
 
-  KernelTable table;
+  KernelTable table(module.kernels);
   graph::Builder build(module.main.name);
   std::vector<Value> copies(nodes.size());
   for (const auto& node : nodes) {
     build.set_origin(node->origin);
     std::vector<Value> operands;
     for (const Value operand : node->operands) operands.push_back(copies[operand.node->position]);
-    const auto* call = node->op.as<Call>();
-    if (call == nullptr) {
+    if (block_called_by(*node, module) == nullptr) {
       copies[node->position] = build.add(node->op, std::move(operands)).result();
       continue;
     }
@@ -148,8 +153,8 @@ graph::Module schedule(const graph::Module& module, const kernel::Target& target
       arguments.push_back(position != nullptr ? operands[*position]
                                               : build(graph::Constant{std::get<Tensor>(argument)}));
     }
-    build.add(Call{table.add(std::move(scheduled.kernel), texts[node->position]), call->sizes},
-              std::move(arguments));
+    std::string name = table.add(std::move(scheduled.kernel), texts[node->position]);
+    build.add(Call{std::move(name), node->op.as<Call>()->sizes}, std::move(arguments));
   }
   std::vector<graph::Output> outputs = module.main.outputs;
   for (graph::Output& output : outputs) output.value = copies[output.value.node->position];

@@ -61,7 +61,6 @@ void expect_round_trips(const driver::Options& options) {
     Module loaded = through_a_file(module);
     EXPECT_EQ(first_difference(loaded, module), std::nullopt);
     EXPECT_EQ(print(loaded), print(module));
-    if (stage == "schedule") continue;
     EXPECT_EQ(first_difference(driver::lower(std::move(loaded), options), direct), std::nullopt);
   }
   EXPECT_THAT(print(direct), testing::HasSubstr("\n  grid "));
