@@ -18,6 +18,13 @@ Options options_of(const Arguments& args) {
   return options;
 }
 
+void refuse_overwriting(const std::string& model, const std::string& output) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(model, output, absent)) {
+    fail("{}: the output would replace the model", output);
+  }
+}
+
 // One of --inputs. An array that has no name has the name "".
 tools::NamedTensors read_input(const std::string& argument) {
   const size_t equals = std::filesystem::exists(argument) ? std::string::npos : argument.find('=');
@@ -88,6 +95,7 @@ Outputs run_once(const Model& model, const tools::NamedTensors& inputs) {
 }  // namespace
 
 void compile(const Arguments& args) {
+  refuse_overwriting(args.model, args.output);
   const auto start = std::chrono::steady_clock::now();
   const Model model = Model::compile(args.model, options_of(args));
   model.save(args.output);
@@ -96,6 +104,7 @@ void compile(const Arguments& args) {
 }
 
 void run(const Arguments& args) {
+  refuse_overwriting(args.model, args.output);
   tools::NamedTensors inputs = read_inputs(args);
   const Model model = Model::compile(args.model, options_of(args));
   name_lone_array(inputs, model);
@@ -118,7 +127,10 @@ void inspect(const Arguments& args) {
   show(capi::inspect(args.model, options_of(args).get(), args.shapes), args.json);
 }
 
-void opt(const Arguments& args) { print(capi::opt(args.model, options_of(args).get(), args.opt)); }
+void opt(const Arguments& args) {
+  refuse_overwriting(args.model, args.opt.output);
+  print(capi::opt(args.model, options_of(args).get(), args.opt));
+}
 
 void list_devices(const Arguments& args) { show(devices(), args.json); }
 

@@ -120,8 +120,10 @@ class Grammar {
 int main(int argc, char** argv) {
   try {
     return lissom::cli::Grammar().parse_and_run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fputs("lissom: error: out of memory\n", stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "lissom: error: %s\n", error.what());
-    return lissom::cli::kFailure;
   }
+  return lissom::cli::kFailure;
 }

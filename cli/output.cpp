@@ -27,6 +27,7 @@ void print_json(const Json& json) {
 }
 
 std::string spell_bytes(int64_t bytes) {
+  if (bytes < 1024) return str("{} bytes", bytes);
   double count = static_cast<double>(bytes) / 1024;
   for (const char* unit : {"KiB", "MiB"}) {
     if (count < 1024) return str("{:.1f} {}", count, unit);

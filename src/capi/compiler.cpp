@@ -4,6 +4,7 @@
 #include "capi/model.h"
 #include "driver/compile.h"
 #include "kernel/target.h"
+#include "runtime/file_layout.h"
 #include "runtime/program_file.h"
 #include "text/text.h"
 #include "tools/tools.h"
@@ -11,7 +12,11 @@
 namespace lissom::capi {
 namespace {
 
-bool is_compiled(std::string_view path) { return path.ends_with(".lsm"); }
+// A damaged file may have only its name to say what it was meant to be.
+bool is_compiled(const std::string& path) {
+  const std::string_view magic(runtime::kMagic.data(), runtime::kMagic.size());
+  return path.ends_with(".lsm") || map_file(path).text().starts_with(magic);
+}
 
 driver::Options compiler_options(const Settings& settings) {
   driver::Options options;
@@ -77,11 +82,12 @@ using namespace lissom::capi;
 
 lissom_error* lissom_model_compile(const char* path, const lissom_options* options,
                                    lissom_model** model) {
-  if (path != nullptr && is_compiled(path)) return lissom_model_load(path, options, model);
   return guard([&] {
     required(model, "model");
     const Settings settings = read_settings(options);
-    *model = new lissom_model(compile(required(path, "path"), settings), settings.load);
+    *model = is_compiled(required(path, "path"))
+                 ? load(path, settings).release()
+                 : new lissom_model(compile(path, settings), settings.load);
   });
 }
 

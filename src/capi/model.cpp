@@ -61,18 +61,21 @@ void capi::refuse_compiler_options(const std::string& path, const Settings& sett
       path, settings.for_compiler.begin()->first);
 }
 
+std::unique_ptr<lissom_model> capi::load(const std::string& path, const Settings& settings) {
+  refuse_compiler_options(path, settings);
+  const runtime::Model loaded = runtime::Model::load(path, settings.load);
+  const DeviceKind device = loaded.program().device;
+  if (settings.device && *settings.device != device) {
+    fail("{}: it was compiled for {}, and cannot run on {}", path, device, *settings.device);
+  }
+  return std::make_unique<lissom_model>(loaded, settings.load);
+}
+
 lissom_error* lissom_model_load(const char* path, const lissom_options* options,
                                 lissom_model** model) {
   return guard([&] {
     required(model, "model");
-    const Settings settings = read_settings(options);
-    refuse_compiler_options(required(path, "path"), settings);
-    const runtime::Model loaded = runtime::Model::load(path, settings.load);
-    const DeviceKind device = loaded.program().device;
-    if (settings.device && *settings.device != device) {
-      fail("{}: it was compiled for {}, and cannot run on {}", path, device, *settings.device);
-    }
-    *model = new lissom_model(loaded, settings.load);
+    *model = load(required(path, "path"), read_settings(options)).release();
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <lissom/lissom.h>
 
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -37,6 +38,8 @@ struct lissom_model {
 };
 
 namespace lissom::capi {
+
+std::unique_ptr<lissom_model> load(const std::string& path, const Settings& settings);
 
 // Throws an Error for options that only a compiler could obey.
 void refuse_compiler_options(const std::string& path, const Settings& settings);

@@ -18,10 +18,14 @@ const runtime::Port& find_input(const runtime::Program& program, const std::stri
 
 Tensor::Sizes sizes_of(const runtime::Port& port, const Bindings& known) {
   Tensor::Sizes sizes;
+  int64_t bytes = size_of(port.dtype);
   for (const Dim& size : substitute(port.shape, known)) {
     if (!size.is_constant()) {
       fail("input \"{}\" has the shape {}: say what {} is with --shapes {}:AxB...", port.name,
            port.shape, size, port.name);
+    }
+    if (__builtin_mul_overflow(bytes, size.value(), &bytes) || bytes > kSizeRange.max) {
+      fail("input \"{}\" would be too large", port.name);
     }
     sizes.push_back(size.value());
   }

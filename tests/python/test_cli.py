@@ -110,6 +110,7 @@ def test_bench(device):
 
 def test_bench_asks_for_the_sizes_that_it_lacks(compiled):
     assert "--shapes ids:" in fails_in_a_line("bench", compiled)
+    assert "too large" in fails_in_a_line("bench", compiled, "--shapes", f"ids:{2**62}")
     assert '"y"' in fails_in_a_line("bench", compiled, "--shapes", "y:3")
     assert "[3, 5]" in fails_in_a_line("bench", compiled, "--shapes", "ids:3,x:4x5")
 
@@ -201,6 +202,17 @@ def test_a_damaged_input_file(compiled):
     ]:
         Path("bad").write_bytes(contents)
         assert re.search(f"bad: .*{message}", fails_in_a_line("run", compiled, "-i", "bad"))
+
+
+def test_a_compiled_model_may_have_any_name(compiled):
+    Path("scorer.engine").write_bytes(compiled.read_bytes())
+    assert "scores: f32[3, 7]" in succeeds("run", "scorer.engine", "-i", "in.npz")
+
+
+@pytest.mark.parametrize("command", ["compile", "run", "opt"])
+def test_the_model_is_not_overwritten(command):
+    assert "would replace" in fails_in_a_line(command, "scorer.onnx", "-o", "./scorer.onnx")
+    assert Path("scorer.onnx").read_bytes() == samples.scorer()
 
 
 def test_an_absent_device():
