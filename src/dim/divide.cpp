@@ -62,7 +62,7 @@ std::optional<Digits> find_digits(const Dim& value, const Dim& divisor) {
   Shape units;
   for (const int64_t place : place_values(value)) {
     if (const int64_t unit = std::gcd(place, known_factor(divisor)); unit > 1)
-      units.push_back(unit);
+      units.emplace_back(unit);
   }
   if (divisor.terms().size() == 1 && divisor.constant_term() == 0) {
     for (const Atom& factor : divisor.terms()[0].factors) units.emplace_back(factor);
@@ -149,7 +149,7 @@ Dim operator%(const Dim& a, const Dim& b) {
   if (b == 1 || b == 0) return 0;
   if (a.is_constant() && b.is_constant()) return floor_mod(a.value(), b.value());
   if (b.range().max < 0) return -(-a % -b);
-  const Dim value = split(a, b).rest;
+  Dim value = split(a, b).rest;
   if (value == 0 || prove_within(value, b)) return value;
   if (b.range().min < 0) return make_atom(AtomKind::Mod, value, b, {});
   if (const auto digits = find_digits(value, b)) {

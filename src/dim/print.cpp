@@ -38,7 +38,7 @@ std::string to_string(const Dim& dim) {
   std::string text;
   for (const Term& term : dim.terms()) {
     const bool negated = text.empty() && term.coefficient < 0;
-    if (negated) text += "-";
+    if (negated) text += '-';
     if (!negated && !text.empty()) text += term.coefficient < 0 ? " - " : " + ";
     std::vector<std::string> factors;
     if (magnitude(term.coefficient) != 1) factors.push_back(str("{}", magnitude(term.coefficient)));

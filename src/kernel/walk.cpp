@@ -67,6 +67,7 @@ class Rewriter {
         [&](const Store& s) -> Statement { return copy(s); },
         [&](const Block& s) -> Statement {
           Block block = {copy(s.axes)};
+          block.stores.reserve(s.stores.size());
           for (const Store& store : s.stores) block.stores.push_back(copy(store));
           return block;
         },
