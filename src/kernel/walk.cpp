@@ -67,7 +67,6 @@ class Rewriter {
         [&](const Store& s) -> Statement { return copy(s); },
         [&](const Block& s) -> Statement {
           Block block = {copy(s.axes)};
-          block.stores.reserve(s.stores.size());
           for (const Store& store : s.stores) block.stores.push_back(copy(store));
           return block;
         },
@@ -96,6 +95,7 @@ std::vector<Expr> post_order(std::span<const Expr> roots) {
 
 std::vector<Expr> post_order(const Block& block) {
   std::vector<Expr> roots;
+  roots.reserve(block.stores.size());
   for (const Store& store : block.stores) roots.push_back(store.value);
   return post_order(roots);
 }

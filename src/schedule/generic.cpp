@@ -47,6 +47,19 @@ Shape axes_in_store_order(const Task& task) {
   return axes;
 }
 
+std::optional<Dim> main_input_minor_axis(const Task& task) {
+  const Shape& axes = task.block().axes;
+  const int64_t results = task.estimate(Axes{axes}.size());
+  for (const Expr& node : post_order(task.block())) {
+    if (!node->buffer || 2 * task.estimate(product(node->buffer->shape)) < results) continue;
+    const Dim offset = offset_in(node->buffer, node->dims);
+    for (const Dim& axis : axes) {
+      if (first_step(task, offset, axis) == 1) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Rows> find_rows(const Task& task) {
   Rows found = {.reductions = outer_reductions(task.block())};
   if (found.reductions.empty()) return std::nullopt;

@@ -8,6 +8,9 @@ namespace lissom::schedule {
 // The block's axes, in the order in which its first store lies in memory.
 Shape axes_in_store_order(const Task& task);
 
+// The axis along which the block reads neighbours from an operand about as large as its result.
+std::optional<Dim> main_input_minor_axis(const Task& task);
+
 // A block whose reductions are long, or shared by many results: norms, softmax, global pooling.
 struct Rows {
   std::vector<kernel::Expr> reductions;  // Each after those that it uses.

@@ -51,6 +51,12 @@ TEST_P(GenericTest, TransposeAndConcat) {
   });
 }
 
+TEST_P(GenericTest, TransposeWithVectorsOnEitherSide) {
+  const auto turn = [](Builder& build, Value x) { return transpose(build, x, {0, 2, 1}); };
+  check("map", {n_, m_, 24}, {{2, 37, 24}, {1, 1, 24}}, turn);
+  check("map", {n_, 24, m_}, {{2, 24, 37}, {1, 24, 1}}, turn);
+}
+
 TEST_P(GenericTest, LayerNorm) {
   for (const int64_t width : {384, 768, 1001}) {
     check("rows", {n_, width}, {{5, width}, {1, width}}, [&](Builder& build, Value x) {
