@@ -128,9 +128,8 @@ graph::Module schedule(const graph::Module& module, const kernel::Target& target
   std::vector<Scheduled> results(nodes.size());
   std::vector<std::string> texts(nodes.size());
   parallel_for(nodes.size(), [&](size_t i) {
-    if (const auto* call = nodes[i]->op.as<Call>()) {
-      results[i] =
-          schedule_call(*nodes[i], module.kernels.at(call->kernel), target, likely, preferred);
+    if (const kernel::Kernel* block = block_called_by(*nodes[i], module)) {
+      results[i] = schedule_call(*nodes[i], *block, target, likely, preferred);
       texts[i] = text::print(results[i].kernel);
     }
   });
