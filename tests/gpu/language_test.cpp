@@ -198,6 +198,19 @@ TEST(Language, InputsTakeWideCoherentLoads) {
   EXPECT_EQ(source.find(".nc"), std::string::npos) << source;
 }
 
+TEST(Language, ConstantsAreLoadedBeforeTheWaitAndInputsAfter) {
+  const graph::Module module = text::parse(R"(graph main() { return }
+    kernel k[](input x: f32[32] align=4, constant w: f32[32] align=4, output y: f32[32] align=4) {
+      thread t < 32
+      @wait_for_previous()
+      y[t] = mul(x[t], w[t])
+    })");
+  const std::string source = emit::cuda_source(module.kernels.at("k"));
+  const size_t wait = source.find("griddepcontrol.wait");
+  EXPECT_LT(source.rfind("ld.global.nc.b32"), wait) << source;
+  EXPECT_LT(wait, source.find("ld.global.b32")) << source;
+}
+
 TEST(LanguageDeathTest, NamesAnAbsentNvrtc) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, in which NVRTC is not open yet.
   const auto compile = [] {

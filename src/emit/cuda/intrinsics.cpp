@@ -34,7 +34,6 @@ Value write_instruction(Writer& writer, const ExprNode& call, std::string_view p
 const std::unordered_map<std::string_view, std::string_view>& patterns() {
   static const std::unordered_map<std::string_view, std::string_view> all = {
       {"barrier", "bar.sync 0;"},
-      {"wait_for_previous", "griddepcontrol.wait;"},
       {"release_next", "griddepcontrol.launch_dependents;"},
       {"pin", "mov.b32 {0}, {1};"},
       {"commit_copies", "cp.async.commit_group;"},
@@ -60,6 +59,16 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
 
 Value report_bad_index(Writer& writer, const ExprNode& /*call*/) {
   writer.text().line("*(volatile i32*)status = failure;");
+  return {};
+}
+
+// The assembler lifts a plain wait above all that it could have overlapped. It cannot lift one out
+// of a loop, and cannot know that this one runs once: no status is at address zero.
+Value wait_for_previous(Writer& writer, const ExprNode& /*call*/) {
+  Assembly code(writer.text());
+  code.write(
+      str("{{.reg .pred p; setp.eq.u64 p, {}, 0; again: griddepcontrol.wait; @p bra.uni again;}}",
+          code.input(DType::U64, "status")));
   return {};
 }
 
@@ -110,9 +119,13 @@ Value copy_async(Writer& writer, const ExprNode& call) {
 
 Value write_intrinsic(Writer& writer, const ExprNode& call) {
   static const std::unordered_map<std::string_view, Value (*)(Writer&, const ExprNode&)> others = {
-      {"report_bad_index", report_bad_index}, {"shuffle_xor", shuffle_xor},
-      {"shuffle_from", shuffle_from},         {"mma", mma},
-      {"load_matrix", load_matrix},           {"copy_async", copy_async},
+      {"report_bad_index", report_bad_index},
+      {"wait_for_previous", wait_for_previous},
+      {"shuffle_xor", shuffle_xor},
+      {"shuffle_from", shuffle_from},
+      {"mma", mma},
+      {"load_matrix", load_matrix},
+      {"copy_async", copy_async},
   };
   if (const auto found = patterns().find(call.name); found != patterns().end()) {
     return write_instruction(writer, call, found->second);

@@ -84,18 +84,21 @@ void Writer::declare_shared() {
   }
 }
 
+// A pointer for a parameter, and a number of bytes in shared memory.
+std::string Writer::base(const kernel::Buffer& buffer, const Dim& offset) {
+  const int size = size_of(buffer->dtype);
+  const std::string sum = str("{} + {}", bases_.at(buffer), source::integer(text(), offset));
+  return buffer->scope == Scope::Shared ? text().define("u32", str("{} * {}", sum, size))
+                                        : text().define(str("u{}*", 8 * size), sum);
+}
+
 // The fixed part is added last, so that it ends up in the instruction's immediate.
 std::string Writer::address(Assembly& code, const kernel::Buffer& buffer, const Dim& offset) {
   const auto [varying, fixed] = split_offset(offset);
-  const int size = size_of(buffer->dtype);
-  if (buffer->scope == Scope::Shared) {
-    const std::string base = text().define(
-        "u32", str("{} + {} * {}", bases_.at(buffer), source::integer(text(), varying), size));
-    return code.input(DType::U32, str("{} + {} * {}", base, source::integer(text(), fixed), size));
-  }
-  const std::string base = text().define(
-      str("u{}*", 8 * size), str("{} + {}", bases_.at(buffer), source::integer(text(), varying)));
-  return code.input(DType::U64, str("{} + {}", base, source::integer(text(), fixed)));
+  const std::string sum = str("{} + {}", base(buffer, varying), source::integer(text(), fixed));
+  return buffer->scope == Scope::Shared
+             ? code.input(DType::U32, str("{} * {}", sum, size_of(buffer->dtype)))
+             : code.input(DType::U64, sum);
 }
 
 std::string Writer::predicate(const Dim& guard) {

@@ -21,7 +21,9 @@ class Writer final : public source::Writer {
   void store(const kernel::Buffer& buffer, const Dim& offset, const source::Value& value,
              const Dim& guard) override;
   source::Value intrinsic(const kernel::ExprNode& call) override;
+  void prepare(const kernel::Buffer& buffer, const Dim& offset) override { base(buffer, offset); }
 
+  std::string base(const kernel::Buffer& buffer, const Dim& offset);
   std::string declare_parameters();
   void declare_indices();
   void declare_shared();

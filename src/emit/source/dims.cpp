@@ -95,6 +95,12 @@ void bind_symbol(Text& text, const Dim& symbol, const std::string& name) {
   text.remember("symbol " + symbol.name(), {name});
 }
 
+bool is_known(const Text& text, const Dim& dim) {
+  return std::ranges::all_of(symbols_in(dim), [&](const Dim& symbol) {
+    return text.recall("symbol " + symbol.name()) != nullptr;
+  });
+}
+
 std::string integer(Text& text, const Dim& dim) {
   if (dim.is_constant()) return literal(dim.value());
   if (dim.atom() != nullptr && !is_comparison(dim.terms()[0].factors[0])) {

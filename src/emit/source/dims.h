@@ -8,6 +8,8 @@ namespace lissom::emit::source {
 
 // Makes `name` stand for the symbol until the innermost block closes.
 void bind_symbol(Text& text, const Dim& symbol, const std::string& name);
+// Whether all its symbols are bound.
+bool is_known(const Text& text, const Dim& dim);
 
 // An identifier or a literal with the value.
 std::string integer(Text& text, const Dim& dim);

@@ -12,14 +12,6 @@ namespace {
 using kernel::ExprKind;
 using kernel::Function;
 
-kernel::Expr expression_of(const kernel::Statement& statement) {
-  if (const auto* store = statement.as<kernel::Store>()) return store->value;
-  if (const auto* let = statement.as<kernel::Let>()) return let->value;
-  if (const auto* bind = statement.as<kernel::Bind>()) return bind->value;
-  if (const auto* action = statement.as<kernel::Do>()) return action->call;
-  return {};
-}
-
 // Whether an error in the last bit of an operand could change the result by a whole unit.
 bool rounds_to_integer(const kernel::ExprNode& node) {
   if (node.operands.empty() || !is_float(node.operands[0].type().dtype)) return false;
@@ -41,6 +33,14 @@ bool is_short(const kernel::For& loop) {
 }
 
 }  // namespace
+
+kernel::Expr expression_of(const kernel::Statement& statement) {
+  if (const auto* store = statement.as<kernel::Store>()) return store->value;
+  if (const auto* let = statement.as<kernel::Let>()) return let->value;
+  if (const auto* bind = statement.as<kernel::Bind>()) return bind->value;
+  if (const auto* action = statement.as<kernel::Do>()) return action->call;
+  return {};
+}
 
 Writer::Writer(const kernel::Kernel& kernel) {
   std::vector<kernel::Expr> roots;
@@ -149,8 +149,12 @@ void Writer::store_local(const kernel::Store& store, const Value& value) {
 }
 
 void Writer::write(const kernel::Body& body) {
-  for (const kernel::Statement& statement : body) {
-    statement.visit([&](const auto& which) { write(which); });
+  for (auto statement = body.begin(); statement != body.end(); ++statement) {
+    const auto* action = statement->as<kernel::Do>();
+    if (action != nullptr && action->call->name == "wait_for_previous") {
+      look_ahead({statement + 1, body.end()}, true);
+    }
+    statement->visit([&](const auto& which) { write(which); });
   }
 }
 
@@ -170,7 +174,7 @@ void Writer::write(const kernel::Let& let) {
 void Writer::write(const kernel::Bind& bind) {
   const Value bound = value(bind.value);
   const std::string number = scalar(text_, bound.dtype, bound.lanes[0]);
-  bind_symbol(text_, bind.symbol, text_.snapshot("i32", number, bind.symbol.name()));
+  bind_symbol(text_, bind.symbol, text_.define("i32", number));
 }
 
 void Writer::write(const kernel::Allocate& allocate) {

@@ -9,6 +9,9 @@
 
 namespace lissom::emit::source {
 
+// What a statement computes, apart from its nested statements; null if nothing.
+kernel::Expr expression_of(const kernel::Statement& statement);
+
 class Writer {
  public:
   explicit Writer(const kernel::Kernel& kernel);
@@ -30,6 +33,13 @@ class Writer {
   virtual void store(const kernel::Buffer& buffer, const Dim& offset, const Value& value,
                      const Dim& guard) = 0;
   virtual Value intrinsic(const kernel::ExprNode& call) = 0;
+
+  // Computes here the address that a load at this offset will need.
+  virtual void prepare(const kernel::Buffer& buffer, const Dim& offset) = 0;
+
+  // In look_ahead.cpp.
+  bool look_ahead(std::span<const kernel::Statement> next, bool certain);
+  bool look_ahead(const kernel::Expr& root, bool certain);
 
   void survey(const kernel::ExprNode& node);
   void survey_access(const kernel::Buffer& buffer, const Shape& indices, int lanes);
