@@ -76,7 +76,7 @@ void run_steps(const Worker& worker, const Factors& factors, const Products& pro
                Softmax& softmax) {
   Loops& loops = worker.loops;
   const Plan& plan = worker.plan;
-  const Dim steps = ceil_div(worker.attention.key.size(), plan.step_keys());
+  const Dim steps = max(ceil_div(worker.attention.key.size(), plan.step_keys()), 1);
   const auto fetch_next = [&](const Dim& step) {
     loops.when(less(step + 1, steps), [&] {
       if (plan.stages == 1) worker.run("barrier");
@@ -84,11 +84,9 @@ void run_steps(const Worker& worker, const Factors& factors, const Products& pro
       worker.run("commit_copies");
     });
   };
-  loops.when(less(0, steps), [&] {
-    factors.fetch_queries();
-    factors.fetch_step(0);
-    worker.run("commit_copies");
-  });
+  factors.fetch_queries();
+  factors.fetch_step(0);
+  worker.run("commit_copies");
   loops.loop("step", steps, [&](const Dim& step) {
     const Dim first_key = step * plan.step_keys() + worker.key_warp * plan.warp_keys;
     softmax.preload(first_key);
@@ -118,9 +116,10 @@ std::optional<Scheduled> gpu::attention(const Task& task) {
   const int64_t turns = (plan->blocks() - 1) / task.target.multiprocessors + 1;
   loops.kernel().occupancy =
       static_cast<int>(std::min<int64_t>(turns, plan->occupancy(task.target)));
-  // Blocks that start early would otherwise pile up on the multiprocessors that are free first.
+  // Blocks that start early would pile up on the multiprocessors that are free first. With just
+  // over half of its shared memory, one takes a single block, beside one of a neighbouring kernel.
   if (task.target.has_dependent_launch() && turns == 1) {
-    loops.kernel().reserved_shared = task.target.shared_bytes / 3;
+    loops.kernel().reserved_shared = task.target.shared_bytes / 2 + 128;
   }
   const flash::Worker worker(loops, *found, *plan);
   const flash::Factors factors(worker);

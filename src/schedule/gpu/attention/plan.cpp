@@ -34,27 +34,23 @@ std::vector<Plan> candidates(const Problem& problem) {
   return plans;
 }
 
+// The constants were fitted to times on an H100. A block's warps pass each barrier together, so
+// their loads, products and softmaxes hardly overlap, and add up.
 double estimate_clocks(const Plan& plan, const kernel::Target& target) {
   const double turns = std::ceil(static_cast<double>(plan.blocks()) / target.multiprocessors);
   const double resident = std::min<double>(turns, plan.occupancy(target));
-  const double warps = resident * plan.query_warps * plan.key_warps;
+  const double sharing = std::ceil(resident * plan.query_warps * plan.key_warps / kSchedulers);
   const double row_bytes = (plan.depth + plan.width) * size_of(plan.dtype);
+  const bool halves = is_half(plan.dtype);
 
-  // One warp's step.
   const double scores = plan.strips * kStrip * plan.warp_keys;
-  const double multiply = scores * (plan.depth + plan.width) / (is_half(plan.dtype) ? 320 : 26);
-  const double softmax = scores / 4 + plan.strips * 80;
-  const double shared = plan.warp_keys * row_bytes / (is_half(plan.dtype) ? 128 : 32);
-
-  const double fetch = resident * plan.step_keys() * row_bytes / 30;
-  const double issue = std::ceil(warps / kSchedulers) * (multiply + 0.7 * softmax);
-  const double compute =
-      std::max({250 + multiply + softmax, issue + 0.3 * warps * shared, warps * shared});
-  const double steps =
-      fetch + compute + static_cast<double>(plan.steps() - 1) * std::max(fetch, compute);
-  const double ends =
-      900 + resident * plan.block_queries() * (plan.key_warps + 1) * plan.width / 16;
-  return turns / resident * (steps + ends);
+  const double multiply = scores * (plan.depth + plan.width) / (halves ? 310 : 20);
+  const double softmax = scores / 7 + plan.strips * 58;
+  const double read = plan.warp_keys * row_bytes / (halves ? 230 : 8);
+  const double fetch = resident * plan.step_keys() * row_bytes / 65;
+  const double step = sharing * (multiply + softmax + read) + fetch + 140 / sharing;
+  const double merge = resident * plan.block_queries() * (plan.key_warps + 1.6) * plan.width / 11;
+  return turns / resident * (1200 + static_cast<double>(plan.steps()) * step + merge);
 }
 
 }  // namespace
