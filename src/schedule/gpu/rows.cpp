@@ -67,6 +67,9 @@ class RowLoops {
       : loops_(task, "rows"), rows_(std::move(rows)), plan_(arrange(task, rows_)) {}
 
   Scheduled build() && {
+    // A norm is short and small. The matmul after it may as well start to fetch its weights while
+    // the one before it still runs.
+    if (loops_.target().has_dependent_launch()) loops_.run(kernel::intrinsic("release_next"));
     place_thread();
     const int width = rows_.across ? 1 : widest_vector(loops_.task(), rows_.columns.size());
     const Walk results = walk(rows_.columns, std::min(width, plan_.width));
