@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -65,6 +66,20 @@ Value Code::shuffle(Value first, Value second, std::span<const int> picks) const
   if (second == nullptr) second = LLVMGetPoison(LLVMTypeOf(first));
   return LLVMBuildShuffleVector(builder(), first, second, LLVMConstVector(mask.data(), mask.size()),
                                 "");
+}
+
+Value Code::concatenate(std::vector<Value> vectors) const {
+  while (vectors.size() > 1) {
+    std::vector<int> picks(size_t{2} * LLVMGetVectorSize(LLVMTypeOf(vectors[0])));
+    std::iota(picks.begin(), picks.end(), 0);
+    std::vector<Value> pairs;
+    for (size_t i = 0; i < vectors.size(); i += 2) {
+      pairs.push_back(
+          shuffle(vectors[i], i + 1 < vectors.size() ? vectors[i + 1] : nullptr, picks));
+    }
+    vectors = std::move(pairs);
+  }
+  return vectors[0];
 }
 
 Value Code::splat(Value scalar, int lanes) const {

@@ -39,6 +39,8 @@ class Code {
   Value real(double value, kernel::Type type) const;
   // Lanes of the two vectors laid end to end; -1 picks any value. `second` may be null.
   Value shuffle(Value first, Value second, std::span<const int> picks) const;
+  // Vectors of one type, end to end. Lanes of any value may follow them.
+  Value concatenate(std::vector<Value> vectors) const;
   Value splat(Value scalar, int lanes) const;
   Value lane(Value vector, int index) const;
   // Makes a value from its lanes; one lane is a scalar.

@@ -233,9 +233,11 @@ class Lowering {
   Value shuffle(const Expr& node) {
     const std::vector<Value> parts = operands(node);
     const Type first = node->operands.front().type();
-    const bool is_native = parts.size() <= 2 && node->operands.back().type() == first &&
-                           first.lanes > 1 && node->picks.size() > 1;
-    if (is_native) return code_.shuffle(parts.front(), parts.back(), node->picks);
+    const auto is_like_first = [&](const Expr& part) { return part.type() == first; };
+    if (first.lanes > 1 && node->picks.size() > 1 &&
+        std::ranges::all_of(node->operands, is_like_first)) {
+      return code_.shuffle(code_.concatenate(parts), nullptr, node->picks);
+    }
     return code_.gather(node.type().lanes, [&](int lane) {
       int pick = node->picks[lane];
       size_t part = 0;

@@ -12,6 +12,8 @@ using kernel::Function;
 // Fits of least relative error, highest power first.
 // exp(r) for r in [0, ln 2]:
 constexpr std::array kExp = {0.0116693797, 0.0390626267, 0.167554915, 0.499870837, 1.00000596, 1.0};
+// r / tanh(r / 2) for |r| <= ln 2 / 2, as a polynomial in r * r:
+constexpr std::array kCoth = {-0.00276679575, 0.166666247, 2.0};
 // erf(x) / x and tanh(x) / x, as ratios of polynomials in x * x:
 constexpr std::array kErfAbove = {2.06646519e-06, 0.000285062939, 0.00373838353,
                                   0.0526681989,   0.189667717,    1.12837911};
@@ -43,31 +45,52 @@ Expr polynomial(const Expr& x, std::span<const double> coefficients) {
   return sum;
 }
 
+// The float whose exponent field holds the integer's lowest bits.
+Expr as_exponent(const Expr& biased) {
+  const Expr shift = kernel::integer(biased.type(), kMantissaBits);
+  return kernel::bitcast(kernel::apply(Function::ShiftLeft, {biased, shift}),
+                         {DType::F32, biased.type().lanes});
+}
+
 // 2^n and n, where n + kExponentBias is `biased` rounded down and lies in [0, 255]. The ends of
 // that range are the bit patterns of zero and infinity, so underflow and overflow need no test.
 std::pair<Expr, Expr> power_of_two(const Expr& biased) {
   const Expr exponent = kernel::cast(biased, DType::I32);
-  const Expr bits = kernel::apply(Function::ShiftLeft,
-                                  {exponent, kernel::integer(exponent.type(), kMantissaBits)});
-  return {kernel::bitcast(bits, biased.type()),
-          kernel::cast(exponent, DType::F32) - like(biased, kExponentBias)};
+  return {as_exponent(exponent), kernel::cast(exponent, DType::F32) - like(biased, kExponentBias)};
+}
+
+// x + sign * n * ln 2. The first part of the logarithm has so few bits that its product is exact.
+Expr add_ln2_times(const Expr& n, double sign, const Expr& x) {
+  constexpr double kHigh = 0.693359375;
+  constexpr double kLow = std::numbers::ln2 - kHigh;
+  return multiply_add(n, like(x, sign * kLow), multiply_add(n, like(x, sign * kHigh), x));
 }
 
 Expr exponential(const Expr& argument) {
-  // The first part has so few bits that n times it is exact.
-  constexpr double kLn2High = 0.693359375;
-  constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
   const Expr x = clamp(argument, -88, 89);
   const auto [scale, n] =
       power_of_two(multiply_add(x, like(x, std::numbers::log2e), like(x, kExponentBias)));
-  const Expr rest = multiply_add(n, like(x, -kLn2Low), multiply_add(n, like(x, -kLn2High), x));
-  return polynomial(rest, kExp) * scale;
+  return polynomial(add_ln2_times(n, -1, x), kExp) * scale;
 }
 
 Expr binary_exponential(const Expr& argument) {
   const Expr x = clamp(argument, -kExponentBias, kExponentBias + 1);
   const auto [scale, n] = power_of_two(x + like(x, kExponentBias));
   return polynomial((x - n) * like(x, std::numbers::ln2), kExp) * scale;
+}
+
+// With exp(-x) = 2^n exp(-r) and exp(-r) = (c - r) / (c + r), one division serves both that ratio
+// and the sigmoid's own. This is the activation of whole networks, so each instruction counts.
+Expr sigmoid(const Expr& argument) {
+  // Adding this rounds to an integer, and leaves it biased in the lowest bits.
+  constexpr double kRounder = 0x1.8p23 + kExponentBias;
+  const Expr x = clamp(argument, -88.5, 88);
+  const Expr rounded = multiply_add(x, like(x, -std::numbers::log2e), like(x, kRounder));
+  const Expr r = add_ln2_times(rounded - like(x, kRounder), 1, x);
+  const Expr c = polynomial(r * r, kCoth);
+  const Expr scale = as_exponent(kernel::bitcast(rounded, {DType::I32, x.type().lanes}));
+  const Expr above = c + r;
+  return above / multiply_add(scale, c - r, above);
 }
 
 // An odd function that rises to 1.
@@ -85,8 +108,7 @@ Expr expand(Function function, const Expr& x) {
   switch (function) {
     case Function::Exp: return exponential(x);
     case Function::Exp2: return binary_exponential(x);
-    case Function::Sigmoid:
-      return like(x, 1) / (like(x, 1) + exponential(kernel::apply(Function::Neg, {x})));
+    case Function::Sigmoid: return sigmoid(x);
     case Function::Tanh: return saturating(x, kTanhLimit, kTanhAbove, kTanhBelow);
     case Function::Erf: return saturating(x, kErfLimit, kErfAbove, kErfBelow);
     default: return {};

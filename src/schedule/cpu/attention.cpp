@@ -34,6 +34,8 @@ Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
 
 Expr is_less(const Expr& a, const Expr& b) { return kernel::apply(Function::Less, {a, b}); }
 
+Expr exponential(const Expr& x) { return kernel::apply(Function::Exp, {x}); }
+
 class AttentionWriter {
  public:
   AttentionWriter(const Task& task, Attention attention)
@@ -97,7 +99,7 @@ class AttentionWriter {
     queries_ = scratch("queries", {panels, a_.depth.size(), columns});
     keys_ = scratch("keys", {block_keys_, round_up(a_.depth.size(), tile_.lanes)});
     values_ = scratch("values", {block_keys_, round_up(width, tile_.lanes)});
-    scores_ = scratch("scores", {block_keys_, columns});
+    scores_ = scratch("scores", {block_keys_ + 1, columns});
     results_ = scratch("results", {panels, width, columns});
     maxima_ = scratch("maxima", {panels, columns});
     totals_ = scratch("totals", {panels, columns});
@@ -180,12 +182,36 @@ class AttentionWriter {
     });
   }
 
+  // One exponential of several keys' logits keeps more instructions in flight.
+  void exponentiate(const Keys& keys, const Buffer& shift, const Buffer& total) {
+    const int columns = tile_.columns();
+    const int together = tile_.vectors <= 2 ? 2 : 1;
+    const auto row = [&](const Buffer& buffer, Shape at) {
+      return kernel::load(buffer, std::move(at), columns);
+    };
+    // This row fills up the last step, and gets weights of zero.
+    loops_.store(scores_, {keys.count, 0}, kernel::constant({DType::F32, columns}, -kInfinity));
+    loops_.loop("keys", ceil_div(keys.count, together), [&](const Dim& step) {
+      std::vector<Expr> logits;
+      for (int i = 0; i < together; ++i) {
+        logits.push_back(row(scores_, {step * together + i, 0}) - row(shift, {0}));
+      }
+      const Expr all = loops_.let("weights", exponential(kernel::join_lanes(logits)));
+      Expr sum = row(total, {0});
+      for (int i = 0; i < together; ++i) {
+        const Expr weights = kernel::slice_lanes(all, i * columns, columns);
+        loops_.store(scores_, {step * together + i, 0}, weights);
+        sum = sum + weights;
+      }
+      loops_.store(total, {0}, sum);
+    });
+  }
+
   // Turns scores into weights in place. Gives the factor that brings earlier ones to their scale.
   Buffer softmax(const Panel& panel, const Keys& keys) {
     const auto registers = [&](std::string_view name) {
       return loops_.allocate(name, DType::F32, {tile_.columns()}, Scope::Local);
     };
-    const auto exp = [](const Expr& x) { return kernel::apply(Function::Exp, {x}); };
     const Buffer shift = registers("shift");
     const Buffer total = registers("total");
     Buffer correction = registers("correction");
@@ -199,18 +225,11 @@ class AttentionWriter {
       // While every key is masked, the weights must be zeros rather than exp(inf - inf).
       loops_.store(shift, {column},
                    select(is_less(number(-kInfinity), maximum), maximum, number(0)));
-      loops_.store(correction, {column}, exp(read(maxima_, at) - read(shift, {column})));
+      loops_.store(correction, {column}, exponential(read(maxima_, at) - read(shift, {column})));
       loops_.store(maxima_, at, maximum);
       loops_.store(total, {column}, number(0));
     });
-    loops_.loop("key", keys.count, [&](const Dim& key) {
-      each_column([&](const Dim& column) {
-        const Expr weight =
-            loops_.let("weight", exp(read(scores_, {key, column}) - read(shift, {column})));
-        loops_.store(scores_, {key, column}, weight);
-        loops_.store(total, {column}, read(total, {column}) + weight);
-      });
-    });
+    exponentiate(keys, shift, total);
     each_column([&](const Dim& column) {
       const Shape at = {panel.index, column};
       loops_.store(totals_, at,
@@ -234,26 +253,30 @@ class AttentionWriter {
   }
 
   void end(const Panel& panel) {
+    const auto locate = [&](const Dim& column) {
+      return with(a_.query, panel.first_query + column);
+    };
     const Dim queries = min(a_.query.size() - panel.first_query, tile_.columns());
-    loops_.loop("column", queries, [&](const Dim& column) {
-      const Expr total = loops_.let("total", kernel::load(totals_, {panel.index, column}));
-      // The total is zero or NaN exactly when the softmax is NaN, or has no keys.
-      const Expr has_value = a_.guarded ? is_less(kernel::constant(total.type(), 0), total)
-                                        : kernel::size(less(0, a_.key.size()), DType::Bool);
-      loops_.loop("vector", ceil_div(a_.width.size(), tile_.lanes), [&](const Dim& vector) {
-        const Dim first = vector * tile_.lanes;
-        std::vector<Expr> lanes;
-        for (int lane = 0; lane < tile_.lanes; ++lane) {
-          const Dim width = min(first + lane, results_->shape[1] - 1);
-          lanes.push_back(kernel::load(results_, {panel.index, width, column}));
-        }
-        finish(
-            loops_,
-            vector_along(a_.width, first, tile_.lanes, with(a_.query, panel.first_query + column)),
-            loops_.task().block().stores, a_.result,
-            select(has_value, kernel::join_lanes(lanes) / total, number(0)));
-      });
+    loops_.loop("vector", ceil_div(a_.width.size(), tile_.lanes), [&](const Dim& vector) {
+      const Dim first = vector * tile_.lanes;
+      const auto read = [&](const Dim& column, const Dim&) { return result(panel, column, first); };
+      finish(loops_, {queries, a_.width, first, 1, tile_.lanes, locate, read},
+             loops_.task().block().stores, a_.result);
     });
+  }
+
+  // A vector of one query's result, from position `first` of the width on.
+  Expr result(const Panel& panel, const Dim& column, const Dim& first) {
+    std::vector<Expr> lanes;
+    for (int lane = 0; lane < tile_.lanes; ++lane) {
+      const Dim width = min(first + lane, results_->shape[1] - 1);
+      lanes.push_back(kernel::load(results_, {panel.index, width, column}));
+    }
+    // The total is zero or NaN exactly when the softmax is NaN, or has no keys.
+    const Expr total = loops_.let("total", kernel::load(totals_, {panel.index, column}));
+    const Expr has_value = a_.guarded ? is_less(kernel::constant(total.type(), 0), total)
+                                      : kernel::size(less(0, a_.key.size()), DType::Bool);
+    return select(has_value, kernel::join_lanes(lanes) / total, number(0));
   }
 
   Attention a_;

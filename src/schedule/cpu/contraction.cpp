@@ -2,6 +2,7 @@
 // first is read where it lies, one scalar at a time, so a convolution needs no copy of its windows.
 // A tile sums over all of k at once, and goes straight on to its epilogue.
 #include <algorithm>
+#include <bit>
 
 #include "schedule/cpu/hooks.h"
 #include "schedule/cpu/templates.h"
@@ -20,6 +21,11 @@ constexpr int64_t kGroupBytes = 128 << 10;
 constexpr int64_t kMostTiles = 48;
 constexpr int64_t kLeastTiles = 8;
 constexpr int64_t kWantedTasks = 48;
+
+// Lines of this many pixels have few tiles that touch the padding.
+constexpr int64_t kLongLine = 40;
+// A first factor of this size is not in the second-level cache when a tile comes to it.
+constexpr int64_t kLargeBytes = 256 << 10;
 
 // A task multiplies a block of tiles by a group of panels.
 struct Blocking {
@@ -60,6 +66,30 @@ Blocking choose_blocking(const Task& task, const Contraction& c, bool is_packed)
   return plan;
 }
 
+// Rewrites a condition so that it says "for all taps, and for `count` values of `pixel` from its
+// own on". Gives nothing unless the condition is a product of linear bounds.
+std::optional<Dim> throughout(const Dim& condition, const Axes& taps, const Dim& pixel, int count) {
+  if (condition.is_constant()) return condition;
+  if (condition.terms().size() != 1 || condition.constant_term() != 0) return std::nullopt;
+  Dim all = 1;
+  for (const Atom& bound : condition.terms()[0].factors) {
+    if (bound->kind != AtomKind::Less) return std::nullopt;
+    Dim margin = bound->right - bound->left;
+    const auto take_worst = [&](const Dim& index, const Dim& first, const Dim& last) {
+      const std::optional<Dim> slope = stride_of(margin, index);
+      if (!slope || !slope->is_constant()) return false;
+      margin = substitute(margin, {{index, slope->value() > 0 ? first : last}});
+      return true;
+    };
+    for (const Dim& tap : taps.indices) {
+      if (!take_worst(tap, 0, tap.extent() - 1)) return std::nullopt;
+    }
+    if (!take_worst(pixel, pixel, pixel + count - 1)) return std::nullopt;
+    all *= less(0, margin);
+  }
+  return all;
+}
+
 class ContractionWriter {
  public:
   ContractionWriter(const Task& task, Contraction contraction, Access a)
@@ -70,8 +100,6 @@ class ContractionWriter {
         tile_(plan_.tile),
         panels_(ceil_div(c_.n.size(), tile_.columns())),
         panel_size_(c_.k.size() * tile_.columns()),
-        taps_(c_.k),
-        channel_(take_last(taps_)),
         loops_(task, c_.k.indices.size() > 1 ? "conv" : "matmul") {}
 
   Scheduled write() && {
@@ -92,26 +120,37 @@ class ContractionWriter {
     const Dim next_group = batch * panels_ + (group + 1) % groups * plan_.panels_in_group;
     const Run run(loops_, tiles, blocks, block);
     loops_.loop("tile", run.count, [&](const Dim& tile) {
-      const Dim first_row = (run.first + tile) * tile_.rows;
-      const std::vector<Access> rows = locate_rows(first_row);
+      const Rows rows = locate((run.first + tile) * tile_.rows);
       loops_.loop("panel", panel_count, [&](const Dim& panel) {
-        const Dim passes = (tile + (plan_.keeps_group ? run.first : 0)) * panel_count + panel;
-        const Stream stream = {
+        const Pass pass = {
+            .first_column = (first_panel + panel) * tile_.columns(),
             .start = is_packed_ ? (batch * panels_ + first_panel + panel) * panel_size_ : 0,
-            .fetch_start = next_group * panel_size_,
-            .passes_done = passes};
-        write_tile(rows, first_row, (first_panel + panel) * tile_.columns(), stream);
+            .panel = panel,
+            .next_group = next_group * panel_size_,
+            .number = (tile + (plan_.keeps_group ? run.first : 0)) * panel_count + panel};
+        write_tile(rows, pass);
       });
     });
     return std::move(loops_).finish();
   }
 
  private:
-  // Where a tile finds its panel in `b_`, and what it fetches for the next task meanwhile.
-  struct Stream {
-    Dim start;
-    Dim fetch_start;
-    Dim passes_done;  // Over a panel, since fetching began.
+  // The rows of one tile. Each Access is the first factor of a row, as a function of k alone.
+  struct Rows {
+    Dim first;
+    // Whether they are neighbours along the last axis of m, and no window touches the padding.
+    Dim are_inside = 0;
+    std::vector<Access> inside;    // For that case.
+    std::vector<Access> anywhere;  // Left empty if that case is the usual one.
+  };
+
+  // One tile's pass over one panel.
+  struct Pass {
+    Dim first_column;
+    Dim start;       // Of the panel in `b_`.
+    Dim panel;       // In its group.
+    Dim next_group;  // Where that starts in `b_`.
+    Dim number;      // Among the passes that share the fetching of it.
   };
 
   Buffer pack_constant() {
@@ -134,9 +173,33 @@ class ContractionWriter {
     return packed;
   }
 
-  // The first factor for each row of a tile, as a function of k alone. Rows past the end repeat
-  // the last one.
-  std::vector<Access> locate_rows(const Dim& first_row) {
+  Rows locate(const Dim& first_row) {
+    Rows rows = {first_row};
+    const bool has_long_lines = c_.k.indices.size() > 1 && !c_.m.indices.empty() &&
+                                loops_.task().estimate(c_.m.extents().back()) >= kLongLine;
+    const std::optional<Dim> inside =
+        has_long_lines ? throughout(a_.condition, c_.k, c_.m.indices.back(), tile_.rows)
+                       : std::nullopt;
+    if (!inside) {
+      rows.anywhere = locate_anywhere(first_row);
+      return rows;
+    }
+    Bindings at = batch_;
+    c_.m.bind(loops_.bind_index("row", first_row, c_.m.size()), at);
+    for (const Dim& index : c_.m.indices) {
+      at[index] = loops_.bind_index("at", at[index], index.extent());
+    }
+    const Dim& pixel = c_.m.indices.back();
+    rows.are_inside = loops_.bind(
+        "inside", substitute(*inside * less_equal(pixel + tile_.rows, pixel.extent()), at));
+    for (int row = 0; row < tile_.rows; ++row, at[pixel] += 1) {
+      rows.inside.push_back({.offset = substitute(a_.offset, at), .condition = 1});
+    }
+    return rows;
+  }
+
+  // Rows past the end repeat the last one.
+  std::vector<Access> locate_anywhere(const Dim& first_row) {
     Bindings computed;
     const auto compute_here = [&](const Dim& atom) -> std::optional<Dim> {
       const auto varies = [&](const Dim& index) { return depends_on(atom, index); };
@@ -154,59 +217,117 @@ class ContractionWriter {
     return rows;
   }
 
-  void write_tile(const std::vector<Access>& rows, const Dim& first_row, const Dim& first_column,
-                  const Stream& stream) {
+  void write_tile(const Rows& rows, const Pass& pass) {
     // Passing through memory lets one small loop be the epilogue of all the registers.
     const Buffer spilled =
         loops_.allocate("spilled", DType::F32, {tile_.rows, tile_.columns()}, Scope::Local);
-    const Dim rows_left = c_.m.size() - first_row;
-    const bool is_all_short = prove_nonnegative(plan_.short_rows - c_.m.size());
-    loops_.when(
-        plan_.short_rows == 0 ? 0
-        : is_all_short        ? 1
-                              : less_equal(rows_left, plan_.short_rows),
-        [&] { multiply(tile_.with_rows(plan_.short_rows), rows, stream, spilled); },
-        [&] { multiply(tile_, rows, stream, spilled); });
+    const Dim rows_left = c_.m.size() - rows.first;
+    const Results results = {.rows = min(rows_left, tile_.rows),
+                             .columns = c_.n,
+                             .first_column = pass.first_column,
+                             .vectors = tile_.vectors,
+                             .lanes = tile_.lanes,
+                             .locate =
+                                 [&](const Dim& row) {
+                                   Bindings at = batch_;
+                                   c_.m.bind(loops_.bind_index("m", rows.first + row, c_.m.size()),
+                                             at);
+                                   return at;
+                                 },
+                             .read =
+                                 [&](const Dim& row, const Dim& column) {
+                                   return kernel::load(spilled, {row, column}, tile_.lanes);
+                                 }};
+    if (is_large(c_.n)) prefetch_operands(loops_, results, c_.stores);
 
-    loops_.loop("row", min(rows_left, tile_.rows), [&](const Dim& row) {
-      Bindings at = batch_;
-      c_.m.bind(loops_.bind_index("m", first_row + row, c_.m.size()), at);
-      loops_.unrolled("vector", tile_.vectors, [&](const Dim& vector) {
-        const Dim column = vector * tile_.lanes;
-        finish(loops_, vector_along(c_.n, first_column + column, tile_.lanes, at), c_.stores,
-               c_.dot, kernel::load(spilled, {row, column}, tile_.lanes));
-      });
-    });
+    const auto anywhere = [&] {
+      const auto found = rows.anywhere.empty() ? locate_anywhere(rows.first) : rows.anywhere;
+      loops_.when(
+          is_short(rows_left),
+          [&] { multiply(tile_.with_rows(plan_.short_rows), found, 1, pass, spilled); },
+          [&] { multiply(tile_, found, 1, pass, spilled); });
+    };
+    loops_.when(
+        rows.are_inside, [&] { multiply(tile_, rows.inside, contiguous_axes(), pass, spilled); },
+        anywhere);
+    finish(loops_, results, c_.stores, c_.dot);
   }
 
-  void multiply(const Tile& tile, const std::vector<Access>& rows, const Stream& stream,
-                const Buffer& result) {
-    const Dim channels = channel_.size();
-    Sums sums(loops_, tile, channels);
-    loop_over(loops_, taps_, [&](const Bindings& tap) {
-      const Dim first_k = linearize(substitute(taps_.indices, tap), taps_.extents()) * channels;
+  Dim is_short(const Dim& rows_left) const {
+    if (plan_.short_rows == 0) return 0;
+    if (prove_nonnegative(plan_.short_rows - c_.m.size())) return 1;
+    return less_equal(rows_left, plan_.short_rows);
+  }
+
+  // Whether a row of this length for each of m is too much for the cache.
+  bool is_large(const Axes& row) const {
+    const Task& task = loops_.task();
+    return likely(task, c_.m) * likely(task, row) * size_of(DType::F32) >= kLargeBytes;
+  }
+
+  // Whether the channels of one tap are followed at once by those of the next: 2 if so, else 1.
+  int contiguous_axes() const {
+    const Dim& channel = c_.k.indices.back();
+    const Dim& tap = c_.k.indices[c_.k.indices.size() - 2];
+    const bool is_one_run =
+        stride_of(a_.offset, channel) == 1 && stride_of(a_.offset, tap) == channel.extent();
+    return is_one_run ? 2 : 1;
+  }
+
+  // The innermost loop runs through the last `inner_axes` of k as one.
+  void multiply(const Tile& tile, const std::vector<Access>& rows, int64_t inner_axes,
+                const Pass& pass, const Buffer& result) {
+    const auto split = c_.k.indices.end() - std::min(inner_axes, std::ssize(c_.k.indices));
+    const Axes taps = {{c_.k.indices.begin(), split}};
+    const Axes inner = {{split, c_.k.indices.end()}};
+    const Dim depth = inner.size();
+    Sums sums(loops_, tile, depth);
+    loop_over(loops_, taps, [&](const Bindings& tap) {
+      const Dim first_k = linearize(substitute(taps.indices, tap), taps.extents()) * depth;
       const auto a = [&](int row, const Dim& k) {
         Bindings at = tap;
-        channel_.bind(k, at);
-        return kernel::load(loops_.flat(a_.buffer), {substitute(rows[row].offset, at)}, 1,
-                            substitute(rows[row].condition, at));
+        inner.bind(k, at);
+        return kernel::load(loops_.flat(a_.buffer), {recombine(substitute(rows[row].offset, at))},
+                            1, substitute(rows[row].condition, at));
       };
       const auto b = [&](int vector, const Dim& k) {
         const Dim place = (first_k + k) * tile.columns() + vector * tile.lanes;
-        return kernel::load(b_, {stream.start + place}, tile.lanes);
+        return kernel::load(b_, {pass.start + place}, tile.lanes);
       };
-      sums.add({a, b, [&](const Dim& turn) { fetch_ahead(stream, first_k, turn); }});
+      const auto fetch = [&](const Dim& turn) {
+        Bindings at = tap;
+        inner.bind(0, at);
+        fetch_next_rows(substitute(rows[0].offset, at), pass, inner, turn);
+        fetch_next_group(pass, Sums::steps_per_turn(depth), first_k, turn);
+      };
+      sums.add({a, b, fetch});
     });
     sums.store(result, [](int row) { return Shape{row, 0}; });
   }
 
   // Weights come from main memory, and would stall the first tile that meets them.
-  void fetch_ahead(const Stream& stream, const Dim& first_k, const Dim& turn) {
+  void fetch_next_group(const Pass& pass, int64_t steps, const Dim& first_k, const Dim& turn) {
     if (plan_.tiles_per_fetch == 0) return;
-    const int steps = Sums::steps_per_turn(channel_.size());
-    const int64_t pace = divide_up(int64_t{steps} * tile_.columns(), plan_.tiles_per_fetch);
-    const Dim turns_done = (stream.passes_done * c_.k.size() + first_k) / steps + turn;
-    prefetch(loops_, b_, stream.fetch_start + turns_done * pace, pace);
+    const int64_t pace = divide_up(steps * tile_.columns(), plan_.tiles_per_fetch);
+    const Dim turns_done = (pass.number * c_.k.size() + first_k) / steps + turn;
+    prefetch(loops_, b_, pass.next_group + turns_done * pace, pace);
+  }
+
+  // Reading several rows of one page in turn hides from the processor that they are a stream.
+  void fetch_next_rows(const Dim& start, const Pass& pass, const Axes& inner, const Dim& turn) {
+    if (c_.m.indices.empty() || !inner.size().is_constant()) return;
+    const int64_t stride =
+        stride_of(a_.offset, c_.m.indices.back()).value_or(0).constant().value_or(0);
+    const int64_t depth = inner.size().value();
+    if (stride <= 0 || depth == 0 || !is_large(inner)) return;
+    // Each turn takes a piece of one row, and the next turn the same piece of the next row.
+    const int64_t rows = std::bit_ceil<unsigned>(tile_.rows);
+    const int64_t turns = depth / Sums::steps_per_turn(depth);
+    const int64_t piece = std::min(divide_up(rows * depth, turns * plan_.panels_in_group), depth);
+    const Dim done = loops_.bind("turns", pass.panel * turns + turn);
+    const Dim row = tile_.rows + loops_.bind("ahead", done % rows);
+    prefetch(loops_, loops_.flat(a_.buffer),
+             start + row * stride + loops_.bind("piece", done / rows) * piece, piece);
   }
 
   Contraction c_;
@@ -216,8 +337,6 @@ class ContractionWriter {
   Tile tile_;
   Dim panels_;
   Dim panel_size_;
-  Axes taps_;     // All axes of k but the last,
-  Axes channel_;  // which is this.
   Loops loops_;
   Bindings batch_;
   Buffer b_;

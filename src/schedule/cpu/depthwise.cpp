@@ -85,12 +85,16 @@ class DepthwiseWriter {
     loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
       loops_.store(spilled, {pixel, 0}, kernel::load(sums, {pixel, 0}, lanes_));
     });
-    loops_.loop("pixel", min(pixels_.size() - first_pixel, run_), [&](const Dim& pixel) {
+    const auto locate = [&](const Dim& pixel) {
       Bindings at = line_;
       pixels_.bind(loops_.bind_index("x", first_pixel + pixel, pixels_.size()), at);
-      finish(loops_, vector_along(c_.n, channel, lanes_, at), c_.stores, c_.dot,
-             kernel::load(spilled, {pixel, 0}, lanes_));
-    });
+      return at;
+    };
+    const auto read = [&](const Dim& pixel, const Dim&) {
+      return kernel::load(spilled, {pixel, 0}, lanes_);
+    };
+    const Dim count = min(pixels_.size() - first_pixel, run_);
+    finish(loops_, {count, c_.n, channel, 1, lanes_, locate, read}, c_.stores, c_.dot);
   }
 
   // Adds what one line of the window gives to each pixel.

@@ -1,9 +1,33 @@
 #include "schedule/cpu/hooks.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
+#include "schedule/cpu/tile.h"
+
 namespace lissom::schedule::cpu {
+namespace {
+
+using kernel::Expr;
+using kernel::ExprKind;
+
+// The loads that are under no condition, loop or lookup.
+std::vector<Expr> plain_loads(std::span<const kernel::Store> stores) {
+  std::vector<Expr> found;
+  std::unordered_set<const kernel::ExprNode*> seen;
+  const std::function<void(const Expr&)> visit = [&](const Expr& node) {
+    if (!seen.insert(node.get()).second) return;
+    if (node->kind == ExprKind::Load) found.push_back(node);
+    if (node->kind == ExprKind::Apply || node->kind == ExprKind::Cast) {
+      std::ranges::for_each(node->operands, visit);
+    }
+  };
+  for (const kernel::Store& store : stores) visit(store.value);
+  return found;
+}
+
+}  // namespace
 
 int64_t likely(const Task& task, const Axes& axes) {
   return std::max<int64_t>(task.estimate(axes.size()), 1);
@@ -23,13 +47,37 @@ Point vector_along(const Axes& axes, const Dim& first, int lanes, Bindings other
   return {std::move(others), vector, less(0, left)};
 }
 
-void finish(Loops& loops, Point point, std::span<const kernel::Store> stores,
-            const kernel::Expr& node, const kernel::Expr& value) {
-  const Dim exists = std::exchange(point.guard, 1);
-  loops.when(exists, [&] {
-    Evaluator epilogue(loops, std::move(point));
-    epilogue.provide(node, loops.let("result", value));
-    for (const kernel::Store& store : stores) epilogue.store(store);
+void prefetch_operands(Loops& loops, const Results& results,
+                       std::span<const kernel::Store> stores) {
+  if (results.columns.indices.empty()) return;
+  for (const Expr& node : plain_loads(stores)) {
+    const Dim offset = kernel::offset_in(node->buffer, node->dims);
+    if (node->buffer->scope != kernel::Scope::Input ||
+        stride_of(offset, results.columns.indices.back()) != 1) {
+      continue;
+    }
+    loops.loop("row", results.rows, [&](const Dim& row) {
+      Bindings at = results.locate(row);
+      results.columns.bind(results.first_column, at);
+      prefetch(loops, loops.flat(node->buffer), recombine(substitute(offset, at)),
+               int64_t{results.vectors} * results.lanes);
+    });
+  }
+}
+
+void finish(Loops& loops, const Results& results, std::span<const kernel::Store> stores,
+            const Expr& node) {
+  loops.loop("row", results.rows, [&](const Dim& row) {
+    const Bindings at = results.locate(row);
+    loops.unrolled("vector", results.vectors, [&](const Dim& vector) {
+      const Dim column = vector * results.lanes;
+      Point point = vector_along(results.columns, results.first_column + column, results.lanes, at);
+      loops.when(std::exchange(point.guard, 1), [&] {
+        Evaluator epilogue(loops, point);
+        epilogue.provide(node, results.read(row, column));
+        for (const kernel::Store& store : stores) epilogue.store(store);
+      });
+    });
   });
 }
 

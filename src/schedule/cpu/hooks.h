@@ -16,9 +16,23 @@ Axes take_last(Axes& axes);
 // other axes are as in `others`.
 Point vector_along(const Axes& axes, const Dim& first, int lanes, Bindings others);
 
-// Does the stores at a point, where `node` has the given value.
-void finish(Loops& loops, Point point, std::span<const kernel::Store> stores,
-            const kernel::Expr& node, const kernel::Expr& value);
+// Rows of sums that wait in memory for their epilogue.
+struct Results {
+  Dim rows;
+  Axes columns;
+  Dim first_column;
+  int vectors;  // In each row. Those past the end of `columns` take no part.
+  int lanes;
+  std::function<Bindings(const Dim& row)> locate;  // Gives all axes but `columns`.
+  std::function<kernel::Expr(const Dim& row, const Dim& column)> read;
+};
+
+// Starts to fetch what the stores will read along the results' rows.
+void prefetch_operands(Loops& loops, const Results& results, std::span<const kernel::Store> stores);
+
+// Does the stores, with the results as the values of `node`.
+void finish(Loops& loops, const Results& results, std::span<const kernel::Store> stores,
+            const kernel::Expr& node);
 
 // Runs `body` in nested loops over all values of the axes.
 void loop_over(Loops& loops, const Axes& axes, const std::function<void(const Bindings&)>& body);

@@ -83,7 +83,7 @@ struct Plan {
 double estimate_cycles(const Task& task, const Convolution& conv, const Plan& plan) {
   constexpr double kCyclesPerTransformedVector = 4;
   constexpr double kCacheBytesPerCycle = 24;
-  constexpr double kMemoryBytesPerCycle = 6;
+  constexpr double kMemoryBytesPerCycle = 5;
   constexpr double kCyclesPerTile = 16;
   constexpr double kCacheBytes = 384 << 10;
   const Tile& tile = plan.tile;
@@ -109,8 +109,11 @@ double estimate_cycles(const Task& task, const Convolution& conv, const Plan& pl
 
   const int64_t tasks = blocks * plan.groups * likely(task, conv.c.batch);
   const auto slots = [&](int64_t threads) { return real(divide_up(tasks, threads) * threads); };
-  return one_task * (0.85 * slots(2) + 0.15 * slots(8)) +
-         real(all_panels * likely(task, conv.c.batch)) * panel_bytes / kMemoryBytesPerCycle;
+  const double computing = one_task * (0.85 * slots(2) + 0.15 * slots(8));
+  const double fetching =
+      real(all_panels * likely(task, conv.c.batch)) * panel_bytes / kMemoryBytesPerCycle;
+  // Prefetching overlaps most of the two.
+  return std::max(computing, fetching) + std::min(computing, fetching) / 4;
 }
 
 // Gives nothing if the direct method is about as fast.
@@ -310,17 +313,17 @@ class WinogradWriter {
     const Dim rows = min(conv_.pixel[0].extent() - corner.y, plan_.outputs);
     const Dim columns = min(conv_.pixel[1].extent() - corner.x, plan_.outputs);
     loops_.loop("down", rows, [&](const Dim& y) {
-      loops_.loop("across", columns, [&](const Dim& x) {
-        Bindings at = corner.image;
-        at[conv_.pixel[0]] = loops_.bind_index("row", corner.y + y, conv_.pixel[0].extent());
+      Bindings at = corner.image;
+      at[conv_.pixel[0]] = loops_.bind_index("row", corner.y + y, conv_.pixel[0].extent());
+      const auto locate = [&](const Dim& x) {
         at[conv_.pixel[1]] = loops_.bind_index("column", corner.x + x, conv_.pixel[1].extent());
-        loops_.unrolled("vector", tile_.vectors, [&](const Dim& vector) {
-          const Dim column = vector * tile_.lanes;
-          finish(loops_, vector_along(conv_.c.n, first_filter + column, tile_.lanes, at),
-                 conv_.c.stores, conv_.c.dot,
-                 kernel::load(products_, place(y, x, column), tile_.lanes));
-        });
-      });
+        return at;
+      };
+      const auto read = [&](const Dim& x, const Dim& column) {
+        return kernel::load(products_, place(y, x, column), tile_.lanes);
+      };
+      finish(loops_, {columns, conv_.c.n, first_filter, tile_.vectors, tile_.lanes, locate, read},
+             conv_.c.stores, conv_.c.dot);
     });
   }
 
