@@ -21,7 +21,7 @@ import small_encoder
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
     "The cat sleeps.",
-    "A kitten is taking a nap on the warm windowsill.",
+    "A kitten is taking a long nap.",
     "Stocks fell sharply after the central bank raised interest rates again.",
     "Share prices dropped on Tuesday, as investors worried that higher borrowing costs would slow "
     "the economy and eat into company profits for the rest of the year.",
