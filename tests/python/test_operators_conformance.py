@@ -81,7 +81,7 @@ def test_node(case, device):
     except lissom.Error as error:
         assert case.name not in REQUIRED or REFUSED.search(case.name), error
         assert re.search("supported|align_corners", str(error)), error
-        return
+        pytest.skip("Lissom refuses it, with an error that says why")
     outputs = compiled.run(feed)
     for value, expected in zip(case.model.graph.output, case.data_sets[0][1], strict=True):
         actual, expected = outputs[value.name], np.asarray(as_array(expected))
