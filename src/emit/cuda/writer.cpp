@@ -111,7 +111,9 @@ source::Value Writer::load(const kernel::Buffer& buffer, const Dim& offset, int 
   source::Value result{buffer->dtype, {}};
   for (int done = 0; done < lanes; done = static_cast<int>(result.lanes.size())) {
     const kernel::Type piece = {buffer->dtype, piece_lanes(buffer, lanes - done)};
-    const std::string key = str("load {} {}[{}] if {}", piece, buffer->name, offset + done, guard);
+    const auto [varying, fixed] = split_offset(offset + done);
+    const std::string key = str("load {} {}[{}] if {}", piece, base(buffer, varying),
+                                source::integer(text(), fixed), predicate(guard));
     std::vector<std::string> registers;
     if (const auto* known = text().recall(key)) {
       registers = *known;

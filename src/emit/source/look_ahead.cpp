@@ -22,22 +22,25 @@ bool takes_no_time(std::string_view intrinsic) {
 
 }  // namespace
 
-// Both give whether to look further. `certain` says that the code runs whenever this place does.
+// Both give whether to look further. `certain` says that the code is in the wait's own body.
 bool Writer::look_ahead(std::span<const kernel::Statement> next, bool certain) {
   for (const kernel::Statement& statement : next) {
     bool further = true;
     if (const auto* loop = statement.as<kernel::For>()) {
       if (!loop->unrolled) return false;
       unrolled_.insert(loop->index.name());
-      further = look_ahead(loop->body, certain);
+      further = look_ahead(loop->body, false);
       unrolled_.erase(loop->index.name());
     } else if (const auto* branch = statement.as<kernel::If>()) {
       further = look_ahead(branch->then, false);
     } else if (const kernel::Expr root = expression_of(statement)) {
       further = look_ahead(root, certain);
       const auto* bind = statement.as<kernel::Bind>();
-      if (bind != nullptr && root->kind == ExprKind::Size && is_known(text_, root->dims[0]))
+      // The name of a symbol in a nested body may mean another after it.
+      if (bind != nullptr && certain && root->kind == ExprKind::Size &&
+          is_known(text_, root->dims[0])) {
         write(*bind);
+      }
     }
     if (!further) return false;
   }
