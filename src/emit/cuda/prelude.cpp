@@ -1,6 +1,7 @@
 #include "emit/cuda/prelude.h"
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "base/error.h"
@@ -112,10 +113,9 @@ std::string prelude(const std::set<std::string, std::less<>>& helpers) {
     ensure(std::ranges::count(all, name, &Helper::name) == 1, "CUDA has no helper {}", name);
   }
   std::string definitions;
-  for (auto helper = all.rbegin(); helper != all.rend(); ++helper) {
-    if (helpers.contains(helper->name) ||
-        definitions.find(helper->name + "(") != std::string::npos) {
-      definitions.insert(0, helper->definition);
+  for (const Helper& helper : std::views::reverse(all)) {
+    if (helpers.contains(helper.name) || definitions.find(helper.name + "(") != std::string::npos) {
+      definitions.insert(0, helper.definition);
     }
   }
   return std::string(kBasics) + definitions;

@@ -127,6 +127,7 @@ Registers Program::value(const kernel::Expr& expr) {
       for (const kernel::Expr& operand : node.operands) {
         std::ranges::copy(value(operand), std::back_inserter(all));
       }
+      result.reserve(node.picks.size());
       for (const int pick : node.picks) result.push_back(all[pick]);
       return result;
     }
