@@ -30,19 +30,6 @@ class Context::State {
   explicit State(Model loaded)
       : model(std::move(loaded)), device_(*model.device_), queue_(device_.make_queue()) {}
 
-  // Checks the inputs, and finds or works out what their sizes need.
-  SizedProgram& prepare(std::span<const Array> inputs) {
-    match_arrays(device_.program.inputs, inputs, "input", inputs_);
-    sizes_.clear();
-    for (const Array* input : inputs_) {
-      sizes_.insert(sizes_.end(), input->shape.begin(), input->shape.end());
-    }
-    auto found = shapes_.find(sizes_);
-    if (found == shapes_.end()) found = remember(work_out());
-    found->second.last_use = ++clock_;
-    return found->second.program;
-  }
-
   void run(std::span<const Array> inputs, const Allocator& allocate, Stream stream) {
     report_bad_index("an earlier run met an index that is out of range");
     SizedProgram& program = prepare(inputs);
@@ -97,6 +84,19 @@ class Context::State {
 
   std::span<Placement> inputs() { return std::span(placements_).first(inputs_.size()); }
   std::span<Placement> outputs() { return std::span(placements_).subspan(inputs_.size()); }
+
+  // Checks the inputs, and finds or works out what their sizes need.
+  SizedProgram& prepare(std::span<const Array> inputs) {
+    match_arrays(device_.program.inputs, inputs, "input", inputs_);
+    sizes_.clear();
+    for (const Array* input : inputs_) {
+      sizes_.insert(sizes_.end(), input->shape.begin(), input->shape.end());
+    }
+    auto found = shapes_.find(sizes_);
+    if (found == shapes_.end()) found = remember(work_out());
+    found->second.last_use = ++clock_;
+    return found->second.program;
+  }
 
   SizedProgram work_out() {
     const SymbolValues value_of(device_.program.inputs, inputs_);
@@ -247,10 +247,6 @@ std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
 }
 
 void Context::synchronize() { state_->synchronize(); }
-
-std::vector<Tensor::Sizes> Context::output_shapes(std::span<const Array> inputs) {
-  return state_->prepare(inputs).output_shapes();
-}
 
 std::vector<LaunchTime> Context::profile(std::span<const Array> inputs, int repeats) {
   return state_->profile(inputs, repeats);

@@ -80,9 +80,6 @@ class Context {
   // Waits for the queued runs.
   void synchronize();
 
-  // In the program's order. The inputs' pointers are not looked at.
-  std::vector<Tensor::Sizes> output_shapes(std::span<const Array> inputs);
-
   // What each launch adds to the time of a run, as the median of `repeats` runs.
   std::vector<LaunchTime> profile(std::span<const Array> inputs, int repeats);
 

@@ -16,7 +16,7 @@ using testing::HasSubstr;
 class OnDevice : public testing::TestWithParam<DeviceKind> {
  protected:
   std::string refusal(const std::vector<Array>& inputs) {
-    return error_of([&] { context.output_shapes(inputs); });
+    return error_of([&] { context.run(inputs, [](int, auto) { return Pointer{}; }); });
   }
 
   Program program = example(GetParam());
@@ -86,7 +86,7 @@ TEST_P(OnDevice, NamesTheInputThatIsWrong) {
             R"(node "limit": 1002 rows are 2 too many)");
 
   given.inputs[0].pointer = {};
-  EXPECT_EQ(error_of([&] { context.profile(given.inputs, 1); }), R"(input "x" has no data)");
+  EXPECT_EQ(refusal(given.inputs), R"(input "x" has no data)");
   EXPECT_EQ(context.run(given.tensors()), given.expected());
 }
 
@@ -117,11 +117,11 @@ TEST_P(OnDevice, ReportsABadIndexAndRecovers) {
 TEST_P(OnDevice, ForgetsTheShapeThatWasUsedLongestAgo) {
   const Case favourite(1, {});
   for (int64_t rows = 2; rows < 200; ++rows) {
-    context.output_shapes(favourite.inputs);
-    context.output_shapes(Case(rows, {}).inputs);
+    context.run(favourite.tensors());
+    context.run(Case(rows, {}).tensors());
   }
   EXPECT_EQ(context.statistics().shapes_prepared, 199);
-  context.output_shapes(Case(2, {}).inputs);
+  context.run(Case(2, {}).tensors());
   EXPECT_EQ(context.statistics().shapes_prepared, 200);
 }
 
