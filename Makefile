@@ -3,7 +3,7 @@
 #   make            builds the libraries, the command and the Python package into build/
 #   make demo       compiles a sentence encoder and runs it
 #   make test       runs the C++ and Python tests
-#   make test-full  adds the sanitizers, the benchmark suite's outputs and the ways to install
+#   make test-full  adds more cases, the sanitizers, the benchmark suite and the ways to install
 #   make lint       checks formatting, C++ and Python
 #   make format     formats all code
 
@@ -36,6 +36,8 @@ test: all
 	$(CTEST) --test-dir build
 	$(RUN) -m pytest
 
+test-full: export LISSOM_ALL_NODE_TESTS := 1
+test-full: export LISSOM_RANDOM_GRAPHS := 300
 test-full: test test-sanitized test-suite test-install
 
 test-sanitized: build-sanitized/nvidia
