@@ -1,5 +1,6 @@
 // Comparisons, and the atoms that choose between two values.
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "dim/analysis.h"
@@ -45,6 +46,26 @@ bool includes(const Dim& size, const Dim& part) {
   return includes(whole->left, part) || includes(whole->right, part);
 }
 
+// For min(x, y) + c or max(x, y) + c, by the kind: x + c and y + c.
+std::optional<std::pair<Dim, Dim>> choices_of(const Dim& dim, AtomKind kind) {
+  const int64_t shift = dim.constant_term();
+  if (dim.terms().size() != 1 || !std::in_range<int32_t>(shift)) return std::nullopt;
+  const Dim variable = dim - shift;
+  const AtomNode* atom = variable.atom();
+  if (atom == nullptr || atom->kind != kind) return std::nullopt;
+  if (!std::in_range<int32_t>(atom->left.constant_term()) ||
+      !std::in_range<int32_t>(atom->right.constant_term())) {
+    return std::nullopt;  // The sums might overflow.
+  }
+  return std::pair(atom->left + shift, atom->right + shift);
+}
+
+// Whether `clamped` is max(size, 0), which for a size is the same.
+bool is_clamp_of(const Dim& clamped, const Dim& size) {
+  const AtomNode* atom = clamped.atom();
+  return atom != nullptr && atom->kind == AtomKind::Max && atom->left == size && atom->right == 0;
+}
+
 // Simpler forms of "atom == number".
 std::optional<Dim> atom_equals(const AtomNode& atom, const Dim& self, int64_t number) {
   if (atom.range == Range{0, 1}) return number == 1 ? self : 1 - self;
@@ -60,6 +81,9 @@ std::optional<Dim> atom_equals(const AtomNode& atom, const Dim& self, int64_t nu
 Dim min(const Dim& a, const Dim& b) {
   if (prove_at_most(a, b)) return a;
   if (prove_at_most(b, a)) return b;
+  if (const auto inner = choices_of(a, AtomKind::Min); inner && prove_at_most(b, inner->second)) {
+    return min(inner->first, b);
+  }
   const Range x = a.range();
   const Range y = b.range();
   return ordered_atom(AtomKind::Min, a, b, {std::min(x.min, y.min), std::min(x.max, y.max)});
@@ -68,6 +92,9 @@ Dim min(const Dim& a, const Dim& b) {
 Dim max(const Dim& a, const Dim& b) {
   if (prove_at_most(b, a)) return a;
   if (prove_at_most(a, b)) return b;
+  if (const auto inner = choices_of(a, AtomKind::Max); inner && prove_at_most(inner->second, b)) {
+    return max(inner->first, b);
+  }
   const Range x = a.range();
   const Range y = b.range();
   return ordered_atom(AtomKind::Max, a, b, {std::max(x.min, y.min), std::max(x.max, y.max)});
@@ -114,8 +141,8 @@ Dim select(const Dim& condition, const Dim& then, const Dim& otherwise) {
 }
 
 Dim broadcast(const Dim& a, const Dim& b) {
-  if (a == 1 || includes(b, a)) return b;
-  if (b == 1 || includes(a, b) || equal(a, 1) == 0) return a;
+  if (a == 1 || includes(b, a) || is_clamp_of(a, b)) return b;
+  if (b == 1 || includes(a, b) || is_clamp_of(b, a) || equal(a, 1) == 0) return a;
   if (equal(b, 1) == 0) return b;
   const Range x = a.range();
   const Range y = b.range();

@@ -72,5 +72,14 @@ TEST_F(Dims, OverflowIsAnError) {
   EXPECT_THROW(evaluate(n * n, {{n, int64_t{1} << 40}}), Error);
 }
 
+TEST_F(Dims, RepeatedClampsDoNotNest) {
+  Dim size = n;
+  for (int layer = 0; layer < 5; ++layer) size = max(size - 2, 0);
+  EXPECT_EQ(size, max(n - 10, 0));
+  EXPECT_EQ(min(min(n, 8) + 1, 4), min(n + 1, 4));
+  EXPECT_EQ(evaluate(max(max(n - 5, 0) + 1, 0), {{n, 2}}), 1);
+  EXPECT_EQ(broadcast(n - 2, max(n - 2, 0)), n - 2);
+}
+
 }  // namespace
 }  // namespace lissom

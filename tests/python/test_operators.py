@@ -142,6 +142,17 @@ INDEXING = {
             "Slice(x, {20}, {1}, {1}, {-3})",
         ),
     ),
+    "slices_beyond_the_axis": Case(
+        X,
+        each(
+            *(
+                f"Slice(x, {{{start}}}, {{{end}}}, {{1}}, {{{step}}})"
+                for start, end in [(-9, 4), (4, -9), (-3, 9), (9, -3), (-9, -5), (9, 20), (-2, -4)]
+                for step in (1, 2, -1)
+            )
+        ),
+        WITH_ZEROS,
+    ),
     "slice_attributes": Case(X, "y = Slice<starts=[1], ends=[-1], axes=[1]>(x)", opset=9),
     "position_table": Case(
         "float[n,a,4] x, float[1,40,4] w", f"{SHAPE}  t = Slice(w, {{0}}, sa, {{1}})  y = Add(x, t)"
@@ -378,9 +389,7 @@ def feed_for(model, sizes):
     return {value.name: random_array(rng, value, symbols) for value in model.graph.input}
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_matches_onnx_runtime(name, device):
-    case = CASES[name]
+def compare_with_onnx_runtime(case, device):
     model = build(case)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -400,6 +409,11 @@ def test_matches_onnx_runtime(name, device):
                 strict=True,
                 err_msg=f"{value.name} at {sizes}",
             )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_onnx_runtime(name, device):
+    compare_with_onnx_runtime(CASES[name], device)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "dim/analysis.h"
 #include "graph/ops/assemble.h"
 #include "onnx/operators.h"
 
@@ -45,8 +46,22 @@ Results split(Context& cx) {
   return parts;
 }
 
-// Where a slice starts or ends on an axis, within [low, high].
-Dim slice_bound(Context& cx, const Dim& bound, const Dim& size, const Dim& low, const Dim& high) {
+// Whether a bound counts from the end of its axis. Leaving that to run time multiplies the length
+// of the size's formula, so deep in a chain of slices the answer for large inputs must hold.
+Dim counts_from_end(Context& cx, const Dim& bound, const Dim& size) {
+  constexpr size_t kLongestFormula = 200;
+  constexpr int64_t kLargeSize = 4096;
+  Dim is_negative = less(bound, 0);
+  if (is_negative.is_constant() || to_string(size).size() < kLongestFormula) return is_negative;
+  const bool usually = evaluate(bound, [](const AtomNode&) { return kLargeSize; }) < 0;
+  cx.build.require(usually ? is_negative : 1 - is_negative,
+                   "the bound {} has another sign than for large inputs; set fix_shapes for these",
+                   {bound});
+  return usually ? 1 : 0;
+}
+
+// Where a slice starts or ends on an axis, which may be outside it.
+Dim slice_bound(Context& cx, const Dim& bound, const Dim& size) {
   // Exporters write a very large number for "all the way", and sizes stay simple if it is so taken.
   constexpr int64_t kFar = std::numeric_limits<int32_t>::max();
   if (bound.is_constant() && (bound.value() >= kFar || bound.value() <= -kFar)) {
@@ -54,9 +69,20 @@ Dim slice_bound(Context& cx, const Dim& bound, const Dim& size, const Dim& low, 
     if (reach < kSizeRange.max) {
       cx.build.require(less_equal(size, reach), "an axis of size {} is too long to slice", {size});
     }
-    return bound.value() > 0 ? high : min(low, high);
+    return bound.value() > 0 ? size : -1;
   }
-  return min(max(select(less(bound, 0), bound + size, bound), low), high);
+  return select(counts_from_end(cx, bound, size), bound + size, bound);
+}
+
+// An empty slice may start anywhere, so bounds are clamped only where they must be. The count then
+// names the axis's size once, and its formula does not double with every slice of a slice.
+Value slice_axis(Context& cx, Value x, int64_t axis, const Dim& from, const Dim& to, int64_t step) {
+  const Dim size = x.shape()[axis];
+  const Dim start = step > 0 ? max(from, 0) : min(max(from, 0), size - 1);
+  const Dim end = step > 0 ? min(to, size) : max(to, -1);
+  Dim length = step > 0 ? end - start : start - end;
+  if (step > 0 && (end - from).is_constant()) length = min(end, end - from);
+  return graph::slice(cx.build, x, axis, start, max(ceil_div(length, std::abs(step)), 0), step);
 }
 
 Results slice(Context& cx) {
@@ -75,11 +101,8 @@ Results slice(Context& cx) {
     const Dim size = x.shape()[axes[i]];
     const int64_t step = std::clamp(steps[i], -kSizeRange.max, kSizeRange.max);
     if (step == 0) fail("a step cannot be 0");
-    const Dim high = step > 0 ? size : size - 1;
-    const Dim start = slice_bound(cx, starts[i], size, 0, high);
-    const Dim end = slice_bound(cx, ends[i], size, step > 0 ? 0 : -1, high);
-    const Dim count = max(ceil_div(step > 0 ? end - start : start - end, std::abs(step)), 0);
-    x = graph::slice(cx.build, x, axes[i], start, count, step);
+    const Dim from = slice_bound(cx, starts[i], size);
+    x = slice_axis(cx, x, axes[i], from, slice_bound(cx, ends[i], size), step);
   }
   return x;
 }

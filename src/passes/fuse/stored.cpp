@@ -16,6 +16,9 @@ constexpr size_t kLongestEpilogue = 64;
 // Costs count the operations of an inlined expression. The first also bounds recursion.
 constexpr int kCostliestInlined = 400;
 constexpr int kCostliestRepeated = 12;
+constexpr int kMostNestedIndexMaps = 4;
+// A concat that is inlined asks at each element which of its operands that lies in.
+constexpr size_t kWidestInlinedConcat = 32;
 
 // The reduction that an inlined expression holds: over these axes of this shape.
 struct Row {
@@ -28,6 +31,17 @@ std::optional<Row> row_of(const Node& node) {
   const auto* reduce = node.op.as<graph::Reduce>();
   if (reduce == nullptr) return std::nullopt;
   return Row{node.operands[0].shape(), reduce->axes};
+}
+
+// Whether the node names an index several times on the way to its operands' indices, so that a
+// chain of such nodes has formulas of exponential length.
+bool repeats_indices(const Node& node) {
+  const auto* broadcast = node.op.as<graph::Broadcast>();
+  if (broadcast == nullptr) {
+    return node.op.as<graph::Reshape>() != nullptr || kind_of(node) == Kind::Concat;
+  }
+  const auto is_decided = [](const Dim& from, const Dim& to) { return from == 1 || from == to; };
+  return !std::ranges::equal(node.operands[0].shape(), broadcast->shape, is_decided);
 }
 
 class Chooser {
@@ -63,6 +77,7 @@ class Chooser {
   // What a reader takes on by inlining a value.
   struct Inlined {
     int cost = 1;
+    int index_maps = 0;  // The most nodes that repeat indices on one path.
     bool reads_memory = true;
     std::optional<Row> row;
   };
@@ -78,10 +93,12 @@ class Chooser {
     // Values with the same frame have the same element of the anchor at the same index.
     std::unordered_map<const Node*, const Node*> frames;
     size_t kept = 0;
+    int index_maps = 0;
     while (!waiting.empty() && members.size() < kLongestEpilogue) {
       const Node& node = *waiting.extract(waiting.begin()).mapped();
       const Node* frame = &node == &anchor ? &node : frame_of(node, frames);
       if (frame == nullptr || decisions_[node].anchor != nullptr) break;
+      if (repeats_indices(node) && ++index_maps > kMostNestedIndexMaps) break;
       frames[&node] = frame;
       members.push_back(&node);
       if (waiting.empty()) kept = members.size();
@@ -132,7 +149,8 @@ class Chooser {
     const auto saves_a_copy = [&](Value operand) {
       return is_free(operand) && decisions_[operand].is_stored;
     };
-    if (std::ranges::none_of(concat.operands, saves_a_copy)) return;
+    const bool is_wide = concat.operands.size() > kWidestInlinedConcat;
+    if (!is_wide && std::ranges::none_of(concat.operands, saves_a_copy)) return;
     decisions_[concat].is_stored = decisions_[concat].is_assembled = true;
     for (int i = 0; i < concat.operands.size(); ++i) {
       if (!is_free(concat.operands[i])) continue;
@@ -147,17 +165,20 @@ class Chooser {
     if (kind_of(node) == Kind::Memory || decisions_[node].anchor != nullptr) return;
     Inlined own = {.reads_memory = false, .row = row_of(node)};
     for (const Value operand : node.operands) {
+      const Inlined& part = inlined_[operand.node->position];
+      if (repeats_indices(node) && part.index_maps == kMostNestedIndexMaps) store(operand);
       if (decisions_.in_memory(operand)) continue;
-      const std::optional<Row>& row = inlined_[operand.node->position].row;
-      if (!own.row) own.row = row;
-      if (row && row != own.row) store(operand);
+      if (!own.row) own.row = part.row;
+      if (part.row && part.row != own.row) store(operand);
     }
     for (const Value operand : node.operands) {
       const Inlined part =
           decisions_.in_memory(operand) ? Inlined() : inlined_[operand.node->position];
       own.cost += part.cost;
+      own.index_maps = std::max(own.index_maps, part.index_maps);
       own.reads_memory |= part.reads_memory;
     }
+    if (repeats_indices(node)) ++own.index_maps;
     decisions_[node].is_statistic = own.row && own.row->shape != node.results[0].shape;
     const auto cannot_inline = [&](const Node* user) { return !can_inline(own, *user); };
     if (own.cost > kCostliestInlined || std::ranges::any_of(users_[node.position], cannot_inline)) {
