@@ -140,9 +140,40 @@ TEST(Fuse, HalfPrecisionSparesStatisticsMasksAndOutputs) {
       %row = transpose(%sum) perm=[1, 0]
       %y = mul(%hidden, %bias)
       return %row, %y
-    })").main, DType::F16);
+    })")
+                                                .main,
+                                            DType::F16);
   EXPECT_THAT(allocations(module), ElementsAre("f32[n, 2]", "f16[n, 3]", "f16[3, 2]", "f16[n, 2]",
                                                "f32[n, 1]", "f32[1, n]", "f32[n, 2]"));
+}
+
+TEST(Fuse, HalfPrecisionSparesMaskedScores) {
+  const graph::Module module = passes::fuse(text::parse(R"(
+    graph(%q: f32[n, 3], %k: f32[3, 2], %mask: f32[n, 2]) {
+      %scores = matmul(%q, %k)
+      %masked = add(%scores, %mask)
+      %top = reduce(%masked) reducer=max axes=[1]
+      return %top
+    })")
+                                                .main,
+                                            DType::F16);
+  EXPECT_THAT(allocations(module), ElementsAre("f16[n, 3]", "f16[3, 2]", "f32[n, 2]", "f32[n, 1]"));
+}
+
+TEST(Fuse, ANarrowedConcatRoundsNothingThatOthersRead) {
+  const graph::Module module = passes::fuse(text::parse(R"(
+    graph(%x: f32[n, 3], %w: f32[3, 2], %t: f32[n, 1]) {
+      %p = matmul(%x, %w)
+      %angle = exp(%t)
+      %both = concat(%p, %angle) axis=1
+      %y = tanh(%both)
+      %z = sin(%angle)
+      return %y, %z
+    })")
+                                                .main,
+                                            DType::F16);
+  EXPECT_THAT(allocations(module), ElementsAre("f16[n, 3]", "f16[3, 2]", "f16[n, 3]", "f32[n, 1]",
+                                               "f32[n, 3]", "f32[n, 1]"));
 }
 
 TEST(Fuse, SizesBecomeTheKernelsOwnSymbols) {

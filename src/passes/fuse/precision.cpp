@@ -1,10 +1,48 @@
 // Chooses the element type that each value is stored in. A lower precision changes nothing else:
 // kernels compute in f32, so a value that is never stored is never rounded.
 #include <algorithm>
+#include <ranges>
 
+#include "graph/builder.h"
+#include "graph/ops/contractions.h"
+#include "graph/ops/reductions.h"
 #include "passes/fuse/decisions.h"
 
 namespace lissom::passes::fusion {
+namespace {
+
+// By position: what a softmax reads, which may hold a mask such as -1e9. In f16 that is infinite,
+// and a row that is all masked would give NaN.
+std::vector<bool> find_logits(const graph::Function& function, const Decisions& decisions) {
+  std::vector<bool> is_logit(function.nodes.size());
+  for (const auto& node : function.nodes | std::views::reverse) {
+    const auto* reduce = node->op.as<graph::Reduce>();
+    const bool is_maximum = reduce != nullptr && reduce->reducer == kernel::Reducer::Max;
+    const bool passes_on = is_logit[node->position] && !decisions[*node].is_stored &&
+                           (kind_of(*node) == Kind::Elementwise || kind_of(*node) == Kind::View);
+    for (int i = 0; i < node->operands.size(); ++i) {
+      const Node& operand = *node->operands[i].node;
+      const bool is_bias = node->op.as<graph::Attention>() != nullptr && i == 3;
+      if ((is_maximum || passes_on || is_bias) && kind_of(operand) != Kind::Concat) {
+        is_logit[operand.position] = true;
+      }
+    }
+  }
+  return is_logit;
+}
+
+// A value that keeps its type cannot lie in a narrowed concat if anything else reads it.
+void take_out_of_narrowed_concats(const graph::Function& function, Decisions& decisions) {
+  const auto users = graph::find_users(function);
+  for (const auto& node : function.nodes | std::views::reverse) {
+    Decision& decision = decisions[*node];
+    if (decision.concat == nullptr || users[node->position].size() == 1) continue;
+    const DType shared = decisions[decisions.home(node->result())].dtype;
+    if (size_of(shared) < size_of(decision.dtype)) decision.concat = nullptr;
+  }
+}
+
+}  // namespace
 
 void choose_storage_types(const graph::Function& function, DType precision, Decisions& decisions) {
   // Activations are what follows from a contraction. Masks, coordinates and the like do not, and
@@ -21,19 +59,23 @@ void choose_storage_types(const graph::Function& function, DType precision, Deci
       if (!wanted_minor_axis(*node, i)) continue;
       Value source = node->operands[i];
       while (!decisions.in_memory(source)) source = source.operand(0);
+      is_factor[source.node->position] = true;
       is_factor[decisions.home(source).node->position] = true;
     }
   }
+  const std::vector<bool> is_logit = find_logits(function, decisions);
   for (const auto& node : function.nodes) {
     if (node->results.empty()) continue;
     Decision& decision = decisions[*node];
     decision.dtype = node->results[0].dtype;
+    const bool needs_range = decision.is_statistic || is_logit[node->position];
     const bool is_narrowed =
-        is_factor[node->position] || (is_activation[node->position] && !decision.is_statistic);
+        is_factor[node->position] || (is_activation[node->position] && !needs_range);
     if (is_narrowed && decision.dtype == DType::F32 && !decision.is_output) {
       decision.dtype = precision;
     }
   }
+  if (is_half(precision)) take_out_of_narrowed_concats(function, decisions);
 }
 
 }  // namespace lissom::passes::fusion
