@@ -75,7 +75,8 @@ class Planner {
     }
     for (const auto& [name, value] : module_.main.outputs) {
       if (value.made_by<graph::Alloc>() == nullptr || places_.contains(value)) {
-        fail("output \"{}\" is not an alloc of its own", name);
+        fail("output \"{}\" is not an alloc of its own, as it must be in a graph that has allocs",
+             name);
       }
       places_[value] = {Space::Output, static_cast<int>(program_.outputs.size())};
       program_.outputs.push_back({name, value.dtype(), value.shape()});
@@ -142,6 +143,9 @@ class Planner {
       if (target_.is_gpu()) require_narrow_indices(storage_of(operand), node.origin);
       launch.addresses.push_back(address_of(operand));
     }
+    for (const Dim& size : call.sizes) {
+      if (target_.is_gpu()) require_narrow_size(size, node.origin);
+    }
     program_.steps.emplace_back(std::move(launch));
   }
 
@@ -151,6 +155,15 @@ class Planner {
     if (fits == 1 || !checked_.insert(fits).second) return;
     program_.steps.emplace_back(runtime::Check{
         origin, fits, "a tensor of {} elements is too large for a GPU's 32-bit indices", {count}});
+  }
+
+  // A size need not be that of any tensor: a model may compute with its shapes as it likes.
+  void require_narrow_size(const Dim& size, const std::string& origin) {
+    using Limits = std::numeric_limits<int32_t>;
+    const Dim fits = less_equal(Limits::min(), size) * less_equal(size, Limits::max());
+    if (fits == 1 || !checked_.insert(fits).second) return;
+    program_.steps.emplace_back(runtime::Check{
+        origin, fits, "the size {} is too large for a GPU's 32-bit indices", {size}});
   }
 
   int number_of(const std::string& kernel) {

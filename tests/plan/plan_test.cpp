@@ -138,6 +138,14 @@ TEST_F(Plan, AGpuRefusesTensorsBeyondItsIndices) {
                   "node \"wide\": a tensor of 2147483648 elements is too large")));
 }
 
+TEST_F(Plan, AGpuRefusesSizesBeyondItsIndices) {
+  call({x});
+  const Program program = plan({}, "sm_90");
+  EXPECT_NO_THROW(arena_at(program, 1 << 29));
+  EXPECT_THAT([&] { arena_at(program, 1 << 30); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("size 3221225472 is too large")));
+}
+
 TEST_F(Plan, AnOutputMustBeAnAllocOfItsOwn) {
   const Value y = alloc(n);
   EXPECT_THROW(plan({{"y", y}, {"again", y}}), Error);

@@ -89,6 +89,17 @@ std::string product(Text& text, const Term& term, bool wide) {
   return join(factors, " * ");
 }
 
+std::string sum(Text& text, const Dim& dim, bool wide) {
+  if (dim.is_constant()) return literal(dim.value());
+  if (dim.atom() != nullptr && !is_comparison(dim.terms()[0].factors[0])) {
+    return factor(text, dim.terms()[0].factors[0]);
+  }
+  std::vector<std::string> terms;
+  for (const Term& term : dim.terms()) terms.push_back(product(text, term, wide));
+  if (dim.constant_term() != 0) terms.push_back(literal(dim.constant_term()));
+  return text.define(wide ? "i64" : "i32", join(terms, " + "));
+}
+
 }  // namespace
 
 void bind_symbol(Text& text, const Dim& symbol, const std::string& name) {
@@ -101,17 +112,9 @@ bool is_known(const Text& text, const Dim& dim) {
   });
 }
 
-std::string integer(Text& text, const Dim& dim) {
-  if (dim.is_constant()) return literal(dim.value());
-  if (dim.atom() != nullptr && !is_comparison(dim.terms()[0].factors[0])) {
-    return factor(text, dim.terms()[0].factors[0]);
-  }
-  const bool wide = is_wide(dim);
-  std::vector<std::string> terms;
-  for (const Term& term : dim.terms()) terms.push_back(product(text, term, wide));
-  if (dim.constant_term() != 0) terms.push_back(literal(dim.constant_term()));
-  return text.define(wide ? "i64" : "i32", join(terms, " + "));
-}
+std::string integer(Text& text, const Dim& dim) { return sum(text, dim, is_wide(dim)); }
+
+std::string wide_integer(Text& text, const Dim& dim) { return sum(text, dim, true); }
 
 std::string condition(Text& text, const Dim& dim) {
   const bool is_conjunction = dim.terms().size() == 1 && dim.constant_term() == 0 &&

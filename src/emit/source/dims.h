@@ -13,6 +13,8 @@ bool is_known(const Text& text, const Dim& dim);
 
 // An identifier or a literal with the value.
 std::string integer(Text& text, const Dim& dim);
+// The same with its terms summed in 64 bits, for a number that is data and so has no bound.
+std::string wide_integer(Text& text, const Dim& dim);
 // A bool expression for a Dim that is 0 or 1.
 std::string condition(Text& text, const Dim& dim);
 

@@ -83,6 +83,9 @@ Value Writer::value(const kernel::Expr& expr) {
     case ExprKind::Constant: return constant(node);
     case ExprKind::Size:
       if (dtype == DType::Bool) return {dtype, {{condition(text_, node.dims[0])}}};
+      if (size_of(dtype) == 8) {
+        return {dtype, {{str("(({}){})", dtype, wide_integer(text_, node.dims[0]))}}};
+      }
       return {dtype, {{str("(({}){})", dtype, integer(text_, node.dims[0]))}}};
     case ExprKind::Apply: {
       std::vector<Value> operands;
