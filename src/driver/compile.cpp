@@ -166,6 +166,10 @@ runtime::Program compile(Module module, const Options& options) {
   const kernel::Target target = target_of(options);
   module = lower(std::move(module), options);
   graph::verify(module);
+  for (const auto& [name, kernel] : module.kernels) {
+    if (kernel.thread == 0 || target.is_gpu()) continue;
+    fail("kernel {} has threads, so it is for a GPU, but the target is {}", name, target.name);
+  }
 
   plan::Code code;
   std::vector<std::pair<const kernel::Kernel*, std::string*>> jobs;

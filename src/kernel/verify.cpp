@@ -108,6 +108,20 @@ class Verifier {
     in_block_ = true;
     for (const Dim& axis : block.axes) declare_index(axis);
     for (const Store& store : block.stores) (*this)(store);
+    check_extents(block.axes);
+    for (const Expr& node : post_order(block)) {
+      if (node->kind == ExprKind::Reduce) check_extents(node->dims);
+    }
+  }
+
+  static void check_extents(const Shape& indices) {
+    for (const Dim& index : indices) {
+      for (const Dim& symbol : symbols_in(index.extent())) {
+        if (symbol.atom()->kind != AtomKind::Index) continue;
+        fail("in a block, the extent of {} cannot depend on the index {}; use choose", index,
+             symbol);
+      }
+    }
   }
 
   void check_body(const Body& body) {

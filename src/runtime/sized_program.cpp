@@ -1,7 +1,5 @@
 #include "runtime/sized_program.h"
 
-#include <fmt/args.h>
-
 #include <algorithm>
 
 #include "base/error.h"
@@ -16,9 +14,12 @@ int64_t as_argument(const void* address) { return reinterpret_cast<intptr_t>(add
 
 void run_check(const Check& check, const SymbolValues& value_of) {
   if (value_of(check.condition) != 0) return;
-  fmt::dynamic_format_arg_store<fmt::format_context> values;
-  for (const Dim& value : check.values) values.push_back(value_of(value));
-  fail_at(check.origin, detail::format_pattern(check.message, values));
+  std::string message = check.message;
+  for (const Dim& value : check.values) {
+    const size_t at = message.find("{}");
+    if (at != std::string::npos) message.replace(at, 2, std::to_string(value_of(value)));
+  }
+  fail_at(check.origin, message);
 }
 
 int64_t bytes_of(const Port& port, const std::vector<int64_t>& shape) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "driver/compile.h"
 #include "driver/likely_sizes.h"
+#include "emit/emit.h"
 #include "runtime/model.h"
 #include "text/text.h"
 
@@ -71,6 +72,41 @@ TEST(Pipeline, GoesOnFromTheTextOfAnyStage) {
 
 TEST(Pipeline, ListsItsStagesForAnUnknownOne) {
   EXPECT_THAT([] { lower(two_layers(), {}, "link"); }, fails_with("the stages are import, "));
+}
+
+TEST(HandWritten, AGpuKernelIsRefusedOnACpu) {
+  const auto for_gpu = [] { return lower(two_layers(), {.target = "sm_90"}); };
+  EXPECT_THAT([&] { compile(for_gpu(), {}); },
+              fails_with("it is for a GPU, but the target is x86"));
+}
+
+TEST(HandWritten, ABlockIsRectangular) {
+  constexpr std::string_view kSource = R"(graph(%x: f32[n]) { return %x }
+    kernel running[n](input x: f32[n], output y: f32[n]) {
+      block i < n {
+        index j < i + 1
+        y[i] = reduce<sum>(j; x[j])
+      }
+    })";
+  EXPECT_THAT([&] { text::parse(kSource); }, fails_with("j cannot depend on the index i"));
+}
+
+TEST(HandWritten, AChecksMessageMayHoldBraces) {
+  runtime::Context context{runtime::Model(compile(text::parse(R"(graph(%x: f32[n]) {
+    check() that=(n < 3) message="{} is not in {0, 1, 2}" values=[n]
+    return %x
+  })"),
+                                                  {}))};
+  EXPECT_THAT([&] { context.run({Tensor(DType::F32, {5})}); }, fails_with("5 is not in {0, 1, 2}"));
+}
+
+TEST(LargeSizes, AreMultipliedInSixtyFourBitsOnAGpu) {
+  const graph::Module module = lower(text::parse(R"(graph(%x: f32[n]) {
+    %y = sizes() type=i64 shape=[] elements=[2000000000*n]
+    return %y
+  })"),
+                                     {.target = "sm_90"});
+  EXPECT_THAT(emit::cuda_source(module.kernels.begin()->second), testing::HasSubstr("(i64)1 * "));
 }
 
 }  // namespace
