@@ -78,6 +78,18 @@ Type mma(Operands operands, Immediates immediates) {
   return operands[2].type();
 }
 
+Type warpgroup_mma(Operands operands, Immediates immediates) {
+  require_counts(operands, 3, immediates, 1);
+  const DType half = require_shared(operands[1]);
+  if (!is_half(half)) fail("multiplies f16 or bf16, got {}", half);
+  require_type(operands[0], {half, std::max(1, operands[0].type().lanes / 8) * 8});
+  require_type(operands[2], {DType::F32, std::clamp(operands[2].type().lanes / 4, 1, 32) * 4});
+  if (immediates[0] <= 0 || immediates[0] % 8 != 0) {
+    fail("takes a stride that is a positive multiple of 8, got {}", immediates[0]);
+  }
+  return operands[2].type();
+}
+
 Type load_matrix(Operands operands, Immediates immediates) {
   require_counts(operands, 1, immediates, 2);
   const DType half = require_shared(operands[0]);
@@ -120,6 +132,15 @@ Type bulk_copy(Operands operands, Immediates immediates) {
   require_copy(operands[0], operands[1]);
   require_type(operands[2], kInt);
   require_mbarrier(operands[3]);
+  return kNothing;
+}
+
+Type bulk_prefetch(Operands operands, Immediates immediates) {
+  require_counts(operands, 2, immediates, 0);
+  if (operands[0]->kind != ExprKind::Address || operands[0]->buffer->scope != Scope::Constant) {
+    fail("takes an address in a constant");
+  }
+  require_type(operands[1], kInt);
   return kNothing;
 }
 
@@ -177,6 +198,18 @@ const std::vector<Intrinsic>& table() {
       // 8 * j + y gives the address of row y of matrix j, aligned to 16 bytes. Element 2 * j + i of
       // the result is Mj[r, c + i], or Mj[c + i, r] if transposed.
       {"load_matrix", kCuda, 80, true, load_matrix},
+      // (a: half x 8s, shared address, sum: f32 x 4n)[stride]: Sum + A B, for each warp's own
+      // A[16, 16s] and B[16s, 8n]. Each eight of a and each four of the sum are laid out as for
+      // mma.
+      // B[k, j] lies 64 * (k / 8) + k % 8 + stride * (j / 8) + 8 * (j % 8) elements after the
+      // address,
+      // which is aligned to 16 bytes. Four warps, from a multiple of four, run it together with the
+      // same address. Only sm_90 has it.
+      {"warpgroup_mma", kCuda, 90, true, warpgroup_mma},
+      // Shows warpgroup_mma what this thread's stores and finished copies put in shared memory,
+      // once
+      // a barrier follows. Bulk copies need none.
+      {"warpgroup_fence", kCuda, 90, true, no_arguments},
 
       // (shared address, parameter's address, wanted: bool)[cached]: starts to copy 16 aligned
       // bytes. If they are not wanted, it reads nothing and writes zeros. With `cached` they pass
@@ -204,6 +237,8 @@ const std::vector<Intrinsic>& table() {
       // (shared address, parameter's address, bytes: i32, mbarrier): starts a copy, whose bytes are
       // delivered to the mbarrier. Its size and both addresses are multiples of 16 bytes.
       {"bulk_copy", kCuda, 90, true, bulk_copy},
+      // (constant's address, bytes: i32): starts to bring such bytes into the second-level cache.
+      {"bulk_prefetch", kCuda, 90, true, bulk_prefetch},
 
       // A barrier over all threads of the cluster, in two halves. It orders no memory accesses.
       {"cluster_arrive", kCuda, 90, true, no_arguments},

@@ -94,7 +94,7 @@ void check_with(const schedule::Preference& preferred, std::string_view kind,
 
 struct Variant {
   std::string name;
-  tensor_core::Tile tile;  // Strips, panels; warps over rows, columns, depth; cluster; stages.
+  tensor_core::Tile tile;  // Strips, panels; warps over rows, columns and depth; cluster; ...
   std::string target = "sm_90";
 };
 
@@ -110,7 +110,7 @@ class TensorCoreTile : public testing::TestWithParam<Variant> {
 // The sums end in the middle of a chunk and of a step, and the columns in the middle of a panel.
 TEST_P(TensorCoreTile, MultipliesMatrices) {
   const tensor_core::Tile& tile = GetParam().tile;
-  const int64_t depth = 32 * 13 * tile.cluster - 8;
+  const int64_t depth = 32 * (tile.warpgroups ? 14 : 13) * tile.cluster - 8;
   const int64_t rows = 8 * tile.strips * tile.row_warps + 1;
   check(dense_layer(DType::F16, depth, 68),
         {{{0, depth}, {0, 68}}, {{1, depth}, {1, 68}}, {{rows, depth}, {rows, 68}}});
@@ -128,6 +128,10 @@ INSTANTIATE_TEST_SUITE_P(, TensorCoreTile,
                                          Variant{"DirectOverCluster", {1, 2, 4, 1, 1, 4, 0}},
                                          Variant{"DirectOverBoth", {3, 1, 2, 1, 2, 3, 0}},
                                          Variant{"DirectOnAmpere", {2, 1, 1, 2, 4, 1, 0}, "sm_80"},
+                                         Variant{"DirectWarpgroups", {2, 3, 4, 1, 2, 2, 0, true}},
+                                         Variant{"DirectTallWarpgroups",
+                                                 {4, 1, 4, 2, 1, 1, 0, true}},
+                                         Variant{"RingWarpgroups", {2, 2, 8, 1, 1, 1, 3, true}},
                                          Variant{"Ring", {3, 1, 2, 2, 1, 1, 3}},
                                          Variant{"RingThatHoldsAll", {1, 1, 2, 1, 4, 1, 3}},
                                          Variant{"RingOverBoth", {2, 2, 2, 1, 2, 2, 3}},

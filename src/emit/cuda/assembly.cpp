@@ -27,6 +27,17 @@ std::string Assembly::outputs(DType type, int count, bool zeroed) {
   return group(operands);
 }
 
+std::string Assembly::updates(DType type, std::span<const std::string> names) {
+  std::vector<std::string> operands;
+  for (const std::string& name : names) {
+    operands.push_back(next_operand());
+    names_.push_back(text_.fresh());
+    text_.line(str("{} {} = {};", type, names_.back(), name));
+    outputs_.push_back(str("\"+{}\"({})", constraint(type), names_.back()));
+  }
+  return group(operands);
+}
+
 std::string Assembly::input(DType type, const std::string& name) {
   std::string operand = next_operand();
   inputs_.push_back(str("\"{}\"({})", constraint(type), name));

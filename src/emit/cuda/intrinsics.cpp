@@ -47,6 +47,8 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
       {"bulk_copy",
        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [{1}], [{2}], {3}, "
        "[{4}];"},
+      {"bulk_prefetch", "cp.async.bulk.prefetch.L2.global [{1}], {2};"},
+      {"warpgroup_fence", "fence.proxy.async.shared::cta;"},
       {"cluster_arrive", "barrier.cluster.arrive.relaxed;"},
       {"cluster_wait", "barrier.cluster.wait;"},
       {"store_remote",
@@ -96,6 +98,31 @@ Value mma(Writer& writer, const ExprNode& call) {
       str("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}", half, "{0}, {1}, {2}, {3};"));
 }
 
+// One statement from the fence to the wait, so that nothing touches the registers in between.
+Value warpgroup_mma(Writer& writer, const ExprNode& call) {
+  source::Text& text = writer.text();
+  const kernel::Expr& b = call.operands[1];
+  const auto a = source::to_registers(text, writer.value(call.operands[0]));
+  Assembly code(text);
+  const std::string sum =
+      code.updates(DType::F32, source::to_registers(text, writer.value(call.operands[2])));
+  // B's descriptor counts in 16 bytes: its address, and at bits 16 and 32 the distances from one
+  // 8 x 8 matrix to the next along k and along j.
+  std::string instructions =
+      str("{{.reg .b32 low; .reg .b64 b; bfe.u32 low, {}, 4, 14; or.b32 low, low, 0x80000; "
+          "wgmma.fence.sync.aligned; ",
+          writer.address(code, b->buffer, kernel::offset_in(b->buffer, b->dims)));
+  for (size_t first = 0; first < a.size(); first += 4) {
+    instructions +=
+        str("mov.b64 b, {{low, {0}}}; add.u32 low, low, 16; "
+            "wgmma.mma_async.sync.aligned.m64n{1}k16.f32.{2}.{2} {3}, {4}, b, 1, 1, 1, 0; ",
+            call.picks[0] / 8, 2 * call.type.lanes, b->buffer->dtype, sum,
+            code.inputs(DType::U32, std::span(a).subspan(first, 4)));
+  }
+  instructions += "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;}";
+  return source::from_registers(call.type, code.write(instructions));
+}
+
 Value load_matrix(Writer& writer, const ExprNode& call) {
   return write_instruction(
       writer, call,
@@ -126,6 +153,7 @@ Value write_intrinsic(Writer& writer, const ExprNode& call) {
       {"mma", mma},
       {"load_matrix", load_matrix},
       {"copy_async", copy_async},
+      {"warpgroup_mma", warpgroup_mma},
   };
   if (const auto found = patterns().find(call.name); found != patterns().end()) {
     return write_instruction(writer, call, found->second);

@@ -142,6 +142,39 @@ Registers mma(Program& program, const ExprNode& call) {
   return to;
 }
 
+// A warp's results do not depend on the other three, so each runs alone.
+Registers warpgroup_mma(Program& program, const ExprNode& call) {
+  const Registers a = program.value(call.operands[0]);
+  const Place b = place(program, call.operands[1]);
+  const Registers sum = program.value(call.operands[2]);
+  Registers to = program.new_registers(call.type.lanes);
+  const DType half = call.operands[0].type().dtype;
+  add_collective(program, call, [=, stride = call.picks[0]](Warp& warp) {
+    const int depth = 2 * static_cast<int>(a.size());
+    const int columns = 2 * static_cast<int>(sum.size());
+    for (int j = 0; j < columns; ++j) {
+      std::vector<double> column;
+      for (int k = 0; k < depth; k += 8) {
+        Access row = b.access(warp, 0, 8, kChunk);
+        row.offset += 8 * k + stride * (j / 8) + 8 * (j % 8);
+        const std::byte* bytes = read(warp, 0, row);
+        for (int i = 0; i < 8; ++i) column.push_back(load(half, bytes + i * size_of(half)).real);
+      }
+      for (int r = 0; r < 16; ++r) {
+        const int thread = r % 8 * 4 + j % 8 / 2;
+        const int element = j / 8 * 4 + r / 8 * 2 + j % 2;
+        double total = warp.registers[sum[element]][thread].real;
+        for (int k = 0; k < depth; ++k) {
+          total += warp.registers[a[k / 8 * 4 + r / 8 * 2 + k % 2]][r % 8 * 4 + k % 8 / 2].real *
+                   column[k];
+        }
+        warp.registers[to[element]][thread] = from_real(DType::F32, total);
+      }
+    }
+  });
+  return to;
+}
+
 Registers load_matrix(Program& program, const ExprNode& call) {
   const Place from = place(program, call.operands[0]);
   Registers to = program.new_registers(call.type.lanes);
@@ -270,6 +303,16 @@ Registers bulk_copy(Program& program, const ExprNode& call) {
   });
 }
 
+Registers bulk_prefetch(Program& program, const ExprNode& call) {
+  const Place from = place(program, call.operands[0]);
+  const int size = program.value(call.operands[1])[0];
+  return add_each(program, [=, dtype = call.operands[0]->buffer->dtype](Warp& warp, int thread) {
+    const auto bytes = warp.registers[size][thread].integer;
+    if (bytes <= 0 || bytes % kChunk != 0) warp.fault(thread, "prefetches {} bytes", bytes);
+    locate(warp, thread, from.access(warp, thread, bytes / size_of(dtype), kChunk));
+  });
+}
+
 Registers store_remote(Program& program, const ExprNode& call) {
   const Place to = place(program, call.operands[0]);
   const Registers value = program.value(call.operands[1]);
@@ -311,6 +354,9 @@ Registers translate_intrinsic(Program& program, const ExprNode& call) {
           {"mbarrier_expect", mbarrier_expect},
           {"mbarrier_wait", mbarrier_wait},
           {"bulk_copy", bulk_copy},
+          {"bulk_prefetch", bulk_prefetch},
+          {"warpgroup_mma", warpgroup_mma},
+          {"warpgroup_fence", nothing},
           {"cluster_arrive", cluster_arrive},
           {"cluster_wait", cluster_wait},
           {"store_remote", store_remote},

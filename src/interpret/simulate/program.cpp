@@ -323,7 +323,7 @@ void Program::translate(const kernel::For& loop) {
     translate(loop.body);
     add([=](Warp& warp) {
       for (Scalar& scalar : warp.registers[index]) ++scalar.integer;
-      warp.active = unfinished(warp);
+      warp.active &= unfinished(warp);
       if (warp.active != 0) warp.next = start;
     });
   });

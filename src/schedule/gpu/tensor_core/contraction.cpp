@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "schedule/gpu/tensor_core/cost.h"
 #include "schedule/gpu/tensor_core/epilogue.h"
+#include "schedule/gpu/tensor_core/main_loop.h"
 #include "schedule/pack.h"
 
 namespace lissom::schedule::tensor_core {

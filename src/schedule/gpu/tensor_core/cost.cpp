@@ -28,11 +28,13 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
   const int resident = plan.shared_bytes <= half_of_shared(target) ? plan.occupancy : 1;
   const double early = turns == 1 && resident > 1 ? 0.75 * plan.slots / plan.steps : 0;
 
-  const double multiply = results * depth / 1200;
+  const double multiply = results * depth / (tile.warpgroups ? 1700 : 900);
   const double fetch = (activations * (plan.has_ring() ? 1 : tile.column_warps) +
                         weights * (1 - early) + 3 * results / tile.cluster) /
                        40;
-  const double shared = (weights * tile.row_warps + activations * (tile.column_warps + 1)) / 128;
+  const double shared = (weights * tile.row_warps / (tile.warpgroups ? 4 : 1) +
+                         activations * (tile.column_warps + 1)) /
+                        128;
   const double add = plan.parts == 1 ? 0 : tile.depth_warps * results / (tile.cluster > 1 ? 5 : 16);
   const double latency = 500 + (plan.parts > 1 ? 100 : 0) + (tile.cluster > 1 ? 300 : 0) +
                          (plan.has_ring() ? 60 * plan.steps : 200 * (plan.steps / plan.ahead - 1));

@@ -1,7 +1,5 @@
 #include "schedule/gpu/tensor_core/main_loop.h"
 
-#include "kernel/intrinsics.h"
-
 namespace lissom::schedule::tensor_core {
 namespace {
 
@@ -22,35 +20,42 @@ class DirectLoop final : public MainLoop {
       const Dim first = (worker_.warp_strip + strip) * kStrip;
       rows_.push_back(gather.row(first + worker_.lane / kChunkVectors));
     }
-    for (int step = 0; step < plan().ahead; ++step) first_terms_.push_back(term(gather, step));
+    for (int slot = 0; slot < slots(); ++slot) first_terms_.push_back(term(gather, 0, slot));
   }
 
   void start(const Gather& gather) override {
     operands_ = worker_.loops.allocate("operands", gather.buffer()->dtype,
-                                       {plan().ahead, plan().tile.strips, kVector}, Scope::Local);
-    for (int step = 0; step < plan().ahead; ++step) fetch(gather, first_terms_[step], step);
+                                       {slots(), plan().tile.strips, kVector}, Scope::Local);
+    for (int slot = 0; slot < slots(); ++slot) fetch(gather, first_terms_[slot], slot);
   }
 
   void run(const Gather& gather, const Sums& sums) override {
     Loops& loops = worker_.loops;
-    const int ahead = plan().ahead;
+    const int span = plan().span();
     weights_.await_all();
-    loops.loop("round", divide_up(plan().steps, ahead), [&](const Dim& round) {
-      for (int slot = 0; slot < ahead; ++slot) {
-        const Dim step = round * ahead + slot;
-        loops.when(less(chunk(step), plan().chunks),
-                   [&] { sums.add_products(weights_, chunk(step), operands_, slot); });
-        if (slot + ahead < plan().steps) fetch(gather, term(gather, step + ahead), slot);
+    loops.loop("round", divide_up(plan().steps, plan().ahead), [&](const Dim& round) {
+      for (int first = 0; first < slots(); first += span) {
+        loops.when(less(chunk(round, first), plan().chunks),
+                   [&] { sums.add_products(weights_, chunk(round, first), operands_, first); });
+        if (first / span + plan().ahead >= plan().steps) continue;
+        for (int slot = first; slot < first + span; ++slot) {
+          fetch(gather, term(gather, round + 1, slot), slot);
+        }
       }
     });
   }
 
  private:
   const Plan& plan() const { return worker_.plan; }
-  Dim chunk(const Dim& step) const { return step * plan().step_chunks + worker_.warp_part; }
+  int slots() const { return plan().ahead * plan().span(); }  // Each holds one chunk.
 
-  Gather::Term term(const Gather& gather, const Dim& step) const {
-    return gather.term(chunk(step) * kChunkVectors + worker_.lane % kChunkVectors);
+  Dim chunk(const Dim& round, int slot) const {
+    const Dim step = round * plan().ahead + slot / plan().span();
+    return step * plan().step_chunks + worker_.warp_part * plan().span() + slot % plan().span();
+  }
+
+  Gather::Term term(const Gather& gather, const Dim& round, int slot) const {
+    return gather.term(chunk(round, slot) * kChunkVectors + worker_.lane % kChunkVectors);
   }
 
   void fetch(const Gather& gather, const Gather::Term& term, int slot) const {
@@ -78,6 +83,7 @@ class RingLoop final : public MainLoop {
         row_vectors_(plan().step_chunks * kChunkVectors),
         row_stride_(plan().threads / row_vectors_) {
     for (int step = 0; step < plan().ahead; ++step) weights.request_step(step, step);
+    weights.prefetch_all();
   }
 
   void locate(const Gather& gather) override {
@@ -101,11 +107,13 @@ class RingLoop final : public MainLoop {
     Loops& loops = worker_.loops;
     loops.loop("step", plan().steps, [&](const Dim& step) {
       worker_.run("wait_copies", {}, {plan().ahead - 1});
+      if (plan().tile.warpgroups) worker_.run("warpgroup_fence");
       worker_.run("barrier");
       const Dim chunk =
           loops.bind("chunk", step % plan().slots * plan().step_chunks + 2 * worker_.warp_part);
-      multiply(sums, chunk);
-      // Refilling the previous step's slot here keeps the tensor cores busy meanwhile.
+      const bool in_halves = plan().span() == 1;
+      if (in_halves) multiply(sums, chunk);
+      // The previous step's slot is free.
       const Dim next = step + plan().ahead;
       loops.when(less(next, plan().steps), [&] {
         const Dim slot = loops.bind_index("slot", next % plan().slots, plan().slots);
@@ -113,7 +121,7 @@ class RingLoop final : public MainLoop {
         weights_.request_step(next, slot);
       });
       worker_.run("commit_copies");
-      multiply(sums, chunk + 1);
+      multiply(sums, in_halves ? chunk + 1 : chunk);
     });
   }
 
@@ -144,10 +152,13 @@ class RingLoop final : public MainLoop {
     Loops& loops = worker_.loops;
     const int strips = plan().tile.strips;
     const Buffer operands =
-        loops.allocate("operands", ring_->dtype, {1, strips, kVector}, Scope::Local);
+        loops.allocate("operands", ring_->dtype, {plan().span(), strips, kVector}, Scope::Local);
     loops.unrolled("strip", strips, [&](const Dim& strip) {
       const Dim position = (worker_.warp_strip + strip) * kStrip * kChunk + worker_.lane * kVector;
-      loops.store(operands, {0, strip, 0}, kernel::load(ring_, {chunk, position}, kVector));
+      for (int slot = 0; slot < plan().span(); ++slot) {
+        loops.store(operands, {slot, strip, 0},
+                    kernel::load(ring_, {chunk + slot, position}, kVector));
+      }
     });
     sums.add_products(weights_, chunk, operands, 0);
   }
@@ -162,42 +173,6 @@ class RingLoop final : public MainLoop {
 };
 
 }  // namespace
-
-// sums[pair, strip] is the result of an mma: two of the four columns that a lane has in a panel.
-Sums::Sums(const Worker& worker) : worker_(worker) {
-  const Tile& tile = worker.plan.tile;
-  Loops& loops = worker.loops;
-  sums_ = loops.allocate("sums", DType::F32, {tile.panels * 2, tile.strips, 4}, Scope::Local);
-  loops.unrolled("pair", int64_t{2} * tile.panels, [&](const Dim& pair) {
-    loops.unrolled("strip", tile.strips, [&](const Dim& strip) {
-      loops.store(sums_, {pair, strip, 0}, kernel::constant({DType::F32, 4}, 0));
-    });
-  });
-}
-
-void Sums::add_products(const Weights& weights, const Dim& chunk, const Buffer& operands,
-                        const Dim& slot) const {
-  Loops& loops = worker_.loops;
-  const Tile& tile = worker_.plan.tile;
-  loops.unrolled("fragment", int64_t{kFragments} * tile.panels, [&](const Dim& index) {
-    // The two products for the same sums lie far apart, since the second waits for the first.
-    const Dim half = index / (2 * tile.panels);
-    const Dim pair = index % (2 * tile.panels);
-    const Expr a = loops.let("a", weights.fragment(pair / 2, chunk, 2 * half + pair % 2));
-    loops.unrolled("strip", tile.strips, [&](const Dim& strip) {
-      const Expr b = kernel::load(operands, {slot, strip, 4 * half}, 4);
-      const Expr sum = kernel::load(sums_, {pair, strip, 0}, 4);
-      loops.store(sums_, {pair, strip, 0}, kernel::intrinsic("mma", {a, b, sum}));
-    });
-  });
-}
-
-Expr Sums::piece(int panel, int strip, int parity) const {
-  const auto pair = [&](int which) {
-    return kernel::load(sums_, {2 * panel + which, strip, 0}, 4);
-  };
-  return kernel::shuffle({pair(0), pair(1)}, {parity, parity + 2, parity + 4, parity + 6});
-}
 
 std::unique_ptr<MainLoop> MainLoop::make(const Worker& worker, Weights& weights) {
   if (worker.plan.has_ring()) return std::make_unique<RingLoop>(worker, weights);

@@ -4,25 +4,9 @@
 #include <memory>
 
 #include "schedule/gpu/tensor_core/gather.h"
-#include "schedule/gpu/tensor_core/weights.h"
+#include "schedule/gpu/tensor_core/sums.h"
 
 namespace lissom::schedule::tensor_core {
-
-// A warp's sums, in registers.
-class Sums {
- public:
-  explicit Sums(const Worker& worker);
-
-  // Adds one chunk. operands[slot, strip] is this lane's vector of each strip.
-  void add_products(const Weights& weights, const Dim& chunk, const kernel::Buffer& operands,
-                    const Dim& slot) const;
-  // The columns 4 * (lane / 4) and the next three, of the strip's row 2 * (lane % 4) + parity.
-  kernel::Expr piece(int panel, int strip, int parity) const;
-
- private:
-  const Worker& worker_;
-  kernel::Buffer sums_;
-};
 
 // Its parts are written in this order, with other things in between.
 class MainLoop {

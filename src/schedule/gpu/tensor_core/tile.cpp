@@ -10,20 +10,37 @@ namespace {
 constexpr int kRegisterFile = 65536;
 constexpr int kThreadRegisters = 255;
 constexpr int kMostWarps = 8;
+constexpr int kWarpgroup = 4;
 
-// As many steps as the registers beside the sums and the addresses can hold, evened out so that
-// the last round of the main loop is about as full as the others.
-int steps_in_registers(const Plan& plan) {
-  constexpr int kScalars = 40;
+// The steps of operands that fit the registers beside the sums, the weights and the addresses.
+int steps_that_fit(const Plan& plan, int occupancy) {
   const Tile& tile = plan.tile;
-  const int registers = std::min(kThreadRegisters, kRegisterFile / plan.occupancy / plan.threads);
-  const int spare = registers - kScalars - tile.strips * (8 * tile.panels + 3) - 4 * tile.panels;
+  const int registers = std::min(kThreadRegisters, kRegisterFile / occupancy / plan.threads);
+  const int others = tile.warpgroups ? 36 + 8 * tile.strips : 40 + 4 * tile.panels;
+  return (registers - others - tile.strips * (8 * tile.panels + 3)) /
+         (4 * tile.strips * plan.span());
+}
+
+int occupancy_of(const Plan& plan) {
+  const int needed = plan.has_ring() ? 1 : std::min(plan.steps, 2);
+  return steps_that_fit(plan, 2) >= needed ? 2 : 1;
+}
+
+// Evened out, so that the last round of the main loop is about as full as the others.
+int steps_in_registers(const Plan& plan) {
   // Each step in flight is a copy of the loop's body, which takes time to compile.
   constexpr int kMostUnrolledUnits = 32;
-  const int most = std::min(spare / (4 * tile.strips),
-                            std::max(2, kMostUnrolledUnits / (tile.strips * tile.panels)));
+  const int units = plan.tile.strips * (plan.tile.warpgroups ? 2 : plan.tile.panels);
+  const int most =
+      std::min(steps_that_fit(plan, plan.occupancy), std::max(2, kMostUnrolledUnits / units));
   if (most < 1) return 0;
   return static_cast<int>(divide_up(plan.steps, divide_up(plan.steps, most)));
+}
+
+bool suits_warpgroups(const Plan& plan, const kernel::Target& target) {
+  const bool whole_steps = plan.has_ring() || plan.chunks % plan.span() == 0;
+  return target.architecture == 90 && plan.tile.row_warps % kWarpgroup == 0 &&
+         plan.tile.strips % 2 == 0 && whole_steps;
 }
 
 int64_t shared_bytes_of(const Plan& plan) {
@@ -39,9 +56,11 @@ int64_t shared_bytes_of(const Plan& plan) {
 bool is_sensible(const Plan& plan) {
   const Tile& tile = plan.tile;
   const int64_t strips = divide_up(std::max<int64_t>(plan.problem.rows, 1), kStrip);
-  if (tile.strips > 1 && (tile.strips - 1) * tile.row_warps >= strips) return false;
+  const int fewer = tile.strips - (tile.warpgroups ? 2 : 1);
+  if (fewer * tile.row_warps >= strips) return false;
   if (plan.panels > 1 && plan.panels - tile.panels >= plan.problem.panels()) return false;
-  if (tile.panels > plan.problem.panels() || tile.depth_warps > plan.chunks) return false;
+  if (tile.panels > plan.problem.panels() || (tile.depth_warps - 1) * plan.span() >= plan.chunks)
+    return false;
   return tile.stages <= std::max(3, plan.steps);
 }
 
@@ -53,6 +72,7 @@ std::vector<Tile> warp_arrangements() {
         const int warps = rows * columns * depth;
         if (warps < 4 || warps > kMostWarps) continue;
         tiles.push_back({.row_warps = rows, .column_warps = columns, .depth_warps = depth});
+        if (rows % kWarpgroup == 0) tiles.emplace_back(Tile(tiles.back())).warpgroups = true;
       }
     }
   }
@@ -62,9 +82,9 @@ std::vector<Tile> warp_arrangements() {
 }  // namespace
 
 std::string to_string(const Tile& tile) {
-  return str("{}x{} a warp, {}x{}x{} warps, cluster of {}, {} stages", tile.strips * kStrip,
+  return str("{}x{} a warp, {}x{}x{} warps, cluster of {}, {} stages{}", tile.strips * kStrip,
              tile.panels * kPanel, tile.row_warps, tile.column_warps, tile.depth_warps,
-             tile.cluster, tile.stages);
+             tile.cluster, tile.stages, tile.warpgroups ? ", in warpgroups" : "");
 }
 
 Plan::Plan(const Problem& problem, const Tile& tile)
@@ -80,12 +100,12 @@ Plan::Plan(const Problem& problem, const Tile& tile)
       blocks(problem.groups * divide_up(problem.rows, rows) * column_tiles * tile.cluster),
       parts(tile.depth_warps * tile.cluster),
       warp_pieces(static_cast<int>(divide_up(pieces / tile.cluster, warps))),
-      occupancy(tile.strips * tile.panels * warps > 64 ? 1 : 2),
       // The ring takes two chunks a warp, so that its copies read whole 128-byte lines.
-      step_chunks(tile.depth_warps * (has_ring() ? 2 : 1)),
+      step_chunks(tile.depth_warps * (has_ring() ? 2 : span())),
       steps(static_cast<int>(std::max<int64_t>(1, divide_up(chunks, step_chunks)))),
       slots(has_ring() ? std::min(tile.stages, steps) : steps),
       weight_chunks(has_ring() ? slots * step_chunks : chunks) {
+  occupancy = occupancy_of(*this);
   ahead = has_ring() ? slots - (slots < steps ? 1 : 0) : steps_in_registers(*this);
   shared_bytes = shared_bytes_of(*this);
 }
@@ -95,6 +115,7 @@ bool is_feasible(const Plan& plan, const kernel::Target& target) {
   if (tile.cluster > 1 && !target.has_clusters()) return false;
   if (plan.problem.chunks() % tile.cluster != 0 || plan.pieces % tile.cluster != 0) return false;
   if (tile.strips * tile.panels > 16 || plan.shared_bytes > target.shared_bytes) return false;
+  if (tile.warpgroups && !suits_warpgroups(plan, target)) return false;
   if (plan.ahead < std::min(plan.steps, 2)) return false;
   if (!plan.has_ring()) return true;
   // All threads copy equal shares of a stage.
@@ -116,7 +137,8 @@ std::vector<Tile> candidate_tiles(const Problem& problem, const kernel::Target& 
   };
   for (Tile tile : warp_arrangements()) {
     for (tile.strips = 1; tile.strips <= 8; ++tile.strips) {
-      for (tile.panels = 1; tile.panels <= 4; ++tile.panels) add_loops(tile);
+      const int most_panels = tile.warpgroups ? 8 : 4;
+      for (tile.panels = 1; tile.panels <= most_panels; ++tile.panels) add_loops(tile);
     }
   }
   return tiles;

@@ -16,7 +16,7 @@ inline constexpr int kPanel = 32;  // Columns (filters) that are packed together
 inline constexpr int kChunk = 32;  // Terms of the sum that are packed together.
 inline constexpr int kChunkVectors = kChunk / kVector;
 inline constexpr int kChunkWeights = kPanel * kChunk;
-// A piece of the result is half of a strip by a panel: four columns of one row for each lane.
+// A piece of the result is half of a strip by a panel: four neighbouring columns for each lane.
 inline constexpr int kPieceLanes = 4;
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -43,6 +43,8 @@ struct Tile {
   // With none, all the block's weights lie in shared memory and activations go straight to
   // registers. Otherwise both pass through a ring of this many stages in shared memory.
   int stages = 0;
+  // Whether four warps multiply together, reading the weights straight from shared memory.
+  bool warpgroups = false;
 
   bool operator==(const Tile&) const = default;
 };
@@ -53,6 +55,8 @@ struct Plan {
   Plan(const Problem& problem, const Tile& tile);
 
   bool has_ring() const { return tile.stages > 0; }
+  // Chunks that are multiplied at once.
+  int span() const { return tile.warpgroups ? 2 : 1; }
   // In halves. The extra row puts two chunks of a row, which are written together, in other banks.
   int ring_chunk_size() const { return (rows + 1) * kChunk; }
 

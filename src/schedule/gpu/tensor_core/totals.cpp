@@ -42,21 +42,24 @@ Dim Totals::owned_slot(int index) const { return index * worker_.plan.warps + wo
 
 std::vector<Place> Totals::places() const {
   const Plan& plan = worker_.plan;
-  const Dim row = worker_.first_row + worker_.lane % 4 * 2;
-  const Dim column = worker_.first_panel * kPanel + worker_.lane / 4 * kPieceLanes;
+  const auto place = [&](const Dim& panel, const Dim& strip, const Dim& parity) {
+    const Corner corner = corner_of_piece(worker_, parity);
+    return Place{worker_.first_row + strip * kStrip + corner.row,
+                 (worker_.first_panel + panel) * kPanel + corner.column, 1};
+  };
   std::vector<Place> places;
   for (int index = 0; index < plan.warp_pieces; ++index) {
     if (plan.parts == 1) {
-      const Dim strip = worker_.warp_strip + index / 2 % plan.tile.strips;
-      const Dim panel = worker_.warp_panel + index / 2 / plan.tile.strips;
-      places.push_back({row + strip * kStrip + index % 2, column + panel * kPanel, 1});
+      places.push_back(place(worker_.warp_panel + index / 2 / plan.tile.strips,
+                             worker_.warp_strip + index / 2 % plan.tile.strips, index % 2));
       continue;
     }
     const Dim piece = owned_slot(index) * plan.tile.cluster + worker_.rank;
     const int strips = plan.rows / kStrip;
     const Dim panel = plan.panels == 1 ? 0 : piece / (2 * strips);
-    places.push_back({worker_.pin("own_row", row + piece / 2 % strips * kStrip + piece % 2),
-                      column + panel * kPanel, less(piece, plan.pieces)});
+    Place& owned = places.emplace_back(place(panel, piece / 2 % strips, piece % 2));
+    owned.row = worker_.pin("own_row", owned.row);
+    owned.exists = less(piece, plan.pieces);
   }
   return places;
 }

@@ -1,7 +1,7 @@
 // Adds up the partial sums of the warps and blocks that share out the terms.
 #pragma once
 
-#include "schedule/gpu/tensor_core/main_loop.h"
+#include "schedule/gpu/tensor_core/sums.h"
 
 namespace lissom::schedule::tensor_core {
 

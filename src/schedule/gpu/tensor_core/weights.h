@@ -1,18 +1,14 @@
 // Packs the constant factor, and brings a block's share of it into shared memory.
 //
-// The weights are the mma's A operand and the rows its B operand. Packing permutes both the terms
-// and the columns, so that 16 plain bytes of a row are a lane's B operands for a chunk and its
-// results are four neighbouring columns. Nothing is transposed at run time, and a tile's rows come
-// in eights.
+// They are packed as the 8 x 8 matrices that tensor cores read from shared memory, each a band of 8
+// columns by 8 terms. Both the terms of a chunk and the columns of a panel are permuted, so that 16
+// plain bytes of a row are a lane's share of the other operand and its results are four
+// neighbouring columns. So nothing is transposed at run time.
 #pragma once
 
 #include "schedule/gpu/tensor_core/worker.h"
 
 namespace lissom::schedule::tensor_core {
-
-// A chunk of a panel is this many A operands. Fragment f has the terms 4 * (f / 2) to
-// 4 * (f / 2) + 3 of each lane's eight, and the columns 2 * (f % 2) and the next of its four.
-inline constexpr int kFragments = 4;
 
 class Weights {
  public:
@@ -22,16 +18,22 @@ class Weights {
   void request_all();
   void await_all() const;
 
+  // Starts to bring them into the second-level cache, from where a ring gets them in time.
+  void prefetch_all() const;
   // Starts this thread's copies for one step of a ring.
   void request_step(const Dim& step, const Dim& slot) const;
 
-  // This lane's part of an A operand. `panel` counts from the warp's first, and `chunk` from the
-  // first that shared memory holds.
-  kernel::Expr fragment(const Dim& panel, const Dim& chunk, const Dim& index) const;
+  // In these, `chunk` counts from the first that shared memory holds.
+  //
+  // An mma's A operand, for half of a chunk and for one of the warp's pairs of bands.
+  kernel::Expr fragment(const Dim& pair, const Dim& chunk, const Dim& half) const;
+  // The products of `rows` with all the warp's panels from that chunk on, added to `sums`.
+  kernel::Expr multiply_in_warpgroup(const kernel::Expr& rows, const Dim& chunk,
+                                     const kernel::Expr& sums) const;
 
  private:
-  kernel::Expr source(const Dim& panel, const Dim& vector) const;
-  kernel::Expr destination(const Dim& panel, const Dim& vector) const;
+  kernel::Expr source(const Dim& band, const Dim& vector) const;
+  kernel::Expr destination(const Dim& band, const Dim& vector) const;
 
   const Worker& worker_;
   kernel::Buffer packed_;

@@ -1,0 +1,82 @@
+// A warp alone takes the weights as the A operand, so that its rows come in eights, and keeps
+// sums[strip, pair of bands, 4]. A warpgroup takes them as B, the operand that it reads from shared
+// memory, and keeps sums[pair of strips, band, 4].
+#include "schedule/gpu/tensor_core/sums.h"
+
+#include "kernel/intrinsics.h"
+
+namespace lissom::schedule::tensor_core {
+
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::load;
+
+Corner corner_of_piece(const Worker& worker, const Dim& parity) {
+  const Dim across = worker.lane / 4;
+  const Dim along = worker.lane % 4 * 2 + parity;
+  const auto column = [](const Dim& in_band) { return in_band % 2 * 16 + in_band / 2 * 4; };
+  if (worker.plan.tile.warpgroups) return {across, column(along)};
+  return {along, column(across)};
+}
+
+Sums::Sums(const Worker& worker) : worker_(worker) {
+  const Tile& tile = worker.plan.tile;
+  const int together = tile.warpgroups ? 2 : 1;
+  const int lanes = 2 * kPieceLanes * tile.panels * together;
+  sums_ = worker.loops.allocate("sums", DType::F32, {tile.strips / together, lanes},
+                                kernel::Scope::Local);
+  worker.loops.unrolled("strip", tile.strips / together, [&](const Dim& strip) {
+    worker.loops.store(sums_, {strip, 0}, kernel::constant({DType::F32, lanes}, 0));
+  });
+}
+
+void Sums::add_products(const Weights& weights, const Dim& chunk, const Buffer& operands,
+                        int slot) const {
+  if (worker_.plan.tile.warpgroups) return add_in_warpgroup(weights, chunk, operands, slot);
+  add_in_warp(weights, chunk, operands, slot);
+}
+
+void Sums::add_in_warp(const Weights& weights, const Dim& chunk, const Buffer& operands,
+                       int slot) const {
+  Loops& loops = worker_.loops;
+  const Tile& tile = worker_.plan.tile;
+  // The two products for the same sums lie far apart, since the second waits for the first.
+  loops.unrolled("half", 2, [&](const Dim& half) {
+    loops.unrolled("pair", int64_t{2} * tile.panels, [&](const Dim& pair) {
+      const Expr a = loops.let("a", weights.fragment(pair, chunk, half));
+      loops.unrolled("strip", tile.strips, [&](const Dim& strip) {
+        const Expr b = load(operands, {slot, strip, 4 * half}, 4);
+        const Expr sum = load(sums_, {strip, 4 * pair}, 4);
+        loops.store(sums_, {strip, 4 * pair}, kernel::intrinsic("mma", {a, b, sum}));
+      });
+    });
+  });
+}
+
+void Sums::add_in_warpgroup(const Weights& weights, const Dim& chunk, const Buffer& operands,
+                            int slot) const {
+  const auto lanes = static_cast<int>(sums_->shape[1].value());
+  for (int pair = 0; pair < worker_.plan.tile.strips / 2; ++pair) {
+    std::vector<Expr> rows;
+    for (int term = 0; term < worker_.plan.span() * kVector; term += 2) {
+      for (const int strip : {2 * pair, 2 * pair + 1}) {
+        rows.push_back(load(operands, {slot + term / kVector, strip, term % kVector}, 2));
+      }
+    }
+    const Expr sums = load(sums_, {pair, 0}, lanes);
+    worker_.loops.store(sums_, {pair, 0},
+                        weights.multiply_in_warpgroup(join_lanes(std::move(rows)), chunk, sums));
+  }
+}
+
+Expr Sums::piece(int panel, int strip, int parity) const {
+  std::vector<Expr> columns;
+  for (int band = kPieceLanes * panel; band < kPieceLanes * (panel + 1); ++band) {
+    columns.push_back(worker_.plan.tile.warpgroups
+                          ? load(sums_, {strip / 2, 4 * band + strip % 2 * 2 + parity})
+                          : load(sums_, {strip, 2 * band + parity}));
+  }
+  return join_lanes(std::move(columns));
+}
+
+}  // namespace lissom::schedule::tensor_core
