@@ -167,8 +167,10 @@ runtime::Program compile(Module module, const Options& options) {
   module = lower(std::move(module), options);
   graph::verify(module);
   for (const auto& [name, kernel] : module.kernels) {
-    if (kernel.thread == 0 || target.is_gpu()) continue;
-    fail("kernel {} has threads, so it is for a GPU, but the target is {}", name, target.name);
+    if ((kernel.thread != 0) == target.is_gpu()) continue;
+    fail("kernel {} has {}, but the target is {}", name,
+         target.is_gpu() ? "no threads, so it is for a CPU" : "threads, so it is for a GPU",
+         target.name);
   }
 
   plan::Code code;

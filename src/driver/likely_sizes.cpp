@@ -23,6 +23,15 @@ void take_hint(graph::Value input, const std::vector<int64_t>& hint, Bindings& s
   }
 }
 
+// For the unknown axes after the batch. Many of them share a budget, or sizes would overflow.
+int64_t guessed_length(const Shape& shape) {
+  constexpr int64_t kMostBits = 24;
+  if (shape.size() <= 2) return shape.size() == 2 ? 128 : 256;
+  const int64_t unknown =
+      std::count_if(shape.begin() + 1, shape.end(), std::mem_fn(&Dim::is_symbol));
+  return std::min<int64_t>(256, int64_t{1} << kMostBits / std::max<int64_t>(unknown, 1));
+}
+
 }  // namespace
 
 Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
@@ -36,11 +45,10 @@ Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
     }
     take_hint(function.inputs[found - names.begin()], hint, sizes);
   }
-  constexpr int64_t kGuessedLength = 256;
   for (const graph::Value input : function.inputs) {
+    const int64_t length = guessed_length(input.shape());
     for (int axis = 0; axis < input.rank(); ++axis) {
-      const bool is_batch = axis == 0 && input.rank() > 1;
-      const int64_t guess = is_batch ? 1 : input.rank() == 2 ? kGuessedLength / 2 : kGuessedLength;
+      const int64_t guess = axis == 0 && input.rank() > 1 ? 1 : length;
       if (input.shape()[axis].is_symbol()) sizes.try_emplace(input.shape()[axis], guess);
     }
   }

@@ -55,6 +55,15 @@ TEST(Hints, MustFitTheInputs) {
   EXPECT_THAT([&] { hint("y:7x2"); }, fails_with("no input \"y\"; its inputs are x"));
 }
 
+TEST(Hints, AreNotNeededForManyUnknownAxes) {
+  EXPECT_NO_THROW(compile(text::parse(R"(graph(%x: f32[a, b, c, d, e, f, g, h, i, j]) {
+    %s = reduce(%x) reducer=sum axes=[0]
+    %y = reduce(%s) reducer=sum axes=[1]
+    return %y
+  })"),
+                          {}));
+}
+
 TEST(Pipeline, EqualLayersShareAKernel) { EXPECT_EQ(lower(two_layers(), {}).kernels.size(), 1); }
 
 TEST(Pipeline, GoesOnFromTheTextOfAnyStage) {
@@ -74,7 +83,9 @@ TEST(Pipeline, ListsItsStagesForAnUnknownOne) {
   EXPECT_THAT([] { lower(two_layers(), {}, "link"); }, fails_with("the stages are import, "));
 }
 
-TEST(HandWritten, AGpuKernelIsRefusedOnACpu) {
+TEST(HandWritten, LoopsForOneDeviceAreRefusedOnTheOther) {
+  EXPECT_THAT([] { compile(lower(two_layers(), {}), {.target = "sm_90"}); },
+              fails_with("it is for a CPU, but the target is sm_90"));
   const auto for_gpu = [] { return lower(two_layers(), {.target = "sm_90"}); };
   EXPECT_THAT([&] { compile(for_gpu(), {}); },
               fails_with("it is for a GPU, but the target is x86"));
