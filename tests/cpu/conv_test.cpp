@@ -8,6 +8,8 @@ namespace {
 using graph::Value;
 using kernel::Function;
 
+constexpr double kWinogradTolerance = 1e-5;
+
 struct Geometry {
   Tensor::Sizes window = {3, 3};
   int64_t stride = 1;
@@ -83,6 +85,16 @@ TEST_P(Conv, IsAMatmulWithAWindowOfOne) {
   }
 }
 
+TEST_P(Conv, WritesChannelsLast) {
+  const auto last = [&](Value y) {
+    return graph::transpose(build, bias_and_relu(y), {0, 2, 3, 1});
+  };
+  check(last(conv(image(5), 19, {})), "conv", {at(2, 4, 29)});
+  check(last(conv(image(32), 19, {})), "winograd", {at(2, 3, 5)}, at(1, 112, 112),
+        kWinogradTolerance);
+  check(last(conv(activation(19), 19, {.groups = 19})), "depthwise", {at(2, 4, 11)});
+}
+
 TEST_P(Conv, TakesGroups) {
   check(bias_and_relu(conv(image(15), 30, {.groups = 3})), "conv", {at(2, 5, 4)});
 }
@@ -107,8 +119,6 @@ TEST_P(Conv, ReadsAndWritesPartsOfTheChannels) {
   const Value more = conv(graph::slice(build, both, 1, 5, 7), 9, {});
   check(conv(build(graph::Concat{1}, {both, more}), 10, {}), "conv", {at(2, 4, 5)});
 }
-
-constexpr double kWinogradTolerance = 1e-5;
 
 TEST_P(Conv, UsesLargeWinogradPatchesOnLargeImages) {
   check(bias_and_relu(conv(image(32), 35, {})), "winograd4",

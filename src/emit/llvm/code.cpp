@@ -28,8 +28,8 @@ Code::Code()
   function_ = LLVMAddFunction(module(), kEntryName,
                               LLVMFunctionType(LLVMVoidTypeInContext(context_.get()),
                                                parameters.data(), parameters.size(), 0));
-  add_attribute(function_, LLVMAttributeFunctionIndex, "nounwind");
-  add_attribute(function_, parameters.size(), "noalias");
+  LLVMAddAttributeAtIndex(function_, LLVMAttributeFunctionIndex, attribute("nounwind"));
+  LLVMAddAttributeAtIndex(function_, parameters.size(), attribute("noalias"));
   LLVMPositionBuilderAtEnd(builder(), new_block());
 }
 
@@ -124,6 +124,21 @@ Value Code::convert(LLVMOpcode opcode, Value value, LLVMTypeRef to) const {
   return LLVMBuildCast(builder(), opcode, value, to, "");
 }
 
+Value Code::divide(bool wants_quotient, Value dividend, Value divisor) const {
+  Value result = binary(wants_quotient ? LLVMUDiv : LLVMURem, dividend, divisor);
+  if (LLVMIsConstant(divisor) != 0) return result;
+  // Empty assembly hides where the result came from. Otherwise LLVM's strength reduction would
+  // divide again in each loop that uses it.
+  constexpr std::string_view kSameRegister = "=r,0";
+  LLVMTypeRef integer = LLVMTypeOf(result);
+  LLVMTypeRef signature = LLVMFunctionType(integer, &integer, 1, 0);
+  Value nothing = LLVMGetInlineAsm(signature, "", 0, kSameRegister.data(), kSameRegister.size(), 0,
+                                   0, LLVMInlineAsmDialectATT, 0);
+  Value hidden = LLVMBuildCall2(builder(), signature, nothing, &result, 1, "");
+  mark_pure(hidden);
+  return hidden;
+}
+
 Value Code::advance(Value base, DType element, Value count) const {
   return LLVMBuildGEP2(builder(), type({element}), base, &count, 1, "");
 }
@@ -144,14 +159,13 @@ Value Code::call_import(const std::string& name, std::vector<Value> arguments) c
     std::vector types(arguments.size(), LLVMTypeOf(arguments[0]));
     callee = LLVMAddFunction(module(), name.c_str(),
                              LLVMFunctionType(types[0], types.data(), types.size(), 0));
-    // Without "nobuiltin" LLVM would turn some calls into others that the table lacks. The value
-    // of "memory" is zero, which means that it touches none.
-    for (const char* attribute : {"nobuiltin", "nounwind", "willreturn", "memory"}) {
-      add_attribute(callee, LLVMAttributeFunctionIndex, attribute);
-    }
+    // Otherwise LLVM would turn some calls into others that the table lacks.
+    LLVMAddAttributeAtIndex(callee, LLVMAttributeFunctionIndex, attribute("nobuiltin"));
   }
-  return LLVMBuildCall2(builder(), LLVMGlobalGetValueType(callee), callee, arguments.data(),
-                        arguments.size(), "");
+  Value call = LLVMBuildCall2(builder(), LLVMGlobalGetValueType(callee), callee, arguments.data(),
+                              arguments.size(), "");
+  mark_pure(call);
+  return call;
 }
 
 Value Code::stack(DType element, int64_t count, int alignment) const {
@@ -229,9 +243,16 @@ LLVMBasicBlockRef Code::new_block() const {
   return LLVMAppendBasicBlockInContext(context_.get(), function_, "");
 }
 
-void Code::add_attribute(Value function, LLVMAttributeIndex at, std::string_view name) const {
+LLVMAttributeRef Code::attribute(std::string_view name) const {
   const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
-  LLVMAddAttributeAtIndex(function, at, LLVMCreateEnumAttribute(context_.get(), kind, 0));
+  return LLVMCreateEnumAttribute(context_.get(), kind, 0);
+}
+
+void Code::mark_pure(Value call) const {
+  // The value of "memory" is zero, which means that it touches none.
+  for (const char* name : {"nounwind", "willreturn", "memory"}) {
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, attribute(name));
+  }
 }
 
 }  // namespace lissom::emit::llvm

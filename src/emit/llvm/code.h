@@ -51,6 +51,8 @@ class Code {
   Value compare(LLVMRealPredicate predicate, Value a, Value b) const;
   Value select(Value condition, Value then, Value otherwise) const;
   Value convert(LLVMOpcode opcode, Value value, LLVMTypeRef to) const;
+  // Unsigned, by a divisor that is not zero: the quotient or else the remainder.
+  Value divide(bool wants_quotient, Value dividend, Value divisor) const;
   // The address `count` elements after `base`.
   Value advance(Value base, DType element, Value count) const;
 
@@ -73,7 +75,8 @@ class Code {
 
  private:
   LLVMBasicBlockRef new_block() const;
-  void add_attribute(Value function, LLVMAttributeIndex at, std::string_view name) const;
+  LLVMAttributeRef attribute(std::string_view name) const;
+  void mark_pure(Value call) const;
 
   Owned<LLVMContextRef> context_;
   Owned<LLVMModuleRef> module_;

@@ -115,7 +115,7 @@ Value Dims::divide(const AtomNode& atom, Value left, Value right) {
   }
   Value divisor = code_.select(code_.compare(LLVMIntEQ, right, zero), one, right);
   if (prove_nonnegative(atom.left) && prove_nonnegative(atom.right)) {
-    return code_.binary(wants_quotient ? LLVMUDiv : LLVMURem, left, divisor);
+    return code_.divide(wants_quotient, left, divisor);
   }
   // With a positive divisor d, a negative x gives ~(~x / d). Unsigned division cannot overflow.
   Value flip = code_.compare(LLVMIntSLT, divisor, zero);
@@ -124,7 +124,7 @@ Value Dims::divide(const AtomNode& atom, Value left, Value right) {
   };
   Value dividend = flipped(left);
   Value sign = code_.binary(LLVMAShr, dividend, code_.integer(63));
-  Value magnitude = code_.binary(LLVMUDiv, code_.binary(LLVMXor, dividend, sign), flipped(divisor));
+  Value magnitude = code_.divide(true, code_.binary(LLVMXor, dividend, sign), flipped(divisor));
   Value quotient = code_.binary(LLVMXor, magnitude, sign);
   if (wants_quotient) return quotient;
   return code_.binary(LLVMSub, left, code_.binary(LLVMMul, quotient, divisor));

@@ -77,8 +77,8 @@ class Lowering {
   void bind_grid(Value task) {
     for (size_t axis = 0; axis + 1 < kernel_.grid.size(); ++axis) {
       Value extent = dims_.value(max(kernel_.grid[axis].extent(), 1));
-      dims_.bind(kernel_.grid[axis], code_.binary(LLVMURem, task, extent));
-      task = code_.binary(LLVMUDiv, task, extent);
+      dims_.bind(kernel_.grid[axis], code_.divide(false, task, extent));
+      task = code_.divide(true, task, extent);
     }
     if (!kernel_.grid.empty()) dims_.bind(kernel_.grid.back(), task);
   }

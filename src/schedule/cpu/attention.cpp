@@ -25,6 +25,8 @@ constexpr int kTilesOfKeys = 12;
 constexpr int64_t kLeastQueries = 64;
 constexpr int64_t kMostQueries = 256;
 constexpr int64_t kWantedTasks = 48;
+constexpr int kPanelsThatFetch = 2;
+constexpr int64_t kLongestFetchedRow = 256;
 
 Dim round_up(const Dim& size, int multiple) { return ceil_div(size, multiple) * multiple; }
 
@@ -59,6 +61,8 @@ class AttentionWriter {
         body({panel, (panels.first + panel) * tile_.columns()});
       });
     };
+    fetch_rows(a_.q, a_.query, a_.depth, panels.first * tile_.columns(),
+               panels.count * tile_.columns());
     each_panel([&](const Panel& panel) { begin(panel); });
     loops_.loop("block", ceil_div(a_.key.size(), block_keys_), [&](const Dim& block) {
       const Dim first = block * block_keys_;
@@ -119,6 +123,20 @@ class AttentionWriter {
     return at;
   }
 
+  // Rows lie far apart, so the processor would wait for each in turn.
+  void fetch_rows(const Expr& factor, const Axes& rows, const Axes& along, const Dim& first,
+                  const Dim& count) {
+    const std::optional<Access> access = as_access(factor);
+    const std::optional<int64_t> length = along.size().constant();
+    if (!access || !length) return;
+    loops_.loop("row", min(count, rows.size() - first), [&](const Dim& row) {
+      Bindings at = with(rows, first + row);
+      along.bind(0, at);
+      prefetch(loops_, loops_.flat(access->buffer), substitute(access->offset, at),
+               std::min(*length, kLongestFetchedRow));
+    });
+  }
+
   void begin(const Panel& panel) {
     loops_.loop("column", tile_.columns(), [&](const Dim& column) {
       // Queries past the end repeat the last one.
@@ -157,6 +175,12 @@ class AttentionWriter {
   void score(const Panel& panel, const Keys& keys) {
     loops_.loop("tile", ceil_div(keys.count, tile_.rows), [&](const Dim& tile) {
       const Dim first = tile * tile_.rows;
+      // The panels take turns to fetch the next block.
+      loops_.when(equal(tile % kPanelsThatFetch, panel.index), [&] {
+        const Dim ahead = keys.first + block_keys_ + first;
+        fetch_rows(a_.k, a_.key, a_.depth, ahead, tile_.rows);
+        fetch_rows(a_.v, a_.key, a_.width, ahead, tile_.rows);
+      });
       Sums sums(loops_, tile_, a_.depth.size());
       sums.add({[&](int row, const Dim& k) { return kernel::load(keys_, {first + row, k}); },
                 [&](int vector, const Dim& k) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedule/cpu/blocking.h"
 #include "schedule/cpu/hooks.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/cpu/tile.h"
@@ -15,56 +16,11 @@ namespace {
 using kernel::Buffer;
 using kernel::Scope;
 
-// A group of panels, and the next one on its way in, should fit the second-level cache.
-constexpr int64_t kGroupBytes = 128 << 10;
-// Enough tiles to pay for fetching a group, and enough tasks to keep 16 threads even.
-constexpr int64_t kMostTiles = 48;
-constexpr int64_t kLeastTiles = 8;
-constexpr int64_t kWantedTasks = 48;
-
 // Lines of this many pixels have few tiles that touch the padding.
 constexpr int64_t kLongLine = 40;
 // A first factor of this size is not in the second-level cache when a tile comes to it.
 constexpr int64_t kLargeBytes = 256 << 10;
-
-// A task multiplies a block of tiles by a group of panels.
-struct Blocking {
-  Tile tile;
-  int short_rows = 0;  // If not 0, a last tile with no more rows than this has code of its own.
-  int64_t panels_in_group = 1;
-  int64_t tiles_in_block = kMostTiles;
-  bool keeps_group = false;     // Whether neighbouring tasks share their group or else their block.
-  int64_t tiles_per_fetch = 0;  // Over how many tiles to fetch the next group; 0 for not at all.
-};
-
-Blocking choose_blocking(const Task& task, const Contraction& c, bool is_packed) {
-  const int64_t m = likely(task, c.m);
-  const int64_t n = likely(task, c.n);
-  Blocking plan = {choose_tile(task.target, n)};
-  const Tile& tile = plan.tile;
-  const int64_t tiles = divide_up(m, tile.rows);
-  const int64_t panels = divide_up(n, tile.columns());
-  const int64_t idle_rows = tiles * tile.rows - m;
-  if (idle_rows * 64 > m) plan.short_rows = static_cast<int>(tile.rows - idle_rows);
-
-  const int64_t panel_bytes = likely(task, c.k) * tile.columns() * size_of(DType::F32);
-  int64_t groups = panels;
-  if (is_packed) groups = divide_up(panels, std::max<int64_t>(kGroupBytes / panel_bytes, 1));
-  const int64_t wanted = divide_up(kWantedTasks, likely(task, c.batch));
-  // Few tiles of many panels are split by panel first, so that each weight goes to one thread.
-  plan.keeps_group = n > m;
-  const int64_t most_blocks = divide_up(tiles, plan.keeps_group ? kMostTiles : kLeastTiles);
-  groups = std::min(std::max(groups, divide_up(wanted, most_blocks)), panels);
-  plan.panels_in_group = is_packed ? panels / groups : 1;
-  groups = divide_up(panels, plan.panels_in_group);
-  plan.tiles_in_block =
-      std::clamp(divide_up(tiles, divide_up(wanted, groups)), kLeastTiles, kMostTiles);
-  if (groups >= wanted) plan.tiles_in_block = kMostTiles;
-  if (is_packed && groups > 1 && tiles > 2) {
-    plan.tiles_per_fetch = plan.keeps_group ? tiles : std::min(tiles, plan.tiles_in_block);
-  }
-  return plan;
-}
+constexpr int64_t kPage = 1024;  // In f32 elements.
 
 // Rewrites a condition so that it says "for all taps, and for `count` values of `pixel` from its
 // own on". Gives nothing unless the condition is a product of linear bounds.
@@ -173,6 +129,22 @@ class ContractionWriter {
     return packed;
   }
 
+  // Gives the batch's axes, and a symbol for each axis of m.
+  Bindings bind_position(const Dim& row) {
+    Bindings at = batch_;
+    c_.m.bind(loops_.bind_index("row", row, c_.m.size()), at);
+    for (const Dim& index : c_.m.indices) {
+      at[index] = loops_.bind_index("at", at[index], index.extent());
+    }
+    return at;
+  }
+
+  // Whether a tile's rows differ in the last axis of m alone, in terms of its first row.
+  Dim is_in_one_line() const {
+    const Dim& pixel = c_.m.indices.back();
+    return less_equal(pixel + tile_.rows, pixel.extent());
+  }
+
   Rows locate(const Dim& first_row) {
     Rows rows = {first_row};
     const bool has_long_lines = c_.k.indices.size() > 1 && !c_.m.indices.empty() &&
@@ -184,14 +156,9 @@ class ContractionWriter {
       rows.anywhere = locate_anywhere(first_row);
       return rows;
     }
-    Bindings at = batch_;
-    c_.m.bind(loops_.bind_index("row", first_row, c_.m.size()), at);
-    for (const Dim& index : c_.m.indices) {
-      at[index] = loops_.bind_index("at", at[index], index.extent());
-    }
+    Bindings at = bind_position(first_row);
     const Dim& pixel = c_.m.indices.back();
-    rows.are_inside = loops_.bind(
-        "inside", substitute(*inside * less_equal(pixel + tile_.rows, pixel.extent()), at));
+    rows.are_inside = loops_.bind("inside", substitute(*inside * is_in_one_line(), at));
     for (int row = 0; row < tile_.rows; ++row, at[pixel] += 1) {
       rows.inside.push_back({.offset = substitute(a_.offset, at), .condition = 1});
     }
@@ -250,7 +217,32 @@ class ContractionWriter {
     loops_.when(
         rows.are_inside, [&] { multiply(tile_, rows.inside, contiguous_axes(), pass, spilled); },
         anywhere);
-    finish(loops_, results, c_.stores, c_.dot);
+    if (!stores_along_rows()) return finish(loops_, results, c_.stores, c_.dot);
+    const Bindings first = bind_position(rows.first);
+    loops_.when(
+        substitute(is_in_one_line(), first),
+        [&] { finish_by_column(first, pass.first_column, spilled); },
+        [&] { finish(loops_, results, c_.stores, c_.dot); });
+  }
+
+  // As a result with the channels first is.
+  bool stores_along_rows() const {
+    if (c_.m.indices.empty() || c_.stores.size() != 1) return false;
+    const Dim offset = kernel::offset_in(c_.stores[0].buffer, c_.stores[0].indices);
+    return !c_.n.indices.empty() && stride_of(offset, c_.m.indices.back()) == 1;
+  }
+
+  void finish_by_column(Bindings at, const Dim& first_column, const Buffer& spilled) {
+    const Lanes lanes(static_cast<int>(std::bit_ceil<unsigned>(tile_.rows)), tile_.rows);
+    at[c_.m.indices.back()] += lanes.index;
+    loops_.loop("column", min(c_.n.size() - first_column, tile_.columns()), [&](const Dim& column) {
+      std::vector<kernel::Expr> sums(lanes.width, kernel::constant({DType::F32}, 0));
+      for (int row = 0; row < tile_.rows; ++row) sums[row] = kernel::load(spilled, {row, column});
+      c_.n.bind(loops_.bind_index("n", first_column + column, c_.n.size()), at);
+      Evaluator epilogue(loops_, {at, lanes});
+      epilogue.provide(c_.dot, kernel::join_lanes(sums));
+      epilogue.store(c_.stores[0]);
+    });
   }
 
   Dim is_short(const Dim& rows_left) const {
@@ -319,7 +311,7 @@ class ContractionWriter {
     const int64_t stride =
         stride_of(a_.offset, c_.m.indices.back()).value_or(0).constant().value_or(0);
     const int64_t depth = inner.size().value();
-    if (stride <= 0 || depth == 0 || !is_large(inner)) return;
+    if (stride <= 0 || stride >= kPage || depth == 0 || !is_large(inner)) return;
     // Each turn takes a piece of one row, and the next turn the same piece of the next row.
     const int64_t rows = std::bit_ceil<unsigned>(tile_.rows);
     const int64_t turns = depth / Sums::steps_per_turn(depth);

@@ -50,7 +50,18 @@ class DepthwiseWriter {
         outer_taps_(c_.k),
         last_tap_(take_last(outer_taps_)),
         run_(choose_run(likely(task, pixels_))),
-        loops_(task, "depthwise") {}
+        loops_(task, "depthwise") {
+    // A line of the window that lies in the padding is skipped as a whole.
+    if (input_.condition.terms().size() != 1 || input_.condition.constant_term() != 0) return;
+    Dim rest = 1;
+    for (const Atom& atom : input_.condition.terms()[0].factors) {
+      const Dim factor(atom);
+      const bool varies =
+          depends_on(factor, pixels_.indices[0]) || depends_on(factor, last_tap_.indices[0]);
+      (varies ? rest : line_exists_) *= factor;
+    }
+    input_.condition = rest;
+  }
 
   Scheduled write() && {
     const int64_t channels = c_.n.size().value();
@@ -80,8 +91,10 @@ class DepthwiseWriter {
     loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
       loops_.store(sums, {pixel, 0}, kernel::constant({DType::F32, lanes_}, 0));
     });
-    loop_over(loops_, outer_taps_,
-              [&](const Bindings& taps) { add_line(taps, first_pixel, channel, sums); });
+    loop_over(loops_, outer_taps_, [&](Bindings at) {
+      at.insert(line_.begin(), line_.end());
+      loops_.when(substitute(line_exists_, at), [&] { add_line(at, first_pixel, channel, sums); });
+    });
     loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
       loops_.store(spilled, {pixel, 0}, kernel::load(sums, {pixel, 0}, lanes_));
     });
@@ -98,10 +111,7 @@ class DepthwiseWriter {
   }
 
   // Adds what one line of the window gives to each pixel.
-  void add_line(const Bindings& taps, const Dim& first_pixel, const Dim& channel,
-                const Buffer& sums) {
-    Bindings at = line_;
-    at.insert(taps.begin(), taps.end());
+  void add_line(Bindings at, const Dim& first_pixel, const Dim& channel, const Buffer& sums) {
     c_.n.bind(channel, at);
     const Dim count = vector_along(c_.n, channel, lanes_, {}).lanes.count;
     std::vector<Expr> weights;
@@ -134,6 +144,7 @@ class DepthwiseWriter {
 
   Contraction c_;
   Access input_;
+  Dim line_exists_ = 1;
   int lanes_;
   Axes lines_;
   Axes pixels_;

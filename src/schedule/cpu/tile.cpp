@@ -16,8 +16,11 @@ constexpr int kMostRows = 8;
 constexpr int kMostVectors = 4;
 
 // Loads cost a little even where they are not the limit, and the vectors come from further away.
+constexpr double kCyclesToLoadScalar = 0.1;
+constexpr double kCyclesToLoadVector = 0.3;
+
 double step_cost(const Tile& tile) {
-  return step_cycles(tile) + 0.1 * tile.rows + 0.3 * tile.vectors;
+  return step_cycles(tile) + kCyclesToLoadScalar * tile.rows + kCyclesToLoadVector * tile.vectors;
 }
 
 }  // namespace
@@ -43,7 +46,8 @@ Tile fit_rows(const Tile& tile, int64_t rows) {
   std::vector<Tile> tiles;
   for (int count = tile.rows; count > 0; --count) tiles.push_back(tile.with_rows(count));
   return std::ranges::min(tiles, {}, [&](const Tile& each) {
-    return static_cast<double>(divide_up(rows, each.rows)) * step_cost(each);
+    return static_cast<double>(divide_up(rows, each.rows)) *
+           (step_cycles(each) + kCyclesToLoadVector);
   });
 }
 
