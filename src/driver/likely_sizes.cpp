@@ -36,6 +36,7 @@ int64_t guessed_length(const Shape& shape) {
 
 Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
   std::vector<std::string> names;
+  names.reserve(function.inputs.size());
   for (const graph::Value input : function.inputs) names.push_back(name_of(input));
   Bindings sizes;
   for (const auto& [name, hint] : hints) {
