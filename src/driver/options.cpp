@@ -25,9 +25,8 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
   return parts;
 }
 
-template <class Number>
-std::optional<Number> parse_count(std::string_view text) {
-  Number value = 0;
+std::optional<int64_t> parse_count(std::string_view text) {
+  int64_t value = 0;
   const char* last = std::to_address(text.end());
   const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value);
   return error == std::errc() && end == last && value >= 0 ? std::optional(value) : std::nullopt;
@@ -37,21 +36,11 @@ std::vector<int64_t> parse_sizes(std::string_view text, std::string_view entry) 
   std::vector<int64_t> sizes;
   if (text.empty() || text == "scalar") return sizes;
   for (const std::string_view part : split(text, "xX")) {
-    const auto size = parse_count<int64_t>(part);
+    const auto size = parse_count(part);
     if (!size) fail("\"{}\" in \"{}\" is not a size; write sizes as 1x3x224x224", part, entry);
     sizes.push_back(*size);
   }
   return sizes;
-}
-
-void set_device(Options& options, std::string_view value) {
-  const std::vector<std::string_view> parts = split(value, ":");
-  const auto index = parts.size() == 2 ? parse_count<int>(parts[1]) : 0;
-  const bool is_known = parts[0] == "cuda" ? parts.size() <= 2 : value == "cpu";
-  if (!is_known || !index)
-    fail("unknown device \"{}\"; the devices are cpu, cuda and cuda:N", value);
-  options.device = parts[0] == "cpu" ? DeviceKind::Cpu : DeviceKind::Cuda;
-  options.device_index = *index;
 }
 
 DType parse_precision(std::string_view value) {
@@ -84,9 +73,7 @@ Shapes parse_shapes(std::string_view text) {
 
 void Options::set(std::string_view key, std::string_view value) {
   value = trim(value);
-  if (key == "device") {
-    set_device(*this, value);
-  } else if (key == "target") {
+  if (key == "target") {
     target = kernel::find_target(value).name;
   } else if (key == "precision") {
     precision = parse_precision(value);
@@ -95,8 +82,8 @@ void Options::set(std::string_view key, std::string_view value) {
         with_context(key, [&] { return parse_shapes(value); });
   } else {
     fail(
-        "unknown option \"{}\"; the compiler's options are device, target, precision, opt_shapes "
-        "and fix_shapes",
+        "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
+        "fix_shapes, threads and check_weights",
         key);
   }
 }

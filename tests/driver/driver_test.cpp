@@ -40,9 +40,8 @@ TEST(Shapes, ThatAreWrongAreNamed) {
 TEST(Options, ThatAreWrongAreNamed) {
   Options options;
   EXPECT_THAT([&] { options.set("speed", "high"); }, fails_with("unknown option \"speed\""));
-  EXPECT_THAT([&] { options.set("device", "cuda:x"); }, fails_with("unknown device"));
   EXPECT_THAT([&] { options.set("target", "sm_7"); }, fails_with("the targets are x86-64, "));
-  options.set("device", "cuda:1");
+  options.device = DeviceKind::Cuda;
   options.set("target", "x86-64");
   EXPECT_THAT([&] { compile(two_layers(), options); }, fails_with("not one of the device cuda"));
 }
