@@ -5,12 +5,9 @@ from __future__ import annotations
 import argparse
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from suite import CASES, Case
-
-if TYPE_CHECKING:
-    from torch import nn
 
 EXPORTERS = ("dynamo", "legacy")
 
@@ -28,9 +25,11 @@ def _legacy_options(case: Case, inputs: list[str]) -> dict[str, Any]:
     return {"dynamo": False, "opset_version": 17, "dynamic_axes": dict.fromkeys(inputs, case.axes)}
 
 
-def export(case: Case, network: nn.Module, exporter: str, path: Path) -> None:
+def export(case: Case, exporter: str, path: Path) -> None:
     import torch
 
+    # A network of its own, since tracing leaves fake tensors in whatever a network caches.
+    network = case.build()
     # Not the timed shape: an exporter takes a batch of 1 for a constant.
     inputs = case.inputs(case.shapes[1])
     options = (_dynamo_options if exporter == "dynamo" else _legacy_options)(case, list(inputs))
@@ -67,10 +66,9 @@ def main() -> None:
     args = parser.parse_args()
     for name in args.models:
         case = CASES[name]
-        network = case.build()
         for exporter in args.exporter:
             path = model_path(args.suite, exporter, case)
-            export(case, network, exporter, path)
+            export(case, exporter, path)
             print(path, flush=True)
 
 

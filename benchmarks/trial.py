@@ -70,7 +70,7 @@ class Trial:
 
     def prepare(self) -> None:
         if not self.path.exists():
-            export(self.case, self.network, self.args.exporter, self.path)
+            export(self.case, self.args.exporter, self.path)
         for precision in self.args.precision:
             try:
                 model = self.compile(precision)
