@@ -48,8 +48,9 @@ test-sanitized: build-sanitized/nvidia
 test-suite: all .venv/suite.installed
 	$(RUN) benchmarks/compare.py --check-only
 
+# With the compiler that CMake picks, pip's builds find their objects in ccache.
 test-install: .venv/dev.installed
-	$(BIN)/python -m pytest tests/install
+	CXX=c++ $(BIN)/python -m pytest tests/install
 
 # clang-tidy reads generated headers, so it comes after the build.
 lint: all

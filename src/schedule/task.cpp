@@ -36,7 +36,7 @@ kernel::Buffer Loops::flat(const kernel::Buffer& parameter) {
   return buffer;
 }
 
-kernel::Buffer Loops::add_constant(std::string_view name, Tensor value) {
+kernel::Buffer Loops::add_constant(std::string_view name, const Tensor& value) {
   const kernel::Buffer buffer = parameter(
       {std::string(name), value.dtype(), {value.count()}, {1}, kernel::Scope::Constant, 64});
   arguments_.emplace_back(value.dense().view({value.count()}, {1}));

@@ -43,12 +43,12 @@ class Loops : public kernel::Builder {
   // One of the block's parameters as a flat array, indexed by kernel::offset_in().
   kernel::Buffer flat(const kernel::Buffer& parameter);
   // A new Constant parameter, such as packed weights, as a flat array aligned to 64 bytes.
-  kernel::Buffer add_constant(std::string_view name, Tensor value);
+  kernel::Buffer add_constant(std::string_view name, const Tensor& value);
 
   // On a GPU with dependent launch: waits for the previous kernel and releases the next.
   void wait_for_inputs();
 
-  Scheduled finish() &&;
+  Scheduled finish() &&;  // NOLINT(bugprone-derived-method-shadowing-base-method): on purpose.
 
  private:
   const Task& task_;
