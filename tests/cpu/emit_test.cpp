@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -71,8 +72,10 @@ class Emit : public OnTarget {
     build.loop("i", ceil_div(count, kLanes), [&](const Dim& i) {
       const Dim active = min(count - kLanes * i, kLanes);
       std::vector<Expr> values;
-      for (const Buffer& x : buffers)
+      values.reserve(buffers.size());
+      for (const Buffer& x : buffers) {
         values.push_back(kernel::load(x, {kLanes * i}, kLanes, 1, active));
+      }
       build.store(output, {kLanes * i}, formula(values), 1, active);
     });
     call(load(std::move(build)), arguments);
@@ -89,6 +92,7 @@ class Emit : public OnTarget {
                     const std::vector<double>& expected) const {
     SCOPED_TRACE(str("{} of {}", function, dtype));
     std::vector<Tensor> tensors;
+    tensors.reserve(operands.size());
     for (const auto& values : operands) tensors.push_back(tensor(dtype, values));
     expect_close(apply(function, tensors), tensor(dtype, expected), 0);
   }
@@ -152,8 +156,8 @@ TEST_P(Emit, CallsTheLibraryForOtherFunctions) {
   for (const DType dtype : {DType::F32, DType::F64}) {
     for (const Approximation& each : functions) {
       SCOPED_TRACE(str("{} of {}", each.function, dtype));
-      std::vector<double> expected;
-      for (const double value : x) expected.push_back(each.exact(value));
+      std::vector<double> expected(x.size());
+      std::ranges::transform(x, expected.begin(), each.exact);
       expect_close(apply(each.function, {tensor(dtype, x)}), tensor(dtype, expected),
                    dtype == DType::F32 ? 1e-6 : 1e-15);
     }

@@ -20,16 +20,17 @@ Tensor::Sizes shape_at(const Shape& shape, const Sizes& sizes) {
   return result;
 }
 
-runtime::Model make_model(const graph::Module& module, const kernel::Target& target,
+runtime::Model make_model(const graph::Module& module, const Targets& targets,
                           const Sizes& likely) {
-  driver::Options options = {.target = target.name};
+  driver::Options options = {.target = targets.tiles};
   if (!likely.empty()) {
     for (const graph::Value& input : module.main.inputs) {
       options.opt_shapes[input.made_by<graph::Input>()->label] = shape_at(input.shape(), likely);
     }
   }
   const auto keep = [](auto&&...) { return graph::Value(); };
-  return runtime::Model(driver::compile({.main = graph::rebuild(module.main, keep)}, options),
+  graph::Module scheduled = driver::lower({.main = graph::rebuild(module.main, keep)}, options);
+  return runtime::Model(driver::compile(std::move(scheduled), {.target = targets.code}),
                         {.poison = true});
 }
 
@@ -66,8 +67,8 @@ void expect_close(const Tensor& actual, const Tensor& expected, double tolerance
   }
 }
 
-Compiled::Compiled(graph::Module module, const kernel::Target& target, const Sizes& likely)
-    : module_(std::move(module)), context_(make_model(module_, target, likely)) {}
+Compiled::Compiled(graph::Module module, const Targets& targets, const Sizes& likely)
+    : module_(std::move(module)), context_(make_model(module_, targets, likely)) {}
 
 ::testing::AssertionResult Compiled::uses(std::string_view kind) const {
   std::vector<std::string> names;
@@ -80,6 +81,7 @@ Compiled::Compiled(graph::Module module, const kernel::Target& target, const Siz
 
 std::vector<Tensor> Compiled::random_inputs(const Sizes& sizes) const {
   std::vector<Tensor> inputs;
+  inputs.reserve(module_.main.inputs.size());
   for (const graph::Value& input : module_.main.inputs) {
     inputs.push_back(random_tensor(input.dtype(), shape_at(input.shape(), sizes)));
   }
@@ -108,7 +110,7 @@ void Compiled::check_at(const Sizes& sizes, double tolerance) {
 }
 
 void OnTarget::SetUp() {
-  target = kernel::find_target(GetParam());
+  target = kernel::find_target(GetParam().code);
   const runtime::DeviceInfo cpu = runtime::find_device(DeviceKind::Cpu);
   if (cpu.architecture < target.architecture) {
     GTEST_SKIP() << "this processor runs nothing above " << cpu.target;
@@ -125,9 +127,10 @@ graph::Value OnTarget::weights(const Tensor::Sizes& shape, DType dtype) {
 
 Compiled OnTarget::compile(const std::vector<graph::Value>& outputs, const Sizes& likely) {
   std::vector<graph::Output> named;
+  named.reserve(outputs.size());
   for (const graph::Value& output : outputs) named.push_back({str("y{}", named.size()), output});
   graph::Module module = {.main = std::exchange(build, graph::Builder()).finish(named)};
-  return {std::move(module), target, likely};
+  return {std::move(module), GetParam(), likely};
 }
 
 }  // namespace lissom::testing

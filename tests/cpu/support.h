@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -24,10 +25,24 @@ Tensor random_tensor(DType dtype, const Tensor::Sizes& shape, double scale = 1);
 // is further off than `tolerance` times the largest.
 void expect_close(const Tensor& actual, const Tensor& expected, double tolerance);
 
+struct Targets {
+  const char* label;
+  const char* tiles;  // What the templates are told.
+  const char* code;
+};
+inline void PrintTo(const Targets& targets, std::ostream* out) { *out << targets.label; }
+
+// The last lets any machine check the templates' choices for AVX-512.
+inline constexpr std::array<Targets, 4> kTargets = {
+    {{"v1", "x86-64", "x86-64"},
+     {"v3", "x86-64-v3", "x86-64-v3"},
+     {"v4", "x86-64-v4", "x86-64-v4"},
+     {"v4_tiles_in_v1_code", "x86-64-v4", "x86-64"}}};
+
 // A graph with its compiled model.
 class Compiled {
  public:
-  Compiled(graph::Module module, const kernel::Target& target, const Sizes& likely);
+  Compiled(graph::Module module, const Targets& targets, const Sizes& likely);
 
   // Whether a kernel came from the template of that name.
   [[nodiscard]] ::testing::AssertionResult uses(std::string_view kind) const;
@@ -44,8 +59,8 @@ class Compiled {
   runtime::Context context_;
 };
 
-// Its parameter names a target. It skips one that this machine cannot run.
-class OnTarget : public ::testing::TestWithParam<const char*> {
+// It skips a target that this machine cannot run.
+class OnTarget : public ::testing::TestWithParam<Targets> {
  protected:
   void SetUp() override;
 
@@ -61,10 +76,8 @@ class OnTarget : public ::testing::TestWithParam<const char*> {
   int inputs_ = 0;
 };
 
-#define LISSOM_ON_EACH_TARGET(Suite)                                                         \
-  INSTANTIATE_TEST_SUITE_P(                                                                  \
-      , Suite, ::testing::Values("x86-64", "x86-64-v3", "x86-64-v4"), [](const auto& info) { \
-        return "v" + std::to_string(kernel::find_target(info.param).architecture);           \
-      })
+#define LISSOM_ON_EACH_TARGET(Suite)                               \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(kTargets), \
+                           ::testing::PrintToStringParamName())
 
 }  // namespace lissom::testing

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <ranges>
 
 #include "base/error.h"
 #include "dim/analysis.h"
@@ -78,8 +79,8 @@ Dims::Part Dims::product(const Term& term) {
 
 Dims::Part Dims::atom(const Atom& atom) {
   const Dim key(atom);
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto known = scope->find(key); known != scope->end()) return known->second;
+  for (const auto& scope : std::views::reverse(scopes_)) {
+    if (const auto known = scope.find(key); known != scope.end()) return known->second;
   }
   ensure(!atom->is_symbol(), "the symbol {} has no value", atom->name);
   const auto [left, left_depth] = sum(atom->left);

@@ -19,7 +19,7 @@ using runtime::cpu::ImportSlot;
 template <class T>
 std::vector<T> read_array(std::string_view bytes) {
   std::vector<T> items(bytes.size() / sizeof(T));
-  std::memcpy(items.data(), bytes.data(), items.size() * sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
   return items;
 }
 

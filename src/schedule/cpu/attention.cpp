@@ -216,9 +216,9 @@ class AttentionWriter {
     // This row fills up the last step, and gets weights of zero.
     loops_.store(scores_, {keys.count, 0}, kernel::constant({DType::F32, columns}, -kInfinity));
     loops_.loop("keys", ceil_div(keys.count, together), [&](const Dim& step) {
-      std::vector<Expr> logits;
+      std::vector<Expr> logits(together);
       for (int i = 0; i < together; ++i) {
-        logits.push_back(row(scores_, {step * together + i, 0}) - row(shift, {0}));
+        logits[i] = row(scores_, {step * together + i, 0}) - row(shift, {0});
       }
       const Expr all = loops_.let("weights", exponential(kernel::join_lanes(logits)));
       Expr sum = row(total, {0});

@@ -60,7 +60,7 @@ class DepthwiseWriter {
           depends_on(factor, pixels_.indices[0]) || depends_on(factor, last_tap_.indices[0]);
       (varies ? rest : line_exists_) *= factor;
     }
-    input_.condition = rest;
+    input_.condition = std::move(rest);
   }
 
   Scheduled write() && {

@@ -108,9 +108,9 @@ void Sums::add(const Factors& factors) {
 }
 
 void Sums::step(const Factors& factors, const Dim& k, const Dim& copy) {
-  std::vector<Expr> b;
+  std::vector<Expr> b(tile_.vectors);
   for (int vector = 0; vector < tile_.vectors; ++vector) {
-    b.push_back(build_.let("b", kernel::cast(factors.b(vector, k), DType::F32)));
+    b[vector] = build_.let("b", kernel::cast(factors.b(vector, k), DType::F32));
   }
   Expr a;
   each_vector([&](int row, int vector) {

@@ -219,8 +219,8 @@ class WinogradWriter {
   // Reads a vector for each column of the matrix, and then writes one for each row.
   void transform(const Matrix& matrix, const std::function<Expr(int)>& read, const Buffer& to,
                  const std::function<Shape(int)>& place) {
-    std::vector<Expr> vectors;
-    for (int i = 0; i < side_; ++i) vectors.push_back(loops_.let("vector", read(i)));
+    std::vector<Expr> vectors(side_);
+    for (int i = 0; i < side_; ++i) vectors[i] = loops_.let("vector", read(i));
     for (size_t i = 0; i < matrix.size(); ++i) {
       const std::vector<double>& row = matrix[i];
       // Starting from a coefficient of 1 saves a multiplication.
