@@ -24,6 +24,7 @@ Blocking choose_blocking(const Task& task, const Contraction& c, bool is_packed)
   const int64_t tiles = divide_up(m, tile.rows);
   const int64_t panels = divide_up(n, tile.columns());
   const int64_t idle_rows = tiles * tile.rows - m;
+  // More code for the last tile must save over a 64th of the work.
   if (idle_rows * 64 > m) plan.short_rows = static_cast<int>(tile.rows - idle_rows);
 
   const int64_t panel_bytes = likely(task, c.k) * tile.columns() * size_of(DType::F32);

@@ -189,22 +189,7 @@ class ContractionWriter {
     const Buffer spilled =
         loops_.allocate("spilled", DType::F32, {tile_.rows, tile_.columns()}, Scope::Local);
     const Dim rows_left = c_.m.size() - rows.first;
-    const Results results = {.rows = min(rows_left, tile_.rows),
-                             .columns = c_.n,
-                             .first_column = pass.first_column,
-                             .vectors = tile_.vectors,
-                             .lanes = tile_.lanes,
-                             .locate =
-                                 [&](const Dim& row) {
-                                   Bindings at = batch_;
-                                   c_.m.bind(loops_.bind_index("m", rows.first + row, c_.m.size()),
-                                             at);
-                                   return at;
-                                 },
-                             .read =
-                                 [&](const Dim& row, const Dim& column) {
-                                   return kernel::load(spilled, {row, column}, tile_.lanes);
-                                 }};
+    const Results results = results_in(spilled, rows.first, pass.first_column);
     if (is_large(c_.n)) prefetch_operands(loops_, results, c_.stores);
 
     const auto anywhere = [&] {
@@ -225,7 +210,20 @@ class ContractionWriter {
         [&] { finish(loops_, results, c_.stores, c_.dot); });
   }
 
-  // As a result with the channels first is.
+  Results results_in(const Buffer& spilled, const Dim& first_row, const Dim& first_column) {
+    const auto locate_row = [this, first_row](const Dim& row) {
+      Bindings at = batch_;
+      c_.m.bind(loops_.bind_index("m", first_row + row, c_.m.size()), at);
+      return at;
+    };
+    const auto read = [this, spilled](const Dim& row, const Dim& column) {
+      return kernel::load(spilled, {row, column}, tile_.lanes);
+    };
+    const Dim rows = min(c_.m.size() - first_row, tile_.rows);
+    return {rows, c_.n, first_column, tile_.vectors, tile_.lanes, locate_row, read};
+  }
+
+  // Whether the result is contiguous along m rather than n, as one with the channels first is.
   bool stores_along_rows() const {
     if (c_.m.indices.empty() || c_.stores.size() != 1) return false;
     const Dim offset = kernel::offset_in(c_.stores[0].buffer, c_.stores[0].indices);
@@ -245,6 +243,7 @@ class ContractionWriter {
     });
   }
 
+  // Whether the last tile's own code can do what is left.
   Dim is_short(const Dim& rows_left) const {
     if (plan_.short_rows == 0) return 0;
     if (prove_nonnegative(plan_.short_rows - c_.m.size())) return 1;

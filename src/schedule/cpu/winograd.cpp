@@ -109,6 +109,7 @@ double estimate_cycles(const Task& task, const Convolution& conv, const Plan& pl
 
   const int64_t tasks = blocks * plan.groups * likely(task, conv.c.batch);
   const auto slots = [&](int64_t threads) { return real(divide_up(tasks, threads) * threads); };
+  // The number of threads is not known yet. Few are more likely than many.
   const double computing = one_task * (0.85 * slots(2) + 0.15 * slots(8));
   const double fetching =
       real(all_panels * likely(task, conv.c.batch)) * panel_bytes / kMemoryBytesPerCycle;
