@@ -25,7 +25,7 @@ Shape with_rank(Shape shape, size_t rank) {
 bool cannot_stretch(const Dim& a, const Dim& b) { return equal(a, 1) == equal(b, 1); }
 
 // Of two spellings of one size. The choice does not depend on their order.
-const Dim& simpler(const Dim& a, const Dim& b) {
+Dim simpler(const Dim& a, const Dim& b) {
   const auto rank = [](const Dim& dim) {
     return std::tuple(!dim.is_constant(), !dim.is_symbol(), to_string(dim).size());
   };

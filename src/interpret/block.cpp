@@ -83,6 +83,7 @@ class Machine {
     const std::vector<Loop> axes = loops(block_.axes);
     prepare_numbers();
     std::vector<std::function<void()>> stores;
+    stores.reserve(block_.stores.size());
     for (const kernel::Store& store : block_.stores) {
       stores.emplace_back([guard = integer(store.guard), to = address(store.buffer, store.indices),
                            value = number(store.value), dtype = store.buffer->dtype] {

@@ -41,6 +41,7 @@ class Interpreter {
       with_context(node->origin.empty() ? node->op.name() : node->origin, [&] { step(*node); });
     }
     std::vector<Tensor> outputs;
+    outputs.reserve(module_.main.outputs.size());
     for (const graph::Output& output : module_.main.outputs) {
       outputs.push_back(values_[output.value.node->position].dense());
     }
@@ -65,6 +66,7 @@ class Interpreter {
 
   void step(const Node& node) {
     std::vector<Tensor> operands;
+    operands.reserve(node.operands.size());
     for (const graph::Value& operand : node.operands) {
       operands.push_back(values_[operand.node->position]);
     }
@@ -129,6 +131,7 @@ std::vector<Tensor> run(const graph::Module& module, std::span<const Tensor> inp
 
 Tensor evaluate(const Node& node, std::span<const Tensor> operands, const Bindings& sizes) {
   std::vector<graph::Type> types;
+  types.reserve(node.operands.size());
   for (const graph::Value& operand : node.operands) types.push_back(operand.type());
   const graph::Type& type = node.results.at(0);
   const graph::Meaning meaning = graph::meaning_of(node.op, types, type);

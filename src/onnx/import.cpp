@@ -52,6 +52,7 @@ class Importer {
     build_.set_origin("");
     if (model_.outputs.empty()) fail("the model has no outputs");
     std::vector<graph::Output> outputs;
+    outputs.reserve(model_.outputs.size());
     for (const std::string& name : model_.outputs) outputs.push_back({name, find(name)});
     return std::move(build_).finish(std::move(outputs));
   }
@@ -59,6 +60,7 @@ class Importer {
  private:
   void import_node(const Node& node) {
     std::vector<Value> inputs;
+    inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs)
       inputs.push_back(name.empty() ? Value() : find(name));
     Context cx(build_, folder_, node, model_.opset, std::move(inputs));

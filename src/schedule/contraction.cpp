@@ -1,6 +1,7 @@
 #include "schedule/contraction.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "kernel/walk.h"
@@ -147,14 +148,14 @@ std::optional<Attention> find_attention(const Block& block) {
   if (found.key.indices.size() > 1 || found.depth.indices.size() > 1) return std::nullopt;
   if (!found.key.indices.empty() && depends_on(found.q, found.key.indices[0])) return std::nullopt;
   // The innermost candidates win; axes that are broadcast in k and v go with the batch.
-  for (auto axis = block.axes.rbegin(); axis != block.axes.rend(); ++axis) {
-    const bool in_values = depends_on(found.v, *axis);
-    const bool is_width = in_values && !depends_on(found.logit, *axis);
-    const bool is_query = !in_values && !depends_on(found.k, *axis);
+  for (const Dim& axis : block.axes | std::views::reverse) {
+    const bool in_values = depends_on(found.v, axis);
+    const bool is_width = in_values && !depends_on(found.logit, axis);
+    const bool is_query = !in_values && !depends_on(found.k, axis);
     Axes& group = is_width && found.width.indices.empty()   ? found.width
                   : is_query && found.query.indices.empty() ? found.query
                                                             : found.batch;
-    group.indices.insert(group.indices.begin(), *axis);
+    group.indices.insert(group.indices.begin(), axis);
   }
   return found;
 }

@@ -18,7 +18,7 @@ const Dim m = Dim::symbol("m");
 
 class Types : public testing::Test {
  protected:
-  Value any(Shape shape, DType dtype = DType::F32) {
+  Value any(const Shape& shape, DType dtype = DType::F32) {
     return broadcast_to(build, scalar(build, dtype, 0), shape);
   }
   std::string type(Op op, std::vector<Value> operands) {

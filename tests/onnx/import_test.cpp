@@ -43,6 +43,7 @@ std::string output_type(const graph::Module& module) {
 std::string input_types(const Model& model, const ImportOptions& options = {}) {
   const graph::Module module = import_model(model, options);
   std::vector<graph::Type> types;
+  types.reserve(module.main.inputs.size());
   for (const graph::Value& value : module.main.inputs) types.push_back(value.type());
   return join(types);
 }

@@ -48,7 +48,7 @@ std::pair<int64_t, int64_t> as_fraction(double scale) {
 
 Coordinates coordinates(Context& cx, const std::string& mode, const Axis& a) {
   const Dim unit = max(2 * a.up, 1);
-  const Coordinates centres = {2 * a.down, a.down - a.up, unit};
+  Coordinates centres = {2 * a.down, a.down - a.up, unit};
   if (mode == "half_pixel") return centres;
   if (mode == "asymmetric") return {centres.slope, 0, unit};
   if (mode == "tf_half_pixel_for_nn") return {centres.slope, a.down, unit};

@@ -62,6 +62,7 @@ class RowLoops {
 
   static Expr active(const Lanes& lanes) {
     std::vector<Expr> numbers;
+    numbers.reserve(lanes.width);
     for (int lane = 0; lane < lanes.width; ++lane)
       numbers.push_back(kernel::size(lane, DType::I32));
     return apply(kernel::Function::Less,

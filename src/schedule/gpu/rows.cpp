@@ -74,6 +74,7 @@ class RowLoops {
     const int width = rows_.across ? 1 : widest_vector(loops_.task(), rows_.columns.size());
     const Walk results = walk(rows_.columns, std::min(width, plan_.width));
     std::vector<Evaluator> early;
+    early.reserve(results.unrolled_steps);
     for (int64_t step = 0; step < results.unrolled_steps; ++step) {
       early.emplace_back(loops_, point(results, step));
     }
