@@ -121,8 +121,8 @@ class Reader {
 
   Model read() && {
     bool has_graph = false;
-    const std::string_view bytes = bytes_.text();
-    for (pbf_reader message(bytes.data(), bytes.size()); message.next();) {
+    const std::string_view file = bytes_.text();
+    for (pbf_reader message(file.data(), file.size()); message.next();) {
       switch (message.tag_and_type()) {
         case bytes(7):
           read_graph(message.get_message());
