@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/walk.h"
 #include "schedule/gpu/tensor_core/cost.h"
 #include "schedule/gpu/tensor_core/epilogue.h"
 #include "schedule/gpu/tensor_core/main_loop.h"
@@ -16,6 +17,15 @@ struct Match {
   Access access;
   Problem problem;
 };
+
+bool is_transposed(const Contraction& contraction) {
+  if (contraction.n.indices.empty()) return false;
+  return std::ranges::any_of(contraction.stores, [&](const kernel::Store& store) {
+    const auto stride =
+        stride_of(offset_in(store.buffer, store.indices), contraction.n.indices.back());
+    return stride && *stride != 1;
+  });
+}
 
 std::optional<Match> match(const Task& task) {
   if (task.target.device != DeviceKind::Cuda) return {};
@@ -31,6 +41,10 @@ std::optional<Match> match(const Task& task) {
                      .depth = contraction->k.size().value()};
   if (problem.groups * problem.columns * problem.depth == 0) return {};
   problem.taps = problem.depth / contraction->k.indices.back().extent().value();
+  for (const kernel::Expr& node : kernel::post_order(task.block())) {
+    problem.operations += node->kind == kernel::ExprKind::Apply ? 1 : 0;
+  }
+  problem.is_transposed = is_transposed(*contraction);
   return Match{*contraction, *access, problem};
 }
 

@@ -1,58 +1,145 @@
+// The constants are clocks and rates of an H100. Those that are not limits of the hardware were
+// fitted to some thousands of timed kernels, each in a chain of its like.
 #include "schedule/gpu/tensor_core/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace lissom::schedule::tensor_core {
 namespace {
 
-constexpr int kSystemSharedBytes = 1024;  // What the driver takes for itself from each block.
+// What one multiprocessor does in a clock.
+constexpr double kWarpProducts = 1400;
+constexpr double kWarpgroupProducts = 2048;
+constexpr double kSharedBytes = 128;
+constexpr double kRingBytes = 128;
+constexpr double kDirectBytes = 47;
+constexpr double kLateWeightBytes = 300;
+// What the whole chip does.
+constexpr double kCacheBytes = 10000;
 
-// Clusters lie within a processing cluster of the chip, so large ones leave some unused.
-int usable_multiprocessors(const Plan& plan, const kernel::Target& target) {
-  return plan.tile.cluster > 2 ? target.multiprocessors * 10 / 11 : target.multiprocessors;
+// Clocks for each result.
+constexpr double kStore = 0.13;
+constexpr double kOperation = 0.012;
+constexpr double kScatteredStore = 0.7;
+constexpr double kLocalExchange = 0.07;
+constexpr double kRemoteExchange = 0.21;
+
+// Clocks of waiting.
+constexpr double kLaunch = 700;
+constexpr double kLateStart = 150;
+constexpr double kWave = 400;
+constexpr double kRound = 220;
+constexpr double kRingStart = 200;
+constexpr double kRingStep = 110;
+constexpr double kLoad = 15;
+constexpr double kWarpgroupStart = 280;
+constexpr double kExchange = 120;
+constexpr double kClusterMember = 100;
+
+constexpr int kSystemSharedBytes = 1024;  // The driver takes this much more for each block.
+
+// A cluster lies within one part of the chip, so large ones leave some multiprocessors unused.
+int64_t turns_of(const Plan& plan, const kernel::Target& target) {
+  const int usable =
+      plan.tile.cluster > 2 ? target.multiprocessors * 10 / 11 : target.multiprocessors;
+  return divide_up(plan.blocks, usable);
 }
 
-int half_of_shared(const kernel::Target& target) {
-  return (target.shared_bytes - kSystemSharedBytes) / 2;
+// How many blocks fit one multiprocessor.
+int64_t room_for(const Plan& plan, const kernel::Target& target) {
+  const int64_t by_memory =
+      (target.shared_bytes + kSystemSharedBytes) / (plan.shared_bytes + kSystemSharedBytes);
+  return std::min<int64_t>(by_memory, kRegisterFile / (plan.registers() * plan.threads));
+}
+
+double results_of(const Plan& plan) { return plan.rows * plan.panels * kPanel; }
+double weight_bytes(const Plan& plan) { return 2.0 * plan.panels * plan.chunks * kChunkWeights; }
+double activation_bytes(const Plan& plan) {
+  return 2.0 * static_cast<double>(std::min<int64_t>(plan.rows, plan.problem.rows)) * plan.chunks *
+         kChunk;
+}
+
+// One block's main loop. Its three resources work at once, though not perfectly so.
+double main_loop_clocks(const Plan& plan, double resident_warps) {
+  const Tile& tile = plan.tile;
+  const double depth = plan.steps * plan.step_chunks * kChunk;
+  const double starved = 1 + 0.45 * std::max(0.0, 1 - resident_warps / 8);
+  const double multiply = results_of(plan) * depth *
+                          (tile.warpgroups ? 1 / kWarpgroupProducts : starved / kWarpProducts);
+  const double activations = activation_bytes(plan) * (plan.problem.taps > 1 ? 0.9 : 1);
+  const double fetch = plan.has_ring() ? (activations + weight_bytes(plan)) / kRingBytes
+                                       : activations * tile.column_warps / kDirectBytes;
+  const double weight_reads = tile.row_warps / (tile.warpgroups ? 4.0 : 1);
+  const double row_passes = tile.column_warps + (plan.has_ring() ? 1 : 0);
+  const double shared =
+      (weight_bytes(plan) * weight_reads + 2 * depth * plan.rows * row_passes) / kSharedBytes;
+  return std::cbrt(std::pow(multiply, 3) + std::pow(fetch, 3) + std::pow(shared, 3));
+}
+
+double epilogue_clocks(const Plan& plan) {
+  const Tile& tile = plan.tile;
+  double each = kStore + kOperation * plan.problem.operations;
+  // Only in a warpgroup do the lanes of one store hold neighbouring rows.
+  if (plan.problem.is_transposed && !tile.warpgroups) each += kScatteredStore;
+  const double exchange = tile.cluster > 1 ? kRemoteExchange : kLocalExchange;
+  return results_of(plan) *
+         (each / tile.cluster + (plan.parts > 1 ? tile.depth_warps * exchange : 0));
+}
+
+// What the blocks that share a multiprocessor spend together.
+double waiting_clocks(const Plan& plan) {
+  const Tile& tile = plan.tile;
+  const double steps = plan.steps;
+  double clocks = kWave + kClusterMember * (tile.cluster - 1);
+  if (plan.parts > 1) clocks += kExchange;
+  if (tile.warpgroups) clocks += kWarpgroupStart;
+  if (plan.has_ring()) {
+    return clocks + kRingStart + kRound * (steps / plan.ahead - 1) +
+           steps * (kRingStep + kLoad * 2 * tile.strips / tile.column_warps);
+  }
+  return clocks + kRound * (std::ceil(steps / plan.ahead) - 1) +
+         steps * kLoad * tile.strips * plan.span();
 }
 
 }  // namespace
 
 double estimate_clocks(const Plan& plan, const kernel::Target& target) {
-  const Tile& tile = plan.tile;
-  const double depth = plan.steps * plan.step_chunks * kChunk;
-  const double results = plan.rows * plan.panels * kPanel;
-  const double activations = 2.0 * std::min<double>(plan.rows, plan.problem.rows) * depth;
-  const double weights = 2.0 * plan.panels * kPanel * depth;
-  const int64_t turns = divide_up(plan.blocks, usable_multiprocessors(plan, target));
-  const int resident = plan.shared_bytes <= half_of_shared(target) ? plan.occupancy : 1;
-  const double early = turns == 1 && resident > 1 ? 0.75 * plan.slots / plan.steps : 0;
-
-  const double multiply = results * depth / (tile.warpgroups ? 1700 : 900);
-  const double fetch = (activations * (plan.has_ring() ? 1 : tile.column_warps) +
-                        weights * (1 - early) + 3 * results / tile.cluster) /
-                       40;
-  const double shared = (weights * tile.row_warps / (tile.warpgroups ? 4 : 1) +
-                         activations * (tile.column_warps + 1)) /
-                        128;
-  const double add = plan.parts == 1 ? 0 : tile.depth_warps * results / (tile.cluster > 1 ? 5 : 16);
-  const double latency = 500 + (plan.parts > 1 ? 100 : 0) + (tile.cluster > 1 ? 300 : 0) +
-                         (plan.has_ring() ? 60 * plan.steps : 200 * (plan.steps / plan.ahead - 1));
-  const double work = 0.7 * std::max({multiply, fetch, shared}) + 0.3 * (multiply + fetch + shared);
-  return turns * (work + add) + divide_up(turns, resident) * latency;
+  const auto turns = static_cast<double>(turns_of(plan, target));
+  const auto room = static_cast<double>(room_for(plan, target));
+  const double resident = std::min(room, turns);
+  const double loop = main_loop_clocks(plan, resident * plan.warps);
+  const double epilogue = epilogue_clocks(plan);
+  // One block's epilogue hides behind another's main loop.
+  const double block = resident > 1 ? std::hypot(loop, epilogue) : loop + epilogue;
+  const double traffic = static_cast<double>(plan.blocks) *
+                         (activation_bytes(plan) + weight_bytes(plan)) / kCacheBytes;
+  const bool starts_early = room > turns || 2 * plan.blocks <= target.multiprocessors;
+  const double late = kLateStart + weight_bytes(plan) * plan.slots / plan.steps / kLateWeightBytes;
+  return kLaunch + (starts_early ? 0 : late) + turns * block + traffic +
+         std::ceil(turns / room) * waiting_clocks(plan);
 }
 
 Tile choose_tile(const Problem& problem, const kernel::Target& target) {
-  std::vector<Tile> tiles = candidate_tiles(problem, target);
+  const std::vector<Tile> tiles = candidate_tiles(problem, target);
   std::vector<double> clocks;
   clocks.reserve(tiles.size());
   for (const Tile& tile : tiles) clocks.push_back(estimate_clocks({problem, tile}, target));
   return tiles[std::ranges::min_element(clocks) - clocks.begin()];
 }
 
+// Blocks that start early pile up on whichever multiprocessors are free. Asking for just over half
+// of the shared memory prevents that, but then two such kernels cannot overlap. So a short kernel
+// with many weights to fetch early asks for just under half.
 int spreading_shared_bytes(const Plan& plan, const kernel::Target& target) {
-  const bool one_wave = plan.blocks <= usable_multiprocessors(plan, target);
-  return target.has_dependent_launch() && one_wave ? half_of_shared(target) - 1024 : 0;
+  if (!target.has_dependent_launch() || turns_of(plan, target) > 1) return 0;
+  constexpr double kManyWeightBytes = 32 << 10;
+  constexpr double kShortClocks = 9000;
+  const bool gains_by_overlap = !plan.has_ring() && weight_bytes(plan) >= kManyWeightBytes &&
+                                estimate_clocks(plan, target) < kShortClocks;
+  const int half = (target.shared_bytes - kSystemSharedBytes) / 2;
+  // The smaller leaves room for the larger, and for the kernel of a norm between the two.
+  return gains_by_overlap ? half - kSystemSharedBytes - 128 : half + 128;
 }
 
 }  // namespace lissom::schedule::tensor_core

@@ -7,7 +7,6 @@
 namespace lissom::schedule::tensor_core {
 namespace {
 
-constexpr int kRegisterFile = 65536;
 constexpr int kThreadRegisters = 255;
 constexpr int kMostWarps = 8;
 constexpr int kWarpgroup = 4;
@@ -110,6 +109,12 @@ Plan::Plan(const Problem& problem, const Tile& tile)
   shared_bytes = shared_bytes_of(*this);
 }
 
+int Plan::registers() const {
+  const int operands = 4 * tile.strips * (has_ring() ? 2 : span() * ahead);
+  return std::min({kThreadRegisters, kRegisterFile / occupancy / threads,
+                   48 + tile.strips * (8 * tile.panels + 3) + operands});
+}
+
 bool is_feasible(const Plan& plan, const kernel::Target& target) {
   const Tile& tile = plan.tile;
   if (tile.cluster > 1 && !target.has_clusters()) return false;
@@ -125,7 +130,8 @@ bool is_feasible(const Plan& plan, const kernel::Target& target) {
 std::vector<Tile> candidate_tiles(const Problem& problem, const kernel::Target& target) {
   std::vector<Tile> tiles;
   const auto add_loops = [&](Tile tile) {
-    for (const int cluster : {1, 2, 3, 4, 6, 8}) {
+    // Clusters of other sizes leave too many multiprocessors unused.
+    for (const int cluster : {1, 2, 4, 8}) {
       if (problem.chunks() % cluster != 0) continue;
       for (const int stages : {0, 3, 4, 6}) {
         tile.cluster = cluster;

@@ -18,6 +18,7 @@ inline constexpr int kChunkVectors = kChunk / kVector;
 inline constexpr int kChunkWeights = kPanel * kChunk;
 // A piece of the result is half of a strip by a panel: four neighbouring columns for each lane.
 inline constexpr int kPieceLanes = 4;
+inline constexpr int kRegisterFile = 65536;
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -27,7 +28,9 @@ struct Problem {
   int64_t rows = 1;  // An estimate; the rest are exact.
   int64_t columns = 1;
   int64_t depth = 1;
-  int64_t taps = 1;  // Positions of a convolution's window.
+  int64_t taps = 1;            // Positions of a convolution's window.
+  int operations = 0;          // Of the epilogue, for each result.
+  bool is_transposed = false;  // Whether neighbouring columns are stored apart.
 
   int64_t panels() const { return divide_up(columns, kPanel); }
   int64_t chunks() const { return divide_up(depth, kChunk); }
@@ -57,6 +60,7 @@ struct Plan {
   bool has_ring() const { return tile.stages > 0; }
   // Chunks that are multiplied at once.
   int span() const { return tile.warpgroups ? 2 : 1; }
+  int registers() const;  // Roughly, of each thread.
   // In halves. The extra row puts two chunks of a row, which are written together, in other banks.
   int ring_chunk_size() const { return (rows + 1) * kChunk; }
 
