@@ -138,6 +138,7 @@ class Planner {
                            .shared_bytes = substitute(kernel::shared_layout(kernel).bytes, sizes),
                            .sizes = call.sizes,
                            .waits = waits_for_previous(kernel)};
+    spread(kernel, launch);
     for (const Dim& index : kernel.grid) launch.grid.push_back(substitute(index.extent(), sizes));
     for (const Value operand : node.operands) {
       if (target_.is_gpu()) require_narrow_indices(storage_of(operand), node.origin);
@@ -147,6 +148,20 @@ class Planner {
       if (target_.is_gpu()) require_narrow_size(size, node.origin);
     }
     program_.steps.emplace_back(std::move(launch));
+  }
+
+  // Blocks that start early spread out only if they take over half of a multiprocessor's shared
+  // memory, and two such launches cannot overlap. So of the kernels that reserve less, in order to
+  // overlap, those that follow a small launch get more. Large clusters spread out by themselves.
+  void spread(const kernel::Kernel& kernel, runtime::Launch& launch) {
+    if (!target_.has_dependent_launch()) return;
+    const int over_half = target_.shared_bytes / 2 - 384;  // The driver adds 1 KB to each block.
+    const bool is_padded =
+        kernel.reserved_shared > 0 && launch.shared_bytes == kernel.reserved_shared;
+    if (is_padded && !follows_large_ && launch.cluster <= 2) {
+      launch.shared_bytes = std::max(kernel.reserved_shared, over_half);
+    }
+    follows_large_ = launch.shared_bytes.range().min >= over_half;
   }
 
   void require_narrow_indices(Value storage, const std::string& origin) {
@@ -205,6 +220,7 @@ class Planner {
   runtime::Program program_;
   std::unordered_map<Value, Address> places_;
   std::unordered_set<Dim> checked_;
+  bool follows_large_ = false;
 };
 
 }  // namespace

@@ -98,6 +98,10 @@ struct Variant {
   std::string target = "sm_90";
 };
 
+std::ostream& operator<<(std::ostream& out, const Variant& variant) {
+  return out << to_string(variant.tile) << " on " << variant.target;
+}
+
 class TensorCoreTile : public testing::TestWithParam<Variant> {
  protected:
   static void check(const graph::Module& module, const std::vector<std::vector<Ints>>& runs) {

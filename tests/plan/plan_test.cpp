@@ -29,6 +29,7 @@ kernel::Kernel idle_kernel(const std::string& name, bool waits) {
   build.thread_index(64);
   build.allocate("tile", DType::F32, {32}, kernel::Scope::Shared);
   build.kernel().cluster = 2;
+  if (name == "padded") build.kernel().reserved_shared = 100 << 10;
   if (waits) build.run(kernel::intrinsic("wait_for_previous", {}));
   return std::move(build).finish();
 }
@@ -43,7 +44,7 @@ class Plan : public testing::Test {
   Program plan(std::vector<graph::Output> outputs, std::string_view target = "x86-64") {
     graph::Module module{.main = std::move(build).finish(std::move(outputs))};
     Code code;
-    for (const std::string name : {"plain", "waiting", "unused"}) {
+    for (const std::string name : {"plain", "waiting", "padded", "unused"}) {
       module.kernels.emplace(name, idle_kernel(name, name == "waiting"));
       code.emplace(name, "code of " + name);
     }
@@ -65,6 +66,17 @@ class Plan : public testing::Test {
   graph::Builder build;
   const Value x = build.input("x", DType::F32, {n});
 };
+
+TEST_F(Plan, EveryOtherPaddedLaunchTakesOverHalfOfSharedMemory) {
+  const Value y = alloc(n);
+  for (const char* kernel : {"padded", "padded", "padded", "plain", "padded"}) call({y}, kernel);
+  std::vector<int64_t> kilobytes;
+  for (const runtime::Step& step : plan({{"y", y}}, "sm_90").steps) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (launch != nullptr) kilobytes.push_back(launch->shared_bytes.value() >> 10);
+  }
+  EXPECT_THAT(kilobytes, ElementsAre(113, 100, 113, 0, 113));
+}
 
 TEST_F(Plan, ALaunchIsItsKernelsAtTheSizesOfTheCall) {
   const Value y = alloc(2 * n);

@@ -1,5 +1,6 @@
 // The constants are clocks and rates of an H100. Those that are not limits of the hardware were
-// fitted to some thousands of timed kernels, each in a chain of its like.
+// fitted to some thousands of timed kernels, each in a chain of its like, and the price of a late
+// start to whole models.
 #include "schedule/gpu/tensor_core/cost.h"
 
 #include <algorithm>
@@ -14,7 +15,7 @@ constexpr double kWarpgroupProducts = 2048;
 constexpr double kSharedBytes = 128;
 constexpr double kRingBytes = 128;
 constexpr double kDirectBytes = 47;
-constexpr double kLateWeightBytes = 300;
+constexpr double kLateWeightBytes = 60;
 // What the whole chip does.
 constexpr double kCacheBytes = 10000;
 
@@ -27,11 +28,11 @@ constexpr double kRemoteExchange = 0.21;
 
 // Clocks of waiting.
 constexpr double kLaunch = 700;
-constexpr double kLateStart = 150;
+constexpr double kLateStart = 1200;
 constexpr double kWave = 400;
 constexpr double kRound = 220;
 constexpr double kRingStart = 200;
-constexpr double kRingStep = 110;
+constexpr double kRingStep = 70;
 constexpr double kLoad = 15;
 constexpr double kWarpgroupStart = 280;
 constexpr double kExchange = 120;
@@ -64,9 +65,11 @@ double activation_bytes(const Plan& plan) {
 double main_loop_clocks(const Plan& plan, double resident_warps) {
   const Tile& tile = plan.tile;
   const double depth = plan.steps * plan.step_chunks * kChunk;
+  // With fewer than two warps each, the tensor cores idle while operands are read.
   const double starved = 1 + 0.45 * std::max(0.0, 1 - resident_warps / 8);
   const double multiply = results_of(plan) * depth *
                           (tile.warpgroups ? 1 / kWarpgroupProducts : starved / kWarpProducts);
+  // The first-level cache serves some of a window's repeats.
   const double activations = activation_bytes(plan) * (plan.problem.taps > 1 ? 0.9 : 1);
   const double fetch = plan.has_ring() ? (activations + weight_bytes(plan)) / kRingBytes
                                        : activations * tile.column_warps / kDirectBytes;
@@ -130,7 +133,8 @@ Tile choose_tile(const Problem& problem, const kernel::Target& target) {
 
 // Blocks that start early pile up on whichever multiprocessors are free. Asking for just over half
 // of the shared memory prevents that, but then two such kernels cannot overlap. So a short kernel
-// with many weights to fetch early asks for just under half.
+// with many weights to fetch early asks for just under half, and the planner raises every other
+// one.
 int spreading_shared_bytes(const Plan& plan, const kernel::Target& target) {
   if (!target.has_dependent_launch() || turns_of(plan, target) > 1) return 0;
   constexpr double kManyWeightBytes = 32 << 10;

@@ -42,6 +42,7 @@ Point Epilogue::point_at(const Dim& column) const {
 // Only those that are always made: a choice, a lookup or a reduction governs the loads under it.
 void Epilogue::find_loads() {
   std::vector<Expr> pending;
+  pending.reserve(worker_.contraction.stores.size());
   for (const kernel::Store& store : worker_.contraction.stores) pending.push_back(store.value);
   std::unordered_set<const kernel::ExprNode*> seen;
   while (!pending.empty()) {

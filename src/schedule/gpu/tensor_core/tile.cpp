@@ -70,8 +70,10 @@ std::vector<Tile> warp_arrangements() {
       for (const int depth : {1, 2, 3, 4, 6, 8}) {
         const int warps = rows * columns * depth;
         if (warps < 4 || warps > kMostWarps) continue;
-        tiles.push_back({.row_warps = rows, .column_warps = columns, .depth_warps = depth});
-        if (rows % kWarpgroup == 0) tiles.emplace_back(Tile(tiles.back())).warpgroups = true;
+        Tile tile = {.row_warps = rows, .column_warps = columns, .depth_warps = depth};
+        tiles.push_back(tile);
+        tile.warpgroups = true;
+        if (rows % kWarpgroup == 0) tiles.push_back(tile);
       }
     }
   }
