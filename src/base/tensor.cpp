@@ -107,7 +107,7 @@ double Tensor::get_float(int64_t index) const {
 
 int64_t Tensor::get_int(int64_t index) const {
   const std::byte* at = data() + offset_of(index) * size_of(dtype_);
-  switch (dtype_) {
+  switch (storage_type(dtype_)) {
     case DType::Bool: return read<uint8_t>(at) != 0 ? 1 : 0;
     case DType::I8: return read<int8_t>(at);
     case DType::U8: return read<uint8_t>(at);

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "driver/likely_sizes.h"
 #include "emit/emit.h"
+#include "graph/builder.h"
 #include "onnx/import.h"
 #include "passes/passes.h"
 #include "plan/plan.h"
@@ -36,17 +37,31 @@ bool is_for_gpu(const Options& options) {
 
 template <graph::Function (*pass)(const graph::Function&)>
 void on_graph(Module& module, const Options& /*options*/) {
-  module.main = pass(module.main);
+  module.main = graph::apply_everywhere(module.main, pass);
+}
+
+bool any_node(const Module& module, bool (*holds)(const graph::Node&)) {
+  bool found = false;
+  graph::for_each_node(module.main, [&](const graph::Node& node) { found |= holds(node); });
+  return found;
+}
+
+void sink_constants(Module& module, const Options& /*options*/) {
+  if (any_node(module, [](const graph::Node& node) { return regions_of(node.op) != nullptr; })) {
+    module.main = passes::sink_constants(module.main);
+  }
 }
 
 void widen_convolutions(Module& module, const Options& options) {
   constexpr int kHalvesInAVector = 8;
   const bool has_halves =
-      is_half(options.precision) || std::ranges::any_of(module.main.nodes, [](const auto& node) {
-        return !node->results.empty() && is_half(node->results[0].dtype);
+      is_half(options.precision) || any_node(module, [](const graph::Node& node) {
+        return !node.results.empty() && is_half(node.results[0].dtype);
       });
   if (has_halves && is_for_gpu(options)) {
-    module.main = passes::widen_convolutions(module.main, kHalvesInAVector);
+    module.main = graph::apply_everywhere(module.main, [](const graph::Function& function) {
+      return passes::widen_convolutions(function, kHalvesInAVector);
+    });
   }
 }
 
@@ -70,6 +85,8 @@ struct Pass {
 constexpr Pass kSimplify = {"simplify", on_graph<passes::simplify>};
 constexpr Pass kCommon = {"common-subexpressions", on_graph<passes::merge_common_subexpressions>};
 
+constexpr Pass kSink = {"sink-constants", sink_constants};
+
 struct Stage {
   std::string_view name;
   std::vector<Pass> passes;
@@ -81,8 +98,10 @@ const std::vector<Stage>& pipeline() {
       {"simplify",
        {
            kSimplify,
+           kSink,
            kCommon,
            kSimplify,  // Merged values let more rules match.
+           kSink,
            kCommon,
            {"attention", on_graph<passes::recognize_attention>},
            {"merge-siblings", on_graph<passes::merge_siblings>},
@@ -107,15 +126,14 @@ const Pass* find_pass(std::string_view name) {
 
 // A module that has been through a stage is past the ones before it.
 bool is_past(const Module& module, const Stage& stage) {
-  return stage.name != "schedule" && std::ranges::any_of(module.main.nodes, [](const auto& node) {
-           return node->op.name() == "alloc";
-         });
+  return stage.name != "schedule" &&
+         any_node(module, [](const graph::Node& node) { return node.op.name() == "alloc"; });
 }
 
 }  // namespace
 
 Module read_model(const Source& source, const Options& options) {
-  const onnx::ImportOptions import = {options.fix_shapes};
+  const onnx::ImportOptions import = {options.fix_shapes, options.seed};
   const auto* path = std::get_if<std::string>(&source);
   if (path == nullptr) return onnx::import_bytes(std::get<SharedBytes>(source), import);
   if (!path->ends_with(".lir")) return onnx::import_file(*path, import);

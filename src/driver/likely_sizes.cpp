@@ -3,6 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dim/analysis.h"
+#include "graph/builder.h"
+#include "graph/ops/host.h"
+#include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
 
 namespace lissom::driver {
@@ -11,6 +15,7 @@ namespace {
 const std::string& name_of(graph::Value input) { return input.made_by<graph::Input>()->label; }
 
 void take_hint(graph::Value input, const std::vector<int64_t>& hint, Bindings& sizes) {
+  if (!input.type().is_plain()) return;
   bool fits = hint.size() == input.shape().size();
   for (size_t i = 0; fits && i < hint.size(); ++i) {
     const Dim& size = input.shape()[i];
@@ -32,6 +37,28 @@ int64_t guessed_length(const Shape& shape) {
   return std::min<int64_t>(256, int64_t{1} << kMostBits / std::max<int64_t>(unknown, 1));
 }
 
+void guess_shape(const Shape& shape, Bindings& sizes) {
+  const int64_t length = guessed_length(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis].is_symbol())
+      sizes.try_emplace(shape[axis], axis == 0 && shape.size() > 1 ? 1 : length);
+  }
+}
+
+// For the symbols that the host binds on the way.
+void guess_bound_sizes(const graph::Node& node, Bindings& sizes) {
+  const Shape symbols = symbols_bound_by(node.op);
+  if (const auto* loop = node.op.as<graph::Loop>()) sizes[loop->index.all[0]] = 0;
+  if (const auto* narrow = node.op.as<graph::Narrow>()) guess_shape(narrow->shape, sizes);
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    const auto* bind = node.op.as<graph::Bind>();
+    const int64_t guess = bind != nullptr ? std::max<int64_t>(evaluate(bind->values[i], sizes), 1)
+                                          : guessed_length(symbols) / 8 + 1;
+    sizes.try_emplace(symbols[i],
+                      std::clamp(guess, symbols[i].range().min, symbols[i].range().max));
+  }
+}
+
 }  // namespace
 
 Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
@@ -46,13 +73,8 @@ Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
     }
     take_hint(function.inputs[found - names.begin()], hint, sizes);
   }
-  for (const graph::Value input : function.inputs) {
-    const int64_t length = guessed_length(input.shape());
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      const int64_t guess = axis == 0 && input.rank() > 1 ? 1 : length;
-      if (input.shape()[axis].is_symbol()) sizes.try_emplace(input.shape()[axis], guess);
-    }
-  }
+  for (const graph::Value input : function.inputs) guess_shape(input.shape(), sizes);
+  graph::for_each_node(function, [&](const graph::Node& node) { guess_bound_sizes(node, sizes); });
   return sizes;
 }
 

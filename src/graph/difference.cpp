@@ -72,6 +72,8 @@ bool same_place(const Value& a, const Value& b) {
   return a.node->position == b.node->position && a.index == b.index;
 }
 
+}  // namespace
+
 std::optional<std::string> first_difference(const Function& a, const Function& b) {
   for (size_t i = 0; i < std::min(a.nodes.size(), b.nodes.size()); ++i) {
     const Node& x = *a.nodes[i];
@@ -92,8 +94,6 @@ std::optional<std::string> first_difference(const Function& a, const Function& b
   if (!std::ranges::equal(a.outputs, b.outputs, same_output)) return "the outputs differ";
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<std::string> first_difference(const Module& a, const Module& b) {
   if (auto difference = first_difference(a.main, b.main)) return difference;

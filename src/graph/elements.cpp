@@ -189,12 +189,13 @@ std::optional<Shape> evaluate_elements(const Op& op, TypeContext& cx, const Type
 }  // namespace
 
 bool may_have_elements(const Type& type) {
-  return !is_float(type.dtype) && std::ranges::all_of(type.shape, &Dim::is_constant) &&
+  return !is_float(type.dtype) && !is_coded(type.dtype) && type.is_plain() &&
+         std::ranges::all_of(type.shape, &Dim::is_constant) &&
          type.count().value() <= kMostKnownElements;
 }
 
 std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& result) {
-  if (!may_have_elements(result)) return std::nullopt;
+  if (op.on_host() || !may_have_elements(result)) return std::nullopt;
   std::optional<Shape> elements = evaluate_elements(op, cx, result);
   if (!elements) return std::nullopt;
   for (const Dim& element : *elements) {

@@ -73,6 +73,7 @@ void verify(const Module& module);
 
 // Where two modules first differ, ignoring origins and the names of values; nothing if nowhere.
 std::optional<std::string> first_difference(const Module& a, const Module& b);
+std::optional<std::string> first_difference(const Function& a, const Function& b);
 
 inline const Type& Value::type() const { return node->results[index]; }
 inline Value Value::operand(int position) const { return node->operands[position]; }

@@ -9,8 +9,9 @@ class BufferOperands final : public Operands {
  public:
   BufferOperands(std::span<const Type> types, const Type& result) : types_(types), result_(result) {
     for (const Type& type : types) {
-      buffers_.push_back(kernel::make_buffer(str("operand{}", buffers_.size()), type.dtype,
-                                             type.shape, kernel::Scope::Input, 1));
+      buffers_.push_back(kernel::make_buffer(str("operand{}", buffers_.size()),
+                                             storage_type(type.dtype), type.shape,
+                                             kernel::Scope::Input, 1));
     }
   }
 

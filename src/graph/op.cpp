@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/graph.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/host.h"
 #include "graph/ops/reductions.h"
+#include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "graph/ops/views.h"
@@ -22,6 +25,20 @@ bool same(const T& a, const T& b) {
 // By bits, so that a NaN equals itself and the zeros differ.
 bool same(double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b); }
 
+bool same(const Regions& a, const Regions& b) {
+  return std::ranges::equal(a, b,
+                            [](const auto& x, const auto& y) { return !first_difference(*x, *y); });
+}
+
+template <class T>
+const T* find_field(const Op& op) {
+  if (!op.on_host()) return nullptr;
+  for (const Fields::Named& named : op.fields().all) {
+    if (const auto* field = std::get_if<T*>(&named.field)) return *field;
+  }
+  return nullptr;
+}
+
 size_t mix(size_t seed, size_t value) { return (std::rotl(seed, 5) ^ value) * 0x9e3779b97f4a7c15; }
 
 template <class T>
@@ -35,6 +52,10 @@ size_t hash_of(const std::vector<T>& values) {
   for (const T& value : values) seed = mix(seed, hash_of(value));
   return seed;
 }
+
+size_t hash_of(const Symbols& symbols) { return hash_of(symbols.all); }
+size_t hash_of(const Regions& regions) { return regions.size(); }
+size_t hash_of(const std::vector<Type>& types) { return types.size(); }
 
 // Of a few elements only, so that hashing a model does not read all of its weights.
 size_t hash_of(const Tensor& tensor) {
@@ -64,11 +85,32 @@ size_t hash(const Op& op) {
   return seed;
 }
 
+Shape sizes_in(const Op& op) {
+  Shape sizes;
+  const auto add = [&](const Shape& more) { sizes.insert(sizes.end(), more.begin(), more.end()); };
+  for (const Fields::Named& named : op.fields().all) {
+    if (const auto* dim = std::get_if<Dim*>(&named.field)) add({**dim});
+    if (const auto* dims = std::get_if<Shape*>(&named.field)) add(**dims);
+    if (const auto* types = std::get_if<std::vector<Type>*>(&named.field)) {
+      for (const Type& type : **types) add(type.shape);
+    }
+  }
+  return sizes;
+}
+
+Shape symbols_bound_by(const Op& op) {
+  const auto* symbols = find_field<Symbols>(op);
+  return symbols != nullptr && regions_of(op) == nullptr ? symbols->all : Shape();
+}
+
+const Regions* regions_of(const Op& op) { return find_field<Regions>(op); }
+
 std::optional<Op> find_op(std::string_view name) {
   static const std::vector<Op> kAll = {
       Input{},   Constant{},  Sizes{},     Iota{},  Check{},     Map{},    Cast{}, Reduce{},
       Pool{},    MatMul{},    Attention{}, Conv{},  Concat{},    Gather{}, Pad{},  Alloc{},
-      Reshape{}, Transpose{}, Broadcast{}, Slice{}, MatchCast{}, View{},   Call{}};
+      Reshape{}, Transpose{}, Broadcast{}, Slice{}, MatchCast{}, View{},   Call{}, Bind{},
+      Read{},    Narrow{},    External{},  If{},    Loop{},      Bitcast{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -10,7 +10,8 @@
 //
 // An operation with no result or several returns std::vector<Type> from infer(), and has no
 // element(). One that only moves elements has `Shape source(const Type& in, const Type& out,
-// const Shape& at)`, the index that it reads, in place of element().
+// const Shape& at)`, the index that it reads, in place of element(). One that is no part of any
+// kernel has `static constexpr bool on_host = true`, and may take values that are not plain.
 #pragma once
 
 #include <memory>
@@ -23,11 +24,22 @@
 
 namespace lissom::graph {
 
+struct Function;
+// The functions that an operation runs.
+using Regions = std::vector<std::shared_ptr<const Function>>;
+
+// The symbols that an operation gives values to: inside its regions if it has any, else after it.
+struct Symbols {
+  Shape all;
+  bool operator==(const Symbols&) const = default;
+};
+
 // Shows an operation's attributes to printing, parsing, hashing and comparison.
 class Fields {
  public:
   using Field = std::variant<bool*, int64_t*, double*, std::string*, std::vector<int64_t>*, Dim*,
-                             Shape*, DType*, Tensor*, kernel::Function*, kernel::Reducer*>;
+                             Shape*, DType*, Tensor*, kernel::Function*, kernel::Reducer*,
+                             std::vector<std::string>*, std::vector<Type>*, Symbols*, Regions*>;
   struct Named {
     std::string_view name;
     Field field;
@@ -95,6 +107,8 @@ class Op {
   // The result's element at an index; null for an operation that has no such meaning.
   kernel::Expr element(Operands& in, const Shape& at) const { return self_->element(in, at); }
 
+  bool on_host() const { return self_->on_host(); }
+
   // Whether each element of the result is one element of the only operand, and which.
   bool is_view() const { return self_->is_view(); }
   Shape source(const Type& in, const Type& out, const Shape& at) const {
@@ -109,6 +123,7 @@ class Op {
     virtual Fields fields() = 0;
     virtual std::vector<Type> infer(TypeContext& cx) const = 0;
     virtual kernel::Expr element(Operands& in, const Shape& at) const = 0;
+    virtual bool on_host() const = 0;
     virtual bool is_view() const = 0;
     virtual Shape source(const Type& in, const Type& out, const Shape& at) const = 0;
   };
@@ -131,6 +146,9 @@ class Op {
       if constexpr (requires { &T::element; }) return op.element(in, at);
       return {};
     }
+    bool on_host() const override {
+      return requires { T::on_host; };
+    }
     bool is_view() const override { return kIsView; }
     Shape source(const Type& in, const Type& out, const Shape& at) const override {
       if constexpr (kIsView) return op.source(in, out, at);
@@ -145,6 +163,13 @@ class Op {
 
 bool operator==(const Op& a, const Op& b);
 size_t hash(const Op& op);
+
+// The sizes among an operation's attributes, apart from those in its regions.
+Shape sizes_in(const Op& op);
+// The symbols that have values after it and had none before.
+Shape symbols_bound_by(const Op& op);
+// Null for an operation that has none.
+const Regions* regions_of(const Op& op);
 
 // The primitive of that name, with default attributes.
 std::optional<Op> find_op(std::string_view name);

@@ -1,10 +1,13 @@
 // The types of graph values.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/dtype.h"
+#include "base/form.h"
 #include "dim/dim.h"
 
 namespace lissom::graph {
@@ -15,12 +18,25 @@ struct Type {
   // The elements of a small integer or bool tensor, in row-major order, when they follow from
   // sizes alone. This is why there is no separate type for shapes.
   std::optional<std::vector<Dim>> elements;
+  Form form;
 
+  // A tensor each of whose sizes is a Dim. Only the host's operations take any other value.
+  bool is_plain() const {
+    return form == Form{} && std::find(shape.begin(), shape.end(), kUnknownSize) == shape.end();
+  }
   int rank() const { return static_cast<int>(shape.size()); }
   Dim count() const { return product(shape); }
   bool operator==(const Type&) const = default;
 };
 
-std::string to_string(const Type& type);  // "f32[n, 3]"
+std::string to_string(const Type& type);  // "f32[n, 3]", "sequence f32[?, 3]"
+
+// The narrowest type that covers the values of both. Throws an Error if there is none.
+Type common_type(const Type& a, const Type& b);
+// Whether each value of the second type is one of the first.
+bool covers(const Type& wide, const Type& narrow);
+
+Type sequence_of(const Type& item);
+Type item_of(const Type& sequence);
 
 }  // namespace lissom::graph

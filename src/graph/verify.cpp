@@ -5,26 +5,29 @@
 #include "base/error.h"
 #include "dim/analysis.h"
 #include "graph/graph.h"
+#include "graph/ops/host.h"
+#include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 
 namespace lissom::graph {
 namespace {
 
-using Symbols = std::unordered_set<Dim>;
+using Bound = std::unordered_set<Dim>;
 
-void verify_bound(const Shape& dims, const Symbols& bound) {
+void verify_bound(const Shape& dims, const Bound& bound) {
   for (const Dim& dim : dims) {
     for (const Dim& symbol : symbols_in(dim)) {
-      if (!bound.contains(symbol)) fail("no input gives the size {} a value", symbol);
+      if (!bound.contains(symbol)) fail("nothing gives the size {} a value", symbol);
     }
   }
 }
 
-void verify_symbols(const Op& op, const Symbols& bound) {
-  for (const Fields::Named& named : op.fields().all) {
-    if (const auto* dim = std::get_if<Dim*>(&named.field)) verify_bound({**dim}, bound);
-    if (const auto* dims = std::get_if<Shape*>(&named.field)) verify_bound(**dims, bound);
+void declare(const Shape& symbols, Bound& bound) {
+  for (const Dim& symbol : symbols) {
+    if (!symbol.is_symbol() || symbol.atom()->kind != AtomKind::Symbol)
+      fail("{} is not a symbol for a size", symbol);
+    if (!bound.insert(symbol).second) fail("{} has a value already", symbol);
   }
 }
 
@@ -34,7 +37,8 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   const auto* view = argument.made_by<View>();
   const bool is_constant = argument.made_by<Constant>() != nullptr;
   const bool is_writable = view != nullptr || argument.made_by<Alloc>() != nullptr;
-  if (!is_constant && !is_writable && argument.made_by<Input>() == nullptr) {
+  const bool is_given = argument.made_by<Input>() != nullptr || argument.node->op.on_host();
+  if (!is_constant && !is_writable && !is_given) {
     fail("the result of {} is not stored anywhere", argument.node->op.name());
   }
   if (parameter.scope == kernel::Scope::Output && !is_writable) {
@@ -43,7 +47,8 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   if (parameter.scope == kernel::Scope::Constant && !is_constant) fail("expected a constant");
 
   const Type expected{parameter.dtype, substitute(parameter.shape, sizes)};
-  if (argument.dtype() != expected.dtype) fail("expected {}, got {}", expected, argument.type());
+  if (storage_type(argument.dtype()) != expected.dtype)
+    fail("expected {}, got {}", expected, argument.type());
   const Shape given = view != nullptr ? view->strides : row_major_strides(argument.shape());
   const bool is_flat = parameter.strides == Shape{1};
   if (is_flat && same_size(expected.shape[0], kernel::span_of(argument.shape(), given))) return;
@@ -77,14 +82,53 @@ void verify_call(const Node& node, const Call& call, const Kernels& kernels) {
   }
 }
 
+void verify_function(const Function& function, Bound& bound, const Kernels& kernels);
+
+void verify_symbols(const Op& op, Bound& bound, const Kernels& kernels) {
+  // Only a narrow may use the symbols that it binds.
+  const bool binds_first = op.as<Narrow>() != nullptr;
+  if (binds_first) declare(symbols_bound_by(op), bound);
+  verify_bound(sizes_in(op), bound);
+  if (!binds_first) declare(symbols_bound_by(op), bound);
+
+  const Regions* regions = regions_of(op);
+  if (regions == nullptr) return;
+  const Shape index = op.as<Loop>() != nullptr ? op.as<Loop>()->index.all : Shape();
+  declare(index, bound);
+  for (const auto& region : *regions) verify_function(*region, bound, kernels);
+  for (const Dim& symbol : index) bound.erase(symbol);
+}
+
 // The Builder has applied the type rules and kept the order; these are the rules that it cannot
 // see from one node.
-void verify_node(const Node& node, const Symbols& bound, const Kernels& kernels) {
-  verify_symbols(node.op, bound);
+void verify_node(const Node& node, Bound& bound, const Kernels& kernels) {
+  verify_symbols(node.op, bound, kernels);
   if (node.op.as<View>() != nullptr && node.operands[0].made_by<Alloc>() == nullptr) {
     fail("a view must be of an alloc, not of {}", node.operands[0].node->op.name());
   }
   if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels);
+}
+
+void verify_function(const Function& function, Bound& bound, const Kernels& kernels) {
+  for (const auto& node : function.nodes) {
+    const std::string where = str("operation {} ({})", node->position, node->op.name());
+    with_context(node->origin.empty() ? where : node->origin,
+                 [&] { verify_node(*node, bound, kernels); });
+  }
+  for (const auto& node : function.nodes) {
+    for (const Dim& symbol : symbols_bound_by(node->op)) bound.erase(symbol);
+  }
+}
+
+void bind_input(const Input& input, bool is_plain, Bound& bound) {
+  for (const Dim& size : input.shape) {
+    if (size.is_constant() && size.value() >= kUnknownSize) continue;
+    if (!is_plain || !size.is_symbol() || size.range().min < 0) {
+      fail("the size {} of input \"{}\" is neither a count nor {}", size, input.label,
+           is_plain ? "a symbol for one" : "unknown");
+    }
+    bound.insert(size);
+  }
 }
 
 // Outputs may share a name, since ONNX can list one value twice.
@@ -104,15 +148,11 @@ void verify(const Module& module) {
     kernel::verify(kernel);
   }
   verify_input_names(module.main);
-  Symbols bound;
+  Bound bound;
   for (const Value& input : module.main.inputs) {
-    bound.insert(input.shape().begin(), input.shape().end());
+    bind_input(*input.made_by<Input>(), input.type().is_plain(), bound);
   }
-  for (const auto& node : module.main.nodes) {
-    const std::string where = str("operation {} ({})", node->position, node->op.name());
-    with_context(node->origin.empty() ? where : node->origin,
-                 [&] { verify_node(*node, bound, module.kernels); });
-  }
+  verify_function(module.main, bound, module.kernels);
 }
 
 }  // namespace lissom::graph

@@ -2,11 +2,15 @@
 
 #include <cstring>
 
+#include <algorithm>
 #include "base/error.h"
 #include "graph/meaning.h"
+#include "graph/ops/host.h"
+#include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "interpret/block.h"
+#include "runtime/external/external.h"
 
 namespace lissom::interpret {
 namespace {
@@ -25,25 +29,26 @@ std::span<std::byte> bytes_of(Tensor& tensor) {
   return {tensor.mutable_data(), static_cast<size_t>(count * size_of(tensor.dtype()))};
 }
 
+using runtime::Object;
+using Objects = std::vector<Object>;
+
 class Interpreter {
  public:
-  Interpreter(const graph::Module& module, std::span<const Tensor> inputs,
-              const LoopRunner& run_loops)
-      : module_(module), run_loops_(run_loops), values_(module.main.nodes.size()) {
-    if (inputs.size() != module.main.inputs.size()) {
-      fail("expected {} inputs, got {}", module.main.inputs.size(), inputs.size());
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) bind(*module.main.inputs[i].node, inputs[i]);
-  }
+  Interpreter(const graph::Module& module, const LoopRunner& run_loops)
+      : module_(module), run_loops_(run_loops) {}
 
-  std::vector<Tensor> run() {
-    for (const auto& node : module_.main.nodes) {
-      with_context(node->origin.empty() ? node->op.name() : node->origin, [&] { step(*node); });
+  std::vector<Tensor> run(std::span<const Tensor> inputs) {
+    if (inputs.size() != module_.main.inputs.size())
+      fail("expected {} inputs, got {}", module_.main.inputs.size(), inputs.size());
+    Objects given;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      bind(*module_.main.inputs[i].node, inputs[i]);
+      given.push_back(Object::of(inputs[i]));
     }
     std::vector<Tensor> outputs;
-    outputs.reserve(module_.main.outputs.size());
-    for (const graph::Output& output : module_.main.outputs) {
-      outputs.push_back(values_[output.value.node->position].dense());
+    for (const Object& output : run(module_.main, given)) {
+      if (output.kind != Object::Kind::Tensor) fail("the interpreter gives only tensors");
+      outputs.push_back(output.tensor.dense());
     }
     return outputs;
   }
@@ -51,26 +56,102 @@ class Interpreter {
  private:
   void bind(const Node& node, const Tensor& value) {
     const auto& input = *node.op.as<graph::Input>();
-    bool fits = value.dtype() == input.dtype && value.shape().size() == input.shape.size();
+    bool fits = value.dtype() == input.dtype && !input.form.is_sequence &&
+                (!input.form.has_rank || value.shape().size() == input.shape.size());
     for (size_t i = 0; fits && i < input.shape.size(); ++i) {
       const Dim& size = input.shape[i];
       if (size.is_symbol()) sizes_.emplace(size, value.shape()[i]);
-      fits = lissom::evaluate(size, sizes_) == value.shape()[i];
+      fits = size == kUnknownSize || lissom::evaluate(size, sizes_) == value.shape()[i];
     }
-    if (!fits) {
+    if (!fits)
       fail("input \"{}\" must be {}, got {}{}", input.label, node.results[0], value.dtype(),
            value.shape());
-    }
-    values_[node.position] = value;
   }
 
-  void step(const Node& node) {
-    std::vector<Tensor> operands;
-    operands.reserve(node.operands.size());
-    for (const graph::Value& operand : node.operands) {
-      operands.push_back(values_[operand.node->position]);
+  Objects run(const graph::Function& function, std::span<const Object> inputs) {
+    std::vector<Objects> values(function.nodes.size());  // By position.
+    const auto value_of = [&](graph::Value value) {
+      return values[value.node->position][value.index];
+    };
+    for (const auto& node : function.nodes) {
+      Objects operands(node->operands.size());
+      std::ranges::transform(node->operands, operands.begin(), value_of);
+      values[node->position] =
+          with_context(node->origin.empty() ? node->op.name() : node->origin, [&] {
+            if (node->op.as<graph::Input>() != nullptr) return Objects{inputs[node->position]};
+            return node->op.on_host() ? host_step(*node, std::move(operands))
+                                      : Objects{Object::of(step(*node, operands))};
+          });
     }
-    Tensor& result = values_[node.position];
+    Objects outputs;
+    for (const graph::Output& output : function.outputs) outputs.push_back(value_of(output.value));
+    return outputs;
+  }
+
+  Objects host_step(const Node& node, Objects operands) {
+    for (Object& operand : operands) {
+      if (operand.kind == Object::Kind::Tensor) operand.tensor = operand.tensor.dense();
+    }
+    if (const auto* branches = node.op.as<graph::If>()) return run_if(*branches, operands);
+    if (const auto* loop = node.op.as<graph::Loop>())
+      return run_loop(*loop, std::move(operands), node.results.size());
+    if (const auto* call = node.op.as<graph::External>()) {
+      const Tensor::Sizes sizes = evaluate_all(call->sizes, sizes_);
+      return runtime::external::find_function(call->function)(
+          {host_, operands, sizes, call->texts});
+    }
+    if (const auto* narrow = node.op.as<graph::Narrow>()) {
+      match(*narrow, operands[0].tensor.shape());
+      return operands;
+    }
+    const auto* bind = node.op.as<graph::Bind>();
+    const Shape symbols = symbols_bound_by(node.op);
+    for (int64_t i = 0; i < std::ssize(symbols); ++i) {
+      const int64_t value = bind != nullptr ? lissom::evaluate(bind->values[i], sizes_)
+                                            : operands[0].tensor.get_int(i);
+      sizes_[symbols[i]] = std::clamp(value, symbols[i].range().min, symbols[i].range().max);
+    }
+    return {};
+  }
+
+  void match(const graph::Narrow& narrow, const Tensor::Sizes& shape) {
+    for (size_t i = 0; i < std::min(shape.size(), narrow.shape.size()); ++i) {
+      if (std::ranges::count(narrow.symbols.all, narrow.shape[i]) > 0)
+        sizes_[narrow.shape[i]] = shape[i];
+    }
+    if (shape.size() != narrow.shape.size() || evaluate_all(narrow.shape, sizes_) != shape) {
+      fail("expected the shape {}, got {}", narrow.shape, shape);
+    }
+  }
+
+  Objects run_if(const graph::If& op, std::span<const Object> operands) {
+    size_t taken = 0;
+    for (; taken < op.conditions.size() && lissom::evaluate(op.conditions[taken], sizes_) == 0;
+         ++taken) {
+      operands = operands.subspan(op.regions[taken]->inputs.size());
+    }
+    return run(*op.regions[taken], operands);
+  }
+
+  Objects run_loop(const graph::Loop& op, Objects inputs, size_t result_count) {
+    Objects results(result_count, Object::of(Objects()));
+    const int64_t count = lissom::evaluate(op.count, sizes_);
+    for (int64_t index = 0; index < count; ++index) {
+      sizes_[op.index.all[0]] = index;
+      const Objects outputs = run(*op.body[0], inputs);
+      std::copy_n(outputs.begin(), op.carried, inputs.begin());
+      for (size_t i = op.carried; i < result_count; ++i)
+        results[i].items.push_back(Object::of(outputs[i].tensor.dense()));
+      if (op.may_stop && outputs.back().tensor.get_int(0) == 0) break;
+    }
+    std::copy_n(inputs.begin(), op.carried, results.begin());
+    return results;
+  }
+
+  Tensor step(const Node& node, const Objects& objects) const {
+    std::vector<Tensor> operands(objects.size());
+    std::ranges::transform(objects, operands.begin(), &Object::tensor);
+    Tensor result;
     if (const auto* constant = node.op.as<graph::Constant>()) {
       result = constant->value;
     } else if (const auto* check = node.op.as<graph::Check>()) {
@@ -84,9 +165,10 @@ class Interpreter {
       result = part_of(operands[0], *view);
     } else if (const auto* call = node.op.as<graph::Call>()) {
       run_call(node, *call, operands);
-    } else if (node.op.as<graph::Input>() == nullptr) {
+    } else {
       result = evaluate(node, operands, sizes_);
     }
+    return result;
   }
 
   Tensor part_of(const Tensor& whole, const graph::View& view) const {
@@ -118,7 +200,7 @@ class Interpreter {
 
   const graph::Module& module_;
   const LoopRunner& run_loops_;
-  std::vector<Tensor> values_;  // By position.
+  runtime::external::Host host_;
   Bindings sizes_;
 };
 
@@ -126,7 +208,7 @@ class Interpreter {
 
 std::vector<Tensor> run(const graph::Module& module, std::span<const Tensor> inputs,
                         const LoopRunner& run_loops) {
-  return Interpreter(module, inputs, run_loops).run();
+  return Interpreter(module, run_loops).run(inputs);
 }
 
 Tensor evaluate(const Node& node, std::span<const Tensor> operands, const Bindings& sizes) {
@@ -139,14 +221,14 @@ Tensor evaluate(const Node& node, std::span<const Tensor> operands, const Bindin
 
   Tensor result(type.dtype, evaluate_all(type.shape, sizes));
   const kernel::Buffer output =
-      kernel::make_buffer("result", type.dtype, type.shape, kernel::Scope::Output, 1);
+      kernel::make_buffer("result", storage_type(type.dtype), type.shape, kernel::Scope::Output, 1);
   Memory memory = {{output, bytes_of(result)}};
   std::vector<Tensor> dense(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     dense[i] = operands[i].dense();
     memory[meaning.operands[i]] = bytes_of(dense[i]);
   }
-  run_block({meaning.axes, {{output, meaning.axes, kernel::cast(meaning.element, type.dtype)}}},
+  run_block({meaning.axes, {{output, meaning.axes, kernel::cast(meaning.element, output->dtype)}}},
             memory, sizes);
   return result;
 }

@@ -51,6 +51,7 @@ Buffer make_buffer(std::string name, DType dtype, Shape shape, Scope scope, int 
 enum class Function : uint8_t {
   // clang-format off
   Neg, Abs, Not, Floor, Ceil, Round, Sqrt, Rsqrt, Exp, Exp2, Log, Sin, Cos, Tanh, Erf, Sigmoid, IsNan,
+  Log1p, Expm1, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh,
   Add, Sub, Mul, Div, Rem, Pow, Min, Max, And, Or, Xor, ShiftLeft, ShiftRight,
   Equal, Less, LessEqual,
   Select, Fma,
@@ -78,6 +79,7 @@ enum class ExprKind : uint8_t {
   Size,      // dims[0] as a scalar integer or bool.
   Apply,     // `function` of the operands.
   Cast,      // Lane by lane, as in C; floats round to the nearest, and any nonzero is true.
+  Bitcast,   // The same bits as another type of the same size in all.
   Load,      // buffer[dims], and the elements after it for a vector. See `guard` and `count`.
 
   // Only in blocks:
@@ -87,8 +89,8 @@ enum class ExprKind : uint8_t {
            // the index's extent is clamped, and the run reports an error.
 
   // Only in loops:
-  Variable,   // The value that a Let gave to `name`.
-  Bitcast,    // The same bits as another type of the same size in all.
+  Variable,  // The value that a Let gave to `name`.
+
   Splat,      // A scalar in every lane.
   Shuffle,    // Lanes `picks` of the operands laid end to end. One pick gives a scalar.
   Address,    // Of buffer[dims], as an argument of an intrinsic.

@@ -18,7 +18,7 @@ struct Signature {
 };
 
 // In the order of the enumeration.
-constexpr std::array<Signature, 35> kSignatures = {{
+constexpr std::array<Signature, 46> kSignatures = {{
     {"neg", 1, Takes::Numbers},
     {"abs", 1, Takes::Numbers},
     {"not", 1, Takes::Bits},
@@ -36,6 +36,17 @@ constexpr std::array<Signature, 35> kSignatures = {{
     {"erf", 1, Takes::Floats},
     {"sigmoid", 1, Takes::Floats},
     {"is_nan", 1, Takes::Floats, true},
+    {"log1p", 1, Takes::Floats},
+    {"expm1", 1, Takes::Floats},
+    {"tan", 1, Takes::Floats},
+    {"asin", 1, Takes::Floats},
+    {"acos", 1, Takes::Floats},
+    {"atan", 1, Takes::Floats},
+    {"sinh", 1, Takes::Floats},
+    {"cosh", 1, Takes::Floats},
+    {"asinh", 1, Takes::Floats},
+    {"acosh", 1, Takes::Floats},
+    {"atanh", 1, Takes::Floats},
     {"add", 2, Takes::Numbers},
     {"sub", 2, Takes::Numbers},
     {"mul", 2, Takes::Numbers},

@@ -11,9 +11,9 @@ namespace lissom::kernel {
 struct Target {
   std::string name;  // "x86-64-v3", "sm_90", ...
   DeviceKind device = DeviceKind::Cpu;
-  int architecture = 0;  // The x86-64 level (1 to 4), or the compute capability (80, 90, ...).
-  int vector_bytes = 16;  // A CPU's vector register, or a GPU thread's widest access.
-  int registers = 16;     // A CPU's vector registers, or the most that a GPU thread has.
+  int architecture = 0;     // The x86-64 level (1 to 4), or the compute capability (80, 90, ...).
+  int vector_bytes = 16;    // A CPU's vector register, or a GPU thread's widest access.
+  int registers = 16;       // A CPU's vector registers, or the most that a GPU thread has.
   int multiprocessors = 0;  // Of a typical GPU of this kind.
   int shared_bytes = 0;     // The most that one GPU block may have.
 

@@ -4,36 +4,82 @@
 #include <numeric>
 
 #include "graph/ops/sources.h"
+#include "onnx/facts.h"
+#include "onnx/operators.h"
 
 namespace lissom::onnx {
 
-Context::Context(graph::Builder& build, Folder& folder, const Node& node, int64_t opset,
-                 std::vector<Value> inputs)
-    : build(build), opset(opset), folder_(folder), node_(node), inputs_(std::move(inputs)) {}
+Context::Context(Surroundings& shared, const Node& node, int64_t opset, std::vector<Value> inputs,
+                 const ImportGraph& import_graph)
+    : build(shared.build),
+      opset(opset),
+      seed(shared.seed),
+      facts_(shared.facts),
+      import_graph_(import_graph),
+      node_(node),
+      inputs_(std::move(inputs)) {}
 
-Formula Context::input(int index) {
+std::vector<Value> Context::run(const Operator& entry) && {
+  if (entry.is_elementwise) broadcast_rank_ = 0;
+  std::vector<Value> results = entry.import(*this).values;
+  refuse_unused();
+  for (Value& result : results) {
+    if (broadcast_rank_ && !broadcast_rank_->is_constant())
+      result = facts_.unpadded(result, *broadcast_rank_);
+  }
+  return results;
+}
+
+Value Context::any_input(int index) {
   if (!has_input(index)) fail("input {} is missing", index);
   used_inputs_.insert(index);
-  return {build, inputs_[index]};
+  return inputs_[index];
 }
 
-Shape Context::sizes(int index) {
-  const graph::Type& type = input(index).type();
-  if (is_float(type.dtype)) fail("\"{}\" must hold integers, got {}", node_.inputs[index], type);
-  if (type.elements) return *type.elements;
-  const std::optional<Tensor> value = try_constant(index);
-  if (!value) {
-    fail(
-        "sizes that depend on a tensor's elements are not supported, and \"{}\" does not follow "
-        "from constants and the shapes of the model's inputs",
-        node_.inputs[index]);
+Formula Context::input(int index) {
+  const Value value = any_input(index);
+  if (!value.type().form.is_tensor())
+    fail("\"{}\" must be a tensor, got {}", node_.inputs[index], value.type());
+  if (!broadcast_rank_) return with_rank(value);
+  broadcast_rank_ = max(*broadcast_rank_, facts_.rank(value));
+  return {build, facts_.padded(value)};
+}
+
+Formula Context::with_rank(Value tensor) { return {build, facts_.with_decided_rank(tensor)}; }
+
+Formula Context::as_scalar(Value tensor) {
+  return {build, reshape(build, facts_.padded(tensor), {})};
+}
+
+Shape Context::sizes(int index, std::optional<int64_t> count) {
+  const graph::Type& type = any_input(index).type();
+  if (!type.form.is_tensor() || (!is_integer(type.dtype) && type.dtype != DType::Bool)) {
+    fail("\"{}\" must hold integers, got {}", node_.inputs[index], type);
   }
-  Shape sizes(value->count());
-  for (int64_t i = 0; i < value->count(); ++i) sizes[i] = value->get_int(i);
-  return sizes;
+  return sizes_of(inputs_[index], count);
 }
 
-std::optional<Tensor> Context::try_constant(int index) { return folder_.fold(input(index)); }
+Shape Context::sizes_of(Value tensor, std::optional<int64_t> count) {
+  tensor = facts_.padded(tensor);
+  const Dim own = tensor.type().count();
+  if (count) build.require(equal(own, *count), "expected {} elements, got {}", {*count, own});
+  return facts_.elements(tensor, count ? *count : decide(own, 0, kHighestRank));
+}
+
+int64_t Context::decide(const Dim& size, int64_t least, int64_t most) {
+  return facts_.decide(size, {least, most});
+}
+
+std::vector<Value> Context::choose(std::vector<graph::Case> cases) {
+  return facts_.choose(std::move(cases));
+}
+
+std::vector<Value> Context::import_graph(std::string_view attribute,
+                                         const std::vector<Value>& inputs) {
+  return import_graph_(*get<Subgraph>(attribute), inputs);
+}
+
+std::optional<Tensor> Context::try_constant(int index) { return facts_.fold(any_input(index)); }
 
 Tensor Context::constant(int index) {
   const std::optional<Tensor> value = try_constant(index);
@@ -63,6 +109,11 @@ template double Context::get(std::string_view, std::optional<double>);
 template Integers Context::get(std::string_view, std::optional<Integers>);
 template std::vector<double> Context::get(std::string_view, std::optional<std::vector<double>>);
 template Tensor Context::get(std::string_view, std::optional<Tensor>);
+template std::string Context::get(std::string_view, std::optional<std::string>);
+template std::vector<std::string> Context::get(std::string_view,
+                                               std::optional<std::vector<std::string>>);
+template StringTensor Context::get(std::string_view, std::optional<StringTensor>);
+template Input Context::get(std::string_view, std::optional<Input>);
 
 std::string Context::choice(std::string_view name, const std::vector<std::string>& supported) {
   std::string value = get<std::string>(name, supported[0]);
@@ -94,6 +145,16 @@ void Context::refuse_unused() const {
       fail("input {} (\"{}\") is not supported", i, node_.inputs[i]);
     }
   }
+}
+
+Value value_of(graph::Builder& build, const Initializer& initializer) {
+  if (const auto* other = std::get_if<Unsupported>(&initializer))
+    fail("{} is not supported", other->what);
+  if (const auto* tensor = std::get_if<Tensor>(&initializer))
+    return build(graph::Constant{*tensor});
+  const auto& [sizes, elements] = std::get<StringTensor>(initializer);
+  const Shape shape(sizes.begin(), sizes.end());
+  return call_external(build, "strings", {}, {DType::String, shape}, shape, elements);
 }
 
 int64_t normalize_axis(int64_t axis, int64_t rank) {

@@ -3,8 +3,9 @@
 
 #include <set>
 
+#include <functional>
 #include "base/error.h"
-#include "onnx/fold.h"
+#include "graph/control.h"
 #include "onnx/formula.h"
 #include "onnx/model.h"
 
@@ -13,26 +14,63 @@ namespace lissom::onnx {
 using graph::Value;
 using Integers = std::vector<int64_t>;
 
+class Facts;
+struct Operator;
+
+// What all the nodes of a model share.
+struct Surroundings {
+  graph::Builder& build;
+  Facts& facts;
+  std::optional<uint64_t> seed;
+};
+
 // It notes which inputs and attributes are looked at. One that is not might change the node's
 // meaning, so the node is then refused.
+//
+// An operator that asks for what only a run can tell, such as an unknown rank, is called again for
+// each answer, in a branch of its own. An Error in such a branch fails only the runs that take it.
 class Context {
  public:
+  using ImportGraph =
+      std::function<std::vector<Value>(const Graph& graph, const std::vector<Value>& inputs)>;
+
   // `inputs` has a null value for each that is left out.
-  Context(graph::Builder& build, Folder& folder, const Node& node, int64_t opset,
-          std::vector<Value> inputs);
+  Context(Surroundings& shared, const Node& node, int64_t opset, std::vector<Value> inputs,
+          const ImportGraph& import_graph);
+  std::vector<Value> run(const Operator& entry) &&;
 
   graph::Builder& build;
   const int64_t opset;
+  const std::optional<uint64_t> seed;  // The compiler's option.
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int index) const { return index < input_count() && inputs_[index]; }
+  // A tensor, whose rank is decided if it was unknown.
   Formula input(int index);
-  // The elements of an input that must follow from constants and the sizes of the model's inputs.
-  Shape sizes(int index);
-  // The same for one that must follow from constants alone.
+  // As it is: maybe a sequence, an optional value or a tensor of unknown rank.
+  Value any_input(int index);
+  Formula with_rank(Value tensor);
+  Formula as_scalar(Value tensor);
+
+  // The elements of an integer or bool input. Unless they follow from constants and the sizes of
+  // the model's inputs, the host reads them during the run, and takes those beyond 2^48 for 2^48.
+  // Their number is decided if it is neither constant nor given.
+  Shape sizes(int index, std::optional<int64_t> count = {});
+  Shape sizes_of(Value tensor, std::optional<int64_t> count = {});
+  Dim size(int index) { return sizes(index, 1)[0]; }
+
+  // The value of a size that lies between two small numbers. It must be a size of an input, or come
+  // from the elements of one. Each value costs a branch, so arithmetic on sizes is better.
+  int64_t decide(const Dim& size, int64_t least, int64_t most);
+  std::vector<Value> choose(std::vector<graph::Case> cases);
+
+  // For an input that must follow from constants alone.
   Tensor constant(int index);
   Integers integers(int index);
   std::optional<Tensor> try_constant(int index);
+
+  // Builds the nodes of a graph that is an attribute, and gives its outputs.
+  std::vector<Value> import_graph(std::string_view attribute, const std::vector<Value>& inputs);
 
   bool has(std::string_view attribute) const { return node_.attributes.contains(attribute); }
   // An attribute, which must be there unless it has a default.
@@ -56,6 +94,10 @@ class Context {
   void ignore_input(int index) { used_inputs_.insert(index); }
   void refuse_unused() const;
 
+  bool has_output(int index) const {
+    return index < output_count() && !node_.outputs[index].empty();
+  }
+  const Node& node() const { return node_; }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
   Formula operator()(Value value) const { return {build, value}; }
   Formula operator()(graph::Op op, std::vector<Value> operands = {}) const {
@@ -63,12 +105,16 @@ class Context {
   }
 
  private:
-  Folder& folder_;
+  Facts& facts_;
+  const ImportGraph& import_graph_;
+  std::optional<Dim> broadcast_rank_;  // Of the inputs so far, if the operator is elementwise.
   const Node& node_;
   std::vector<Value> inputs_;
   std::set<int> used_inputs_;
   std::set<std::string, std::less<>> used_attributes_;
 };
+
+Value value_of(graph::Builder& build, const Initializer& initializer);
 
 // Counts a negative axis from the end, and checks the range.
 int64_t normalize_axis(int64_t axis, int64_t rank);

@@ -13,15 +13,7 @@ constexpr int64_t kMostElements = 4096;
 bool all_constant(const Shape& dims) { return std::ranges::all_of(dims, &Dim::is_constant); }
 
 bool is_small(const graph::Type& type) {
-  return all_constant(type.shape) && type.count().value() <= kMostElements;
-}
-
-bool has_symbols(const graph::Op& op) {
-  return std::ranges::any_of(op.fields().all, [](const graph::Fields::Named& named) {
-    const auto* dim = std::get_if<Dim*>(&named.field);
-    const auto* dims = std::get_if<Shape*>(&named.field);
-    return (dim != nullptr && !(*dim)->is_constant()) || (dims != nullptr && !all_constant(**dims));
-  });
+  return type.is_plain() && all_constant(type.shape) && type.count().value() <= kMostElements;
 }
 
 std::optional<Tensor> from_elements(const graph::Type& type) {
@@ -34,7 +26,7 @@ std::optional<Tensor> from_elements(const graph::Type& type) {
 }
 
 bool needs_operands(const graph::Node& node) {
-  return !node.results[0].elements && is_small(node.results[0]);
+  return !node.op.on_host() && !node.results[0].elements && is_small(node.results[0]);
 }
 
 }  // namespace
@@ -58,7 +50,8 @@ std::optional<Tensor> Folder::fold(graph::Value value) {
 std::optional<Tensor> Folder::compute(const graph::Node& node) const {
   if (const auto* constant = node.op.as<graph::Constant>()) return constant->value;
   if (!needs_operands(node)) return from_elements(node.results[0]);
-  if (node.op.as<graph::Input>() != nullptr || has_symbols(node.op)) return std::nullopt;
+  if (node.op.as<graph::Input>() != nullptr || !all_constant(sizes_in(node.op)))
+    return std::nullopt;
   std::vector<Tensor> operands;
   for (const graph::Value& operand : node.operands) {
     const std::optional<Tensor>& known = folded_.at(operand.node);

@@ -1,26 +1,53 @@
 #include "onnx/import.h"
 
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+
+#include "base/error.h"
 #include "graph/elements.h"
+#include "graph/ops/sources.h"
+#include "onnx/facts.h"
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
+#include "onnx/order.h"
 #include "onnx/read.h"
 
 namespace lissom::onnx {
 namespace {
+
+// Of subgraphs and calls of functions.
+constexpr int kDeepestNesting = 64;
 
 // A node without a name goes by its first output.
 std::string quoted_name(const Node& node) {
   return str("\"{}\"", node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
 }
 
+using NodesByOperator = std::map<std::string, std::vector<std::string>>;
+
+void find_unsupported(const Model& model, const Graph& graph, NodesByOperator& found,
+                      std::set<const Graph*>& seen) {
+  if (!seen.insert(&graph).second) return;
+  for (const Node& node : graph.nodes) {
+    const std::string name = operator_name(node);
+    if (const auto function = model.functions.find(name); function != model.functions.end()) {
+      find_unsupported(model, function->second.body, found, seen);
+    } else if (find_operator(name) == nullptr) {
+      found[name].push_back(quoted_name(node));
+    }
+    for (const auto& attribute : node.attributes) {
+      const auto* subgraph = std::get_if<Subgraph>(&attribute.second);
+      if (subgraph != nullptr) find_unsupported(model, **subgraph, found, seen);
+    }
+  }
+}
+
 void refuse_unsupported_operators(const Model& model) {
   constexpr size_t kNamesShown = 5;
-  std::map<std::string, std::vector<std::string>> nodes;
-  for (const Node& node : model.nodes) {
-    if (node.domain.empty() && find_operator(node.op_type) != nullptr) continue;
-    const std::string type = node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
-    nodes[type].push_back(quoted_name(node));
-  }
+  NodesByOperator nodes;
+  std::set<const Graph*> seen;
+  find_unsupported(model, model.graph, nodes, seen);
   std::string list;
   for (const auto& [type, names] : nodes) {
     list += str("\n  {}, in {}", type,
@@ -30,86 +57,239 @@ void refuse_unsupported_operators(const Model& model) {
   if (!list.empty()) fail("unsupported operators:{}", list);
 }
 
-class Importer {
- public:
-  explicit Importer(const Model& model) : model_(model) {}
+void refuse_unknown_opset(int64_t opset) {
+  if (opset < kOldestOpset || opset > kNewestOpset) {
+    fail("opset {} is not supported; opsets {} to {} are", opset, kOldestOpset, kNewestOpset);
+  }
+}
 
-  graph::Function run(const ImportOptions& options) && {
-    for (const graph::Input& input : declare_inputs(model_, options)) {
-      define(input.label, build_(input));
-    }
-    for (const Node& node : model_.nodes) {
-      const std::string origin = str("node {} ({})", quoted_name(node), node.op_type);
-      build_.set_origin(origin);
+// What the graphs inside one call of a function share. The main graph is such a call too.
+struct Call {
+  int64_t opset = 0;
+  Attributes attributes;
+  std::string origin;
+};
+
+// Imports one graph, and makes another importer for each graph that it runs.
+class GraphImporter {
+ public:
+  GraphImporter(const Model& model, Surroundings& shared, const Call& call, const Graph& graph,
+                const GraphImporter* outer, int depth)
+      : model_(model),
+        shared_(shared),
+        build_(shared.build),
+        facts_(shared.facts),
+        call_(call),
+        graph_(graph),
+        outer_(outer),
+        depth_(depth) {
+    if (depth > kDeepestNesting) fail("graphs are nested more than {} deep", kDeepestNesting);
+  }
+
+  // A null value stands for an input that is left out.
+  void define(const std::string& name, Value value) {
+    if (!values_.emplace(name, value).second) fail("\"{}\" is defined twice", name);
+  }
+
+  std::vector<Value> run() && {
+    for (const Node* node : in_running_order(graph_)) {
+      const std::string origin = str("node {} ({}){}", quoted_name(*node), node->op_type,
+                                     call_.origin.empty() ? "" : " in " + call_.origin);
       try {
-        import_node(node);
+        import_node(call_.origin.empty() ? *node : with_given_attributes(*node), origin);
       } catch (const Error& error) {
-        // The builder's errors name the origin already.
-        if (std::string_view(error.what()).starts_with(origin)) throw;
+        // The builder's errors name the origin already, as do those of inner nodes.
+        if (std::string_view(error.what()).starts_with("node \"")) throw;
         fail("{}: {}", origin, error.what());
       }
     }
-    build_.set_origin("");
-    if (model_.outputs.empty()) fail("the model has no outputs");
-    std::vector<graph::Output> outputs;
-    outputs.reserve(model_.outputs.size());
-    for (const std::string& name : model_.outputs) outputs.push_back({name, find(name)});
-    return std::move(build_).finish(std::move(outputs));
+    std::vector<Value> outputs;
+    for (const std::string& name : graph_.outputs) {
+      if (!outputs.emplace_back(find(name))) fail("\"{}\" is left out, so it is no output", name);
+    }
+    return outputs;
   }
 
  private:
-  void import_node(const Node& node) {
+  Node with_given_attributes(Node node) const {
+    for (auto next = node.attributes.begin(); next != node.attributes.end();) {
+      const auto attribute = next++;
+      const auto* reference = std::get_if<Reference>(&attribute->second);
+      if (reference == nullptr) continue;
+      const auto given = call_.attributes.find(reference->name);
+      if (given == call_.attributes.end()) {
+        node.attributes.erase(attribute);
+      } else {
+        attribute->second = given->second;
+      }
+    }
+    return node;
+  }
+
+  void import_node(const Node& node, const std::string& origin) {
+    build_.set_origin(origin);
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
-    for (const std::string& name : node.inputs)
+    for (const std::string& name : node.inputs) {
       inputs.push_back(name.empty() ? Value() : find(name));
-    Context cx(build_, folder_, node, model_.opset, std::move(inputs));
-    const std::vector<Value> results = find_operator(node.op_type)->import(cx).values;
-    cx.refuse_unused();
+    }
+    const std::vector<Value> results = import_deciding(node, inputs, origin);
+    auto next = results.begin();
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) define(name, facts_.with_simple_sizes(with_elements(*next++)));
+    }
+  }
+
+  // Gives the outputs that have names.
+  std::vector<Value> import_deciding(const Node& node, const std::vector<Value>& inputs,
+                                     const std::string& origin) {
+    Undecided open;
+    try {
+      return named_only(node, import_once(node, inputs, origin));
+    } catch (const Undecided& undecided) {
+      open = undecided;
+    }
+    const auto& [size, values] = open;
+    build_.require(less_equal(values.min, size) * less_equal(size, values.max),
+                   "a rank, an axis or a count of {} is not supported here", {size});
+    std::vector<graph::Case> cases;
+    for (int64_t value = values.min; value <= values.max; ++value) {
+      cases.push_back({equal(size, value), [&, value] {
+                         facts_.assume(open.size, value);
+                         return import_deciding(node, inputs, origin);
+                       }});
+    }
+    return facts_.choose(std::move(cases));
+  }
+
+  static std::vector<Value> named_only(const Node& node, const std::vector<Value>& results) {
+    std::vector<Value> named;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
-      if (i >= results.size()) fail("output {} (\"{}\") is not supported", i, node.outputs[i]);
-      define(node.outputs[i], with_elements(results[i]));
+      if (i >= results.size() || !results[i]) {
+        fail("output {} (\"{}\") is not supported", i, node.outputs[i]);
+      }
+      named.push_back(results[i]);
     }
+    return named;
+  }
+
+  std::vector<Value> import_once(const Node& node, const std::vector<Value>& inputs,
+                                 const std::string& origin) {
+    const std::string name = operator_name(node);
+    if (const auto found = model_.functions.find(name); found != model_.functions.end()) {
+      const Function& function = found->second;
+      Call call{function.opset.value_or(model_.opset), node.attributes, origin};
+      call.attributes.insert(function.defaults.begin(), function.defaults.end());
+      return import_graph(call, function.body, nullptr, inputs, origin);
+    }
+    if (node.domain.empty()) refuse_unknown_opset(call_.opset);
+    const Context::ImportGraph import_subgraph = [&](const Graph& graph,
+                                                     const std::vector<Value>& values) {
+      if (values.size() != graph.inputs.size()) {
+        fail("the subgraph takes {} inputs, but is given {}", graph.inputs.size(), values.size());
+      }
+      return import_graph(call_, graph, this, values, origin);
+    };
+    return Context(shared_, node, call_.opset, inputs, import_subgraph).run(*find_operator(name));
+  }
+
+  std::vector<Value> import_graph(const Call& call, const Graph& graph, const GraphImporter* outer,
+                                  std::vector<Value> inputs, const std::string& origin) {
+    if (inputs.size() > graph.inputs.size()) {
+      fail("the function takes {} inputs, but is given {}", graph.inputs.size(), inputs.size());
+    }
+    inputs.resize(graph.inputs.size());
+    GraphImporter inner(model_, shared_, call, graph, outer, depth_ + 1);
+    for (size_t i = 0; i < inputs.size(); ++i) inner.define(graph.inputs[i].name, inputs[i]);
+    std::vector<Value> outputs = std::move(inner).run();
+    build_.set_origin(origin);
+    return outputs;
   }
 
   // Constant integers that were computed through floats may go on to be part of a shape.
   Value with_elements(Value value) {
     if (value.type().elements || !graph::may_have_elements(value.type())) return value;
-    const std::optional<Tensor> constant = folder_.fold(value);
+    const std::optional<Tensor> constant = facts_.fold(value);
     return constant ? build_(graph::Constant{*constant}) : value;
   }
 
-  void define(const std::string& name, Value value) {
-    if (!values_.emplace(name, value).second) fail("\"{}\" is defined twice", name);
-  }
-
-  Value find(const std::string& name) {
-    if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    const auto initializer = model_.initializers.find(name);
-    if (initializer == model_.initializers.end()) {
-      fail("\"{}\" is not an input, an initializer or the output of an earlier node", name);
+  // An initializer is made anew for each use, since the last may have been in another region.
+  Value find(const std::string& name) const {
+    for (const GraphImporter* scope = this; scope != nullptr; scope = scope->outer_) {
+      if (const auto found = scope->values_.find(name); found != scope->values_.end()) {
+        return found->second;
+      }
+      const auto found = scope->graph_.initializers.find(name);
+      if (found == scope->graph_.initializers.end()) continue;
+      return with_context(str("\"{}\"", name), [&] { return value_of(build_, found->second); });
     }
-    if (const auto* other = std::get_if<Unsupported>(&initializer->second)) {
-      fail("\"{}\": {} is not supported", name, other->what);
-    }
-    return values_[name] = build_(graph::Constant{std::get<Tensor>(initializer->second)});
+    fail("\"{}\" is not an input, an initializer or the output of an earlier node", name);
   }
 
   const Model& model_;
-  graph::Builder build_;
-  Folder folder_;
+  Surroundings& shared_;
+  graph::Builder& build_;
+  Facts& facts_;
+  const Call& call_;
+  const Graph& graph_;
+  const GraphImporter* outer_;  // Whose names are seen too.
+  int depth_;
   std::unordered_map<std::string, Value> values_;
 };
+
+Value given_or_default(graph::Builder& build, Value input, const Initializer& initializer) {
+  const Value fallback = value_of(build, initializer);
+  graph::Type type = common_type(input.type(), fallback.type());
+  type.form.is_optional = false;
+  return call_external(build, "first_present", {input, fallback}, std::move(type));
+}
+
+// A model whose initializers may be overridden is imported twice, so that it has constants for the
+// runs that leave them alone.
+std::vector<Value> import_main(const Model& model, Surroundings& shared,
+                               const std::vector<Value>& inputs) {
+  graph::Builder& build = shared.build;
+  const auto declared = [](Value input) { return *input.made_by<graph::Input>(); };
+  const auto import_graph = [&](bool is_overridden) {
+    const Call call{model.opset};
+    GraphImporter importer(model, shared, call, model.graph, nullptr, 0);
+    for (const Value input : inputs) {
+      const std::string name = declared(input).label;
+      if (!declared(input).has_default) {
+        importer.define(name, input);
+      } else if (is_overridden) {
+        importer.define(name, given_or_default(build, input, model.graph.initializers.at(name)));
+      }
+    }
+    return std::move(importer).run();
+  };
+
+  std::vector<Value> overrides = inputs;
+  std::erase_if(overrides, [&](Value input) { return !declared(input).has_default; });
+  if (overrides.empty()) return import_graph(false);
+  const Value any = call_external(build, "any_present", overrides, {DType::Bool});
+  const Dim is_overridden = shared.facts.elements(any, 1)[0];
+  return shared.facts.choose({{is_overridden, [&] { return import_graph(true); }},
+                              {1 - is_overridden, [&] { return import_graph(false); }}});
+}
 
 }  // namespace
 
 graph::Module import_model(const Model& model, const ImportOptions& options) {
   refuse_unsupported_operators(model);
-  if (model.opset < kOldestOpset || model.opset > kNewestOpset) {
-    fail("opset {} is not supported; opsets {} to {} are", model.opset, kOldestOpset, kNewestOpset);
+  if (model.graph.outputs.empty()) fail("the model has no outputs");
+  graph::Builder build;
+  Facts facts(build);
+  Surroundings shared{build, facts, options.seed};
+
+  std::vector<Value> inputs;
+  for (const graph::Input& input : declare_inputs(model, options)) inputs.push_back(build(input));
+  std::vector<graph::Output> outputs;
+  for (const Value value : import_main(model, shared, inputs)) {
+    outputs.push_back({model.graph.outputs[outputs.size()], value});
   }
-  return {.main = Importer(model).run(options), .metadata = model.metadata};
+  return {.main = std::move(build).finish(std::move(outputs)), .metadata = model.metadata};
 }
 
 graph::Module import_file(const std::string& path, const ImportOptions& options) {

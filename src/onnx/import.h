@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include <optional>
 #include "base/file.h"
 #include "graph/graph.h"
 #include "onnx/model.h"
@@ -13,6 +14,7 @@ namespace lissom::onnx {
 struct ImportOptions {
   // Inputs whose sizes are to be these and no others.
   std::map<std::string, std::vector<int64_t>> fixed_shapes;
+  std::optional<uint64_t> seed;  // Of the random operators that have none of their own.
 };
 
 // Weights stay in the mapped file. Errors name the file, and the node where there is one.

@@ -44,7 +44,6 @@ class SizeNames {
   }
 
   Shape shape_of(const Input& input) {
-    if (!input.shape) fail("its rank is unknown; give it a fixed shape");
     Shape shape;
     for (const Size& size : *input.shape) {
       if (const auto* count = std::get_if<int64_t>(&size)) {
@@ -74,11 +73,26 @@ std::string describe(const Input& input) { return str("input \"{}\"", input.name
 
 }  // namespace
 
-std::vector<graph::Input> declare_inputs(const Model& model, const ImportOptions& options) {
-  std::vector<Input> inputs = model.inputs;
-  std::erase_if(inputs,
-                [&](const Input& input) { return model.initializers.contains(input.name); });
+graph::Type loose_type(const Input& declared) {
+  if (const auto* other = std::get_if<Unsupported>(&declared.dtype))
+    fail("{} is not supported", other->what);
+  graph::Type type{.dtype = std::get<DType>(declared.dtype),
+                   .form = {.is_optional = declared.is_optional,
+                            .is_sequence = declared.is_sequence,
+                            .has_rank = declared.shape.has_value()}};
+  for (const Size& size : declared.shape.value_or(std::vector<Size>())) {
+    const auto* count = std::get_if<int64_t>(&size);
+    type.shape.emplace_back(count != nullptr ? *count : kUnknownSize);
+  }
+  return type;
+}
 
+std::vector<graph::Input> declare_inputs(const Model& model, const ImportOptions& options) {
+  const auto has_default = [&](const Input& input) {
+    return model.graph.initializers.contains(input.name);
+  };
+  std::vector<Input> inputs = model.graph.inputs;
+  if (model.ir_version < 4) std::erase_if(inputs, has_default);
   SizeNames names;
   for (const auto& fixed : options.fixed_shapes) {
     const auto input = std::ranges::find(inputs, fixed.first, &Input::name);
@@ -88,16 +102,16 @@ std::vector<graph::Input> declare_inputs(const Model& model, const ImportOptions
 
   std::vector<graph::Input> declared;
   for (const Input& input : inputs) {
-    with_context(describe(input), [&] {
-      if (const auto* other = std::get_if<Unsupported>(&input.dtype)) {
-        fail("{} is not supported", other->what);
-      }
-      const auto fixed = options.fixed_shapes.find(input.name);
-      declared.push_back({input.name, std::get<DType>(input.dtype),
-                          fixed == options.fixed_shapes.end()
-                              ? names.shape_of(input)
-                              : Shape(fixed->second.begin(), fixed->second.end())});
-    });
+    graph::Type type = with_context(describe(input), [&] { return loose_type(input); });
+    type.form.is_optional |= has_default(input);
+    if (const auto fixed = options.fixed_shapes.find(input.name);
+        fixed != options.fixed_shapes.end()) {
+      type.shape.assign(fixed->second.begin(), fixed->second.end());
+      type.form.has_rank = true;
+    } else if (type.form == Form{}) {
+      type.shape = names.shape_of(input);
+    }
+    declared.push_back({input.name, type.dtype, type.shape, type.form, has_default(input)});
   }
   return declared;
 }

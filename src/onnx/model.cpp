@@ -4,6 +4,11 @@
 
 namespace lissom::onnx {
 
+std::string operator_name(const Node& node) {
+  return str("{}{}{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type,
+             node.overload.empty() ? "" : ":", node.overload);
+}
+
 std::variant<Unsupported, DType> element_type(int64_t number) {
   switch (number) {
     case 1: return DType::F32;
@@ -13,7 +18,7 @@ std::variant<Unsupported, DType> element_type(int64_t number) {
     case 5: return DType::I16;
     case 6: return DType::I32;
     case 7: return DType::I64;
-    case 8: return Unsupported{"a tensor of strings"};
+    case 8: return DType::String;
     case 9: return DType::Bool;
     case 10: return DType::F16;
     case 11: return DType::F64;

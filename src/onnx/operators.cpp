@@ -1,19 +1,64 @@
 #include "onnx/operators.h"
 
+#include <map>
+
 namespace lissom::onnx {
 
-const Operator* find_operator(std::string_view name) {
+// One table for each file under ops/.
+std::vector<Operator> activation_operators();
+std::vector<Operator> arithmetic_operators();
+std::vector<Operator> control_operators();
+std::vector<Operator> indexing_operators();
+std::vector<Operator> layer_operators();
+std::vector<Operator> reduction_operators();
+std::vector<Operator> resize_operators();
+std::vector<Operator> sequence_operators();
+std::vector<Operator> shape_operators();
+std::vector<Operator> source_operators();
+std::vector<Operator> window_operators();
+
+namespace {
+
+struct Table {
+  std::string_view family;
+  std::vector<Operator> (*operators)();
+  bool is_elementwise = false;
+};
+
+const std::vector<Table> kTables = {
+    {"Activations", activation_operators, true},
+    {"Arithmetic and logic", arithmetic_operators, true},
+    {"Control flow", control_operators},
+    {"Indexing", indexing_operators},
+    {"Products and norms", layer_operators},
+    {"Reductions", reduction_operators},
+    {"Resizing", resize_operators},
+    {"Sequences and optionals", sequence_operators},
+    {"Shapes", shape_operators},
+    {"Sources", source_operators},
+    {"Windows", window_operators},
+};
+
+}  // namespace
+
+const std::map<std::string_view, Operator>& all_operators() {
   static const auto kByName = [] {
-    std::unordered_map<std::string_view, Operator> all;
-    for (const auto table : {activation_operators, arithmetic_operators, indexing_operators,
-                             layer_operators, reduction_operators, resize_operators,
-                             shape_operators, source_operators, window_operators}) {
-      for (const Operator& entry : table()) all.emplace(entry.name, entry);
+    std::map<std::string_view, Operator> all;
+    for (const Table& table : kTables) {
+      for (Operator entry : table.operators()) {
+        entry.is_elementwise |= table.is_elementwise;
+        entry.family = table.family;
+        ensure(all.emplace(entry.name, entry).second, "{} is in two tables", entry.name);
+      }
     }
     return all;
   }();
-  const auto found = kByName.find(name);
-  return found == kByName.end() ? nullptr : &found->second;
+  return kByName;
+}
+
+const Operator* find_operator(std::string_view name) {
+  const auto found = all_operators().find(name);
+  return found == all_operators().end() ? nullptr : &found->second;
 }
 
 }  // namespace lissom::onnx

@@ -2,6 +2,7 @@
 // rule of its own.
 #pragma once
 
+#include <map>
 #include "onnx/context.h"
 
 namespace lissom::onnx {
@@ -18,22 +19,16 @@ struct Results {
 };
 
 struct Operator {
-  std::string_view name;
+  std::string_view name;  // As operator_name() gives it.
   Results (*import)(Context& cx);
+  // Its inputs broadcast, and nothing depends on their ranks, which therefore need not be known.
+  bool is_elementwise = false;
+  std::string_view family;
 };
 
-// One table for each file under ops/.
-std::vector<Operator> activation_operators();
-std::vector<Operator> arithmetic_operators();
-std::vector<Operator> indexing_operators();
-std::vector<Operator> layer_operators();
-std::vector<Operator> reduction_operators();
-std::vector<Operator> resize_operators();
-std::vector<Operator> shape_operators();
-std::vector<Operator> source_operators();
-std::vector<Operator> window_operators();
-
-// A standard operator by its name; null if it is not supported.
+// Gathered from the table at the end of each file under ops/.
+const std::map<std::string_view, Operator>& all_operators();
+// Null if it is not supported.
 const Operator* find_operator(std::string_view name);
 
 }  // namespace lissom::onnx

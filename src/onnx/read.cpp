@@ -4,77 +4,28 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"
+#include "onnx/read_tensor.h"
 
 namespace lissom::onnx {
 namespace {
 
-using protozero::pbf_reader;
-using protozero::pbf_wire_type;
-using protozero::tag_and_type;
-
-// A field's number in onnx.proto, with the way that it is encoded.
-constexpr uint32_t varint(uint32_t field) { return tag_and_type(field, pbf_wire_type::varint); }
-constexpr uint32_t fixed32(uint32_t field) { return tag_and_type(field, pbf_wire_type::fixed32); }
-constexpr uint32_t fixed64(uint32_t field) { return tag_and_type(field, pbf_wire_type::fixed64); }
-constexpr uint32_t bytes(uint32_t field) {
-  return tag_and_type(field, pbf_wire_type::length_delimited);
-}
-
-// Repeated numbers may come one at a time or packed.
-void append(pbf_reader& field, std::vector<int64_t>& values) {
-  if (field.wire_type() == pbf_wire_type::varint) return values.push_back(field.get_int64());
-  for (const int64_t value : field.get_packed_int64()) values.push_back(value);
-}
-
-void append(pbf_reader& field, std::vector<double>& values, DType packed_type) {
-  if (field.wire_type() == pbf_wire_type::fixed32) return values.push_back(field.get_float());
-  if (field.wire_type() == pbf_wire_type::fixed64) return values.push_back(field.get_double());
-  if (packed_type == DType::F32) {
-    for (const float value : field.get_packed_float()) values.push_back(value);
-  } else {
-    for (const double value : field.get_packed_double()) values.push_back(value);
-  }
-}
-
-void read_entry(pbf_reader message, std::map<std::string, std::string>& entries) {
-  std::string key;
-  std::string value;
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case bytes(1): key = message.get_string(); break;
-      case bytes(2): value = message.get_string(); break;
-      default: message.skip();
-    }
-  }
-  entries[key] = std::move(value);
-}
-
-// The last field of that number in a message.
-std::optional<pbf_reader> find_message(pbf_reader message, uint32_t field) {
-  std::optional<pbf_reader> found;
-  while (message.next(field, pbf_wire_type::length_delimited)) found = message.get_message();
-  return found;
-}
-
-std::string find_string(pbf_reader message, uint32_t field) {
-  const std::optional<pbf_reader> found = find_message(message, field);
-  return found ? found->data().to_string() : "";
-}
-
-std::optional<int64_t> find_integer(pbf_reader message, uint32_t field) {
-  std::optional<int64_t> found;
-  while (message.next(field, pbf_wire_type::varint)) found = message.get_int64();
-  return found;
-}
+constexpr int kDeepestGraph = 64;
 
 Size read_size(pbf_reader message) {
   const int64_t count = find_integer(message, 1).value_or(-1);
   return count >= 0 ? Size(count) : Size(find_string(message, 2));
 }
 
-Input read_input(pbf_reader message) {
-  Input input{.name = find_string(message, 1)};
-  const std::optional<pbf_reader> type = find_message(message, 2);
+Input read_type(std::optional<pbf_reader> type, std::string name) {
+  Input input{.name = std::move(name)};
+  // Optional and sequence types have the type of their element as their first field.
+  const auto unwrap = [&](uint32_t field) {
+    const std::optional<pbf_reader> wrapper = type ? find_message(*type, field) : std::nullopt;
+    if (wrapper) type = find_message(*wrapper, 1);
+    return wrapper.has_value();
+  };
+  input.is_optional = unwrap(9);
+  input.is_sequence = unwrap(4);
   const std::optional<pbf_reader> tensor = type ? find_message(*type, 1) : std::nullopt;
   if (!tensor) return input;
   input.dtype = element_type(find_integer(*tensor, 1).value_or(0));
@@ -87,48 +38,25 @@ Input read_input(pbf_reader message) {
   return input;
 }
 
-struct TensorFields {
-  std::string name;
-  int64_t type = 0;
-  Tensor::Sizes shape;
-  std::optional<SharedBytes> raw;
-  std::vector<int64_t> integers;  // Also the bits of half floats.
-  std::vector<double> reals;
-  bool is_external = false;
-  std::map<std::string, std::string> external;
-};
-
-Tensor from_numbers(DType dtype, const TensorFields& fields, int64_t count) {
-  const bool is_real = dtype == DType::F32 || dtype == DType::F64;
-  const size_t given = is_real ? fields.reals.size() : fields.integers.size();
-  if (given != count) fail("{}{} needs {} elements, got {}", dtype, fields.shape, count, given);
-  Tensor tensor(dtype, fields.shape);
-  for (int64_t i = 0; i < count; ++i) {
-    if (is_real) {
-      tensor.set_float(i, fields.reals[i]);
-    } else if (is_half(dtype)) {
-      std::memcpy(tensor.mutable_data() + 2 * i, &fields.integers[i], 2);
-    } else {
-      tensor.set_int(i, fields.integers[i]);
-    }
-  }
-  return tensor;
-}
-
 class Reader {
  public:
-  Reader(const SharedBytes& bytes, ExternalData& external) : bytes_(bytes), external_(external) {}
+  Reader(const SharedBytes& bytes, ExternalData& external) : tensors_{bytes, external} {}
 
   Model read() && {
     bool has_graph = false;
-    const std::string_view file = bytes_.text();
+    const std::string_view file = tensors_.file.text();
     for (pbf_reader message(file.data(), file.size()); message.next();) {
       switch (message.tag_and_type()) {
+        case varint(1): model_.ir_version = message.get_int64(); break;
         case bytes(7):
-          read_graph(message.get_message());
+          model_.graph = read_graph(message.get_message());
           has_graph = true;
           break;
-        case bytes(8): read_opset(message.get_message()); break;
+        case bytes(8):
+          model_.opset = standard_opset(message.get_message()).value_or(model_.opset);
+          has_opset_ = true;
+          break;
+        case bytes(25): read_function(message.get_message()); break;
         case bytes(14): read_entry(message.get_message(), model_.metadata); break;
         default: message.skip();
       }
@@ -141,31 +69,55 @@ class Reader {
  private:
   static std::string domain(std::string name) { return name == "ai.onnx" ? "" : std::move(name); }
 
-  void read_opset(pbf_reader message) {
-    has_opset_ = true;
-    if (!domain(find_string(message, 1)).empty()) return;
-    model_.opset = find_integer(message, 2).value_or(0);
+  static std::optional<int64_t> standard_opset(pbf_reader message) {
+    return domain(find_string(message, 1)).empty() ? find_integer(message, 2) : std::nullopt;
   }
 
-  void read_graph(pbf_reader message) {
+  Graph read_graph(pbf_reader message) {
+    if (++depth_ > kDeepestGraph) fail("graphs are nested more than {} deep", kDeepestGraph);
+    Graph graph;
+    const auto add = [&](NamedTensor tensor) {
+      graph.initializers[tensor.name] = std::move(tensor.value);
+    };
     while (message.next()) {
       switch (message.tag_and_type()) {
-        case bytes(1): model_.nodes.push_back(read_node(message.get_message())); break;
-        case bytes(5): {
-          const TensorFields fields = read_tensor(message.get_message());
-          model_.initializers[fields.name] = make_tensor(fields);
+        case bytes(1): graph.nodes.push_back(read_node(message.get_message())); break;
+        case bytes(5): add(tensors_.dense(message.get_message())); break;
+        case bytes(11): {
+          const pbf_reader input = message.get_message();
+          graph.inputs.push_back(read_type(find_message(input, 2), find_string(input, 1)));
           break;
         }
-        case bytes(11): model_.inputs.push_back(read_input(message.get_message())); break;
-        case bytes(12): model_.outputs.push_back(find_string(message.get_message(), 1)); break;
-        case bytes(15):
-          if (const std::optional<pbf_reader> values = find_message(message.get_message(), 1)) {
-            model_.initializers[find_string(*values, 8)] = Unsupported{"a sparse tensor"};
-          }
-          break;
+        case bytes(12): graph.outputs.push_back(find_string(message.get_message(), 1)); break;
+        case bytes(15): add(tensors_.sparse(message.get_message())); break;
         default: message.skip();
       }
     }
+    --depth_;
+    return graph;
+  }
+
+  void read_function(pbf_reader message) {
+    const Node caller{.domain = domain(find_string(message, 10)),
+                      .op_type = find_string(message, 1),
+                      .overload = find_string(message, 13)};
+    Function& function = model_.functions[operator_name(caller)];
+    while (message.next()) {
+      switch (message.tag_and_type()) {
+        case bytes(4): function.body.inputs.push_back({message.get_string()}); break;
+        case bytes(5): function.body.outputs.push_back(message.get_string()); break;
+        case bytes(7): function.body.nodes.push_back(read_node(message.get_message())); break;
+        case bytes(9):
+          if (const auto opset = standard_opset(message.get_message())) function.opset = opset;
+          break;
+        case bytes(11): add_attribute(message.get_message(), function.defaults); break;
+        default: message.skip();
+      }
+    }
+  }
+
+  void add_attribute(pbf_reader message, Attributes& attributes) {
+    attributes[find_string(message, 1)] = read_attribute(message);
   }
 
   Node read_node(pbf_reader message) {
@@ -176,12 +128,9 @@ class Reader {
         case bytes(2): node.outputs.push_back(message.get_string()); break;
         case bytes(3): node.name = message.get_string(); break;
         case bytes(4): node.op_type = message.get_string(); break;
-        case bytes(5): {
-          const pbf_reader attribute = message.get_message();
-          node.attributes[find_string(attribute, 1)] = read_attribute(attribute);
-          break;
-        }
+        case bytes(5): add_attribute(message.get_message(), node.attributes); break;
         case bytes(7): node.domain = domain(message.get_string()); break;
+        case bytes(8): node.overload = message.get_string(); break;
         default: message.skip();
       }
     }
@@ -190,8 +139,25 @@ class Reader {
 
   Attribute read_attribute(pbf_reader message) {
     // The numbers of AttributeProto.AttributeType.
-    enum Kind : uint8_t { kFloat = 1, kInt, kString, kTensor, kFloats = 6, kInts };
+    enum Kind : uint8_t {
+      kFloat = 1,
+      kInt,
+      kString,
+      kTensor,
+      kGraph,
+      kFloats,
+      kInts,
+      kStrings,
+      kSparseTensor = 11,
+      kType = 13
+    };
     const pbf_reader whole = message;
+    if (find_message(whole, 21)) return Reference{find_string(whole, 21)};
+    const auto part = [&](uint32_t field) {
+      return find_message(whole, field).value_or(pbf_reader());
+    };
+    const auto as_attribute = [](const auto& value) -> Attribute { return value; };
+    std::vector<std::string> strings;
     double real = 0;
     std::vector<double> reals;
     std::vector<int64_t> integers;
@@ -202,6 +168,7 @@ class Reader {
         case bytes(7): append(message, reals, DType::F32); break;
         case varint(8):
         case bytes(8): append(message, integers); break;
+        case bytes(9): strings.push_back(message.get_string()); break;
         default: message.skip();
       }
     }
@@ -209,63 +176,19 @@ class Reader {
       case kFloat: return real;
       case kInt: return find_integer(whole, 3).value_or(0);
       case kString: return find_string(whole, 4);
-      case kTensor:
-        return std::visit([](auto value) -> Attribute { return value; },
-                          make_tensor(read_tensor(find_message(whole, 5).value_or(pbf_reader()))));
+      case kTensor: return std::visit(as_attribute, tensors_.dense(part(5)).value);
+      case kSparseTensor: return std::visit(as_attribute, tensors_.sparse(part(22)).value);
+      case kGraph: return std::make_shared<const Graph>(read_graph(part(6)));
+      case kType: return read_type(part(14), "");
+      case kStrings: return strings;
       case kFloats: return reals;
       case kInts: return integers;
       default: return Unsupported{"an attribute of this kind"};
     }
   }
 
-  TensorFields read_tensor(pbf_reader message) const {
-    TensorFields fields;
-    while (message.next()) {
-      switch (message.tag_and_type()) {
-        case varint(1):
-        case bytes(1): append(message, fields.shape); break;
-        case varint(2): fields.type = message.get_int64(); break;
-        case fixed32(4):
-        case bytes(4): append(message, fields.reals, DType::F32); break;
-        case fixed64(10):
-        case bytes(10): append(message, fields.reals, DType::F64); break;
-        case varint(5):
-        case bytes(5):
-        case varint(7):
-        case bytes(7):
-        case varint(11):
-        case bytes(11): append(message, fields.integers); break;
-        case bytes(8): fields.name = message.get_string(); break;
-        case bytes(9): {
-          const protozero::data_view raw = message.get_view();
-          fields.raw = bytes_.part(raw.data() - bytes_.text().data(), raw.size());
-          break;
-        }
-        case bytes(13): read_entry(message.get_message(), fields.external); break;
-        case varint(14): fields.is_external = message.get_int64() == 1; break;
-        default: message.skip();
-      }
-    }
-    return fields;
-  }
-
-  std::variant<Unsupported, Tensor> make_tensor(const TensorFields& fields) {
-    const std::variant<Unsupported, DType> type = element_type(fields.type);
-    if (const auto* unsupported = std::get_if<Unsupported>(&type)) return *unsupported;
-    return with_context(str("tensor \"{}\"", fields.name), [&] {
-      const Tensor blank(std::get<DType>(type), fields.shape, nullptr);
-      const std::optional<SharedBytes> raw =
-          fields.is_external ? external_.read(fields.external, blank.bytes()) : fields.raw;
-      if (!raw) return from_numbers(blank.dtype(), fields, blank.count());
-      if (raw->size != blank.bytes()) {
-        fail("{}{} needs {} bytes, got {}", blank.dtype(), fields.shape, blank.bytes(), raw->size);
-      }
-      return Tensor(blank.dtype(), fields.shape, raw->data);
-    });
-  }
-
-  const SharedBytes& bytes_;
-  ExternalData& external_;
+  TensorReader tensors_;
+  int depth_ = 0;
   Model model_;
   bool has_opset_ = false;
 };

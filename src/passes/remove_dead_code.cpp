@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "dim/analysis.h"
 #include "graph/builder.h"
 #include "graph/ops/sources.h"
 #include "passes/passes.h"
@@ -7,15 +11,36 @@ namespace {
 
 using namespace graph;  // NOLINT(google-build-using-namespace)
 
-// By position. A node with no result is there for its effect.
+void note_symbols(const Node& node, std::unordered_set<Dim>& needed) {
+  for (const Dim& size : sizes_in(node.op)) {
+    for (const Dim& symbol : symbols_in(size)) needed.insert(symbol);
+  }
+  if (const Regions* regions = regions_of(node.op)) {
+    for (const auto& region : *regions) {
+      for (const auto& inner : region->nodes) note_symbols(*inner, needed);
+    }
+  }
+}
+
+// By position. A node that has no result and binds no symbol is there for its effect.
 std::vector<bool> find_live(const Function& function) {
+  const auto on_host = [](const auto& node) { return node->op.on_host(); };
+  const bool binds_symbols = std::ranges::any_of(function.nodes, on_host);
+  std::unordered_set<Dim> needed;
+  const auto is_needed = [&](const Dim& symbol) { return needed.contains(symbol); };
+
   std::vector<bool> live(function.nodes.size());
   for (const Output& output : function.outputs) live[output.value.node->position] = true;
   for (size_t i = live.size(); i-- > 0;) {
     const Node& node = *function.nodes[i];
-    if (node.results.empty() || node.op.as<Input>() != nullptr) live[i] = true;
+    const bool has_effect = node.results.empty() && !node.op.on_host();
+    if (has_effect || node.op.as<Input>() != nullptr ||
+        std::ranges::any_of(symbols_bound_by(node.op), is_needed)) {
+      live[i] = true;
+    }
     if (!live[i]) continue;
     for (const Value& operand : node.operands) live[operand.node->position] = true;
+    if (binds_symbols) note_symbols(node, needed);
   }
   return live;
 }
@@ -24,21 +49,10 @@ std::vector<bool> find_live(const Function& function) {
 
 Function remove_dead_code(const Function& function) {
   const std::vector<bool> live = find_live(function);
-  std::vector<const Node*> copies(live.size());
-  const auto copy_of = [&](const Value& value) {
-    return copies[value.node->position]->result(value.index);
-  };
-  Builder build(function.name);
-  for (const auto& node : function.nodes) {
-    if (!live[node->position]) continue;
-    std::vector<Value> operands;
-    for (const Value& operand : node->operands) operands.push_back(copy_of(operand));
-    build.set_origin(node->origin);
-    copies[node->position] = &build.add(node->op, std::move(operands));
-  }
-  std::vector<Output> outputs = function.outputs;
-  for (Output& output : outputs) output.value = copy_of(output.value);
-  return std::move(build).finish(std::move(outputs));
+  return copy_nodes(function, [&](Builder& build, const Node& node, std::vector<Value> operands) {
+    if (!live[node.position]) return std::vector<Value>();
+    return results_of(build.add(node.op, std::move(operands)));
+  });
 }
 
 }  // namespace lissom::passes

@@ -54,7 +54,7 @@ Function simplify(const Function& function) {
       rebuild(function, [](Builder& build, const Node& node, const std::vector<Value>& operands) {
         const bool is_storage = node.op.as<Input>() != nullptr || node.op.as<Alloc>() != nullptr ||
                                 node.op.as<View>() != nullptr;
-        if (is_storage || node.results.size() != 1) return Value{};
+        if (is_storage || node.op.on_host() || node.results.size() != 1) return Value{};
         return Rewriter(build)(node.op, operands);
       }));
 }

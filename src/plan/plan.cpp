@@ -1,233 +1,64 @@
 #include "plan/plan.h"
 
 #include <algorithm>
-#include <limits>
 #include <unordered_set>
 
 #include "base/error.h"
-#include "dim/analysis.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
-#include "kernel/walk.h"
-#include "plan/memory.h"
+#include "plan/script.h"
+#include "plan/stretch.h"
 
 namespace lissom::plan {
 namespace {
 
-using graph::Node;
 using graph::Value;
-using runtime::Address;
-using runtime::Space;
 
-static_assert(graph::kStorageAlignment == runtime::kArrayAlignment);
-
-Dim bytes_of(Value value) { return value.type().count() * size_of(value.dtype()); }
-
-// The Input, Constant or Alloc that a value is, or is a view of.
-Value storage_of(Value value) {
-  return value.made_by<graph::View>() != nullptr ? storage_of(value.operand(0)) : value;
+runtime::Port port_for(const std::string& name, const graph::Type& type) {
+  return {name, type.dtype, type.shape, type.form};
 }
 
-// Row-major and on a cache line, so that no vector of weights straddles two.
-SharedBytes stored_form(const Tensor& tensor) {
-  Tensor stored = tensor;
-  if (!tensor.is_dense() || !runtime::is_aligned(tensor.data(), 64)) {
-    stored = Tensor(tensor.dtype(), tensor.shape());
-    stored.copy_from(tensor);
-  }
-  return {stored.storage(), static_cast<size_t>(stored.bytes())};
-}
-
-// A hand-written kernel may not, and must then be started only when the one before it has ended.
-bool waits_for_previous(const kernel::Kernel& kernel) {
-  bool waits = false;
-  kernel::for_each_statement(kernel.body, [&](const kernel::Statement& statement) {
-    const auto* effect = statement.as<kernel::Do>();
-    waits |= effect != nullptr && effect->call->name == "wait_for_previous";
+bool needs_script(const graph::Function& main) {
+  return std::ranges::any_of(main.nodes, [](const auto& node) {
+    if (node->op.template as<graph::Input>() == nullptr) return node->op.on_host();
+    return !node->results[0].is_plain() || node->results[0].dtype == DType::String;
   });
-  return waits;
 }
 
-class Planner {
- public:
-  Planner(const graph::Module& module, const kernel::Target& target, Code code)
-      : module_(module),
-        target_(target),
-        code_(std::move(code)),
-        program_{.device = target.device,
-                 .target = target.name,
-                 .architecture = target.architecture,
-                 .metadata = module.metadata} {}
-
-  runtime::Program plan(const Bindings& likely) && {
-    add_ports();
-    add_buffers(likely);
-    for (const auto& node : module_.main.nodes) add_step(*node);
-    return std::move(program_);
-  }
-
- private:
-  void add_ports() {
-    for (const Value input : module_.main.inputs) {
-      places_[input] = {Space::Input, static_cast<int>(program_.inputs.size())};
-      program_.inputs.push_back(
-          {input.made_by<graph::Input>()->label, input.dtype(), input.shape()});
+// Kernels write straight into the caller's arrays.
+void plan_whole(Draft& draft, const graph::Function& main) {
+  std::vector<Value> outputs;
+  std::unordered_set<Value> taken;
+  for (const auto& [name, value] : main.outputs) {
+    if (value.made_by<graph::Alloc>() == nullptr || !taken.insert(value).second) {
+      fail("output \"{}\" is not an alloc of its own, as it must be in a graph that has allocs",
+           name);
     }
-    for (const auto& [name, value] : module_.main.outputs) {
-      if (value.made_by<graph::Alloc>() == nullptr || places_.contains(value)) {
-        fail("output \"{}\" is not an alloc of its own, as it must be in a graph that has allocs",
-             name);
-      }
-      places_[value] = {Space::Output, static_cast<int>(program_.outputs.size())};
-      program_.outputs.push_back({name, value.dtype(), value.shape()});
-    }
+    outputs.push_back(value);
   }
-
-  // Launches form a chain even where they overlap: each waits for the one before it to end before
-  // it touches a buffer. So a buffer's bytes are free from the call after its last.
-  void add_buffers(const Bindings& likely) {
-    std::vector<Value> allocs;
-    std::vector<Lifetime> lifetimes;
-    std::unordered_map<Value, size_t> positions;
-    for (const auto& node : module_.main.nodes) {
-      if (node->op.as<graph::Call>() == nullptr) continue;
-      for (const Value operand : node->operands) {
-        const Value storage = storage_of(operand);
-        if (storage.made_by<graph::Alloc>() == nullptr || places_.contains(storage)) continue;
-        const auto [entry, is_new] = positions.try_emplace(storage, allocs.size());
-        if (is_new) {
-          // The likely sizes are a guess, which the model's checks need not accept.
-          const int64_t bytes = std::max<int64_t>(evaluate(bytes_of(storage), likely), 0);
-          allocs.push_back(storage);
-          lifetimes.push_back({runtime::padded(bytes), node->position});
-        }
-        lifetimes[entry->second].last = node->position;
-      }
-    }
-    for (Stacked& stacked : stack_buffers(lifetimes)) {
-      const Value alloc = allocs[stacked.buffer];
-      places_[alloc] = {Space::Buffer, static_cast<int>(program_.buffers.size())};
-      program_.buffers.push_back({bytes_of(alloc), std::move(stacked.below)});
-    }
-  }
-
-  void add_step(const Node& node) {
-    const graph::Op& op = node.op;
-    if (const auto* check = op.as<graph::Check>()) {
-      program_.steps.emplace_back(
-          runtime::Check{node.origin, check->condition, check->message, check->values});
-    } else if (const auto* call = op.as<graph::Call>()) {
-      add_launch(node, *call);
-    } else {
-      ensure(op.as<graph::Input>() != nullptr || op.as<graph::Constant>() != nullptr ||
-                 op.as<graph::Alloc>() != nullptr || op.as<graph::View>() != nullptr,
-             "{} is left in a scheduled module", op.name());
-    }
-  }
-
-  void add_launch(const Node& node, const graph::Call& call) {
-    const kernel::Kernel& kernel = module_.kernels.at(call.kernel);
-    Bindings sizes;
-    for (size_t i = 0; i < kernel.sizes.size(); ++i) sizes.emplace(kernel.sizes[i], call.sizes[i]);
-    runtime::Launch launch{.origin = node.origin,
-                           .kernel = number_of(call.kernel),
-                           .threads = kernel.thread.is_constant()
-                                          ? 1
-                                          : static_cast<int>(kernel.thread.extent().value()),
-                           .cluster = kernel.cluster,
-                           .shared_bytes = substitute(kernel::shared_layout(kernel).bytes, sizes),
-                           .sizes = call.sizes,
-                           .waits = waits_for_previous(kernel)};
-    spread(kernel, launch);
-    for (const Dim& index : kernel.grid) launch.grid.push_back(substitute(index.extent(), sizes));
-    for (const Value operand : node.operands) {
-      if (target_.is_gpu()) require_narrow_indices(storage_of(operand), node.origin);
-      launch.addresses.push_back(address_of(operand));
-    }
-    for (const Dim& size : call.sizes) {
-      if (target_.is_gpu()) require_narrow_size(size, node.origin);
-    }
-    program_.steps.emplace_back(std::move(launch));
-  }
-
-  // Blocks that start early spread out only if they take over half of a multiprocessor's shared
-  // memory, and two such launches cannot overlap. So of the kernels that reserve less, in order to
-  // overlap, those that follow a small launch get more. Large clusters spread out by themselves.
-  void spread(const kernel::Kernel& kernel, runtime::Launch& launch) {
-    if (!target_.has_dependent_launch()) return;
-    const int over_half = target_.shared_bytes / 2 - 384;  // The driver adds 1 KB to each block.
-    const bool is_padded =
-        kernel.reserved_shared > 0 && launch.shared_bytes == kernel.reserved_shared;
-    if (is_padded && !follows_large_ && launch.cluster <= 2) {
-      launch.shared_bytes = std::max(kernel.reserved_shared, over_half);
-    }
-    follows_large_ = launch.shared_bytes.range().min >= over_half;
-  }
-
-  void require_narrow_indices(Value storage, const std::string& origin) {
-    const Dim count = storage.type().count();
-    const Dim fits = less_equal(count, std::numeric_limits<int32_t>::max());
-    if (fits == 1 || !checked_.insert(fits).second) return;
-    program_.steps.emplace_back(runtime::Check{
-        origin, fits, "a tensor of {} elements is too large for a GPU's 32-bit indices", {count}});
-  }
-
-  // A size need not be that of any tensor: a model may compute with its shapes as it likes.
-  void require_narrow_size(const Dim& size, const std::string& origin) {
-    using Limits = std::numeric_limits<int32_t>;
-    const Dim fits = less_equal(Limits::min(), size) * less_equal(size, Limits::max());
-    if (fits == 1 || !checked_.insert(fits).second) return;
-    program_.steps.emplace_back(runtime::Check{
-        origin, fits, "the size {} is too large for a GPU's 32-bit indices", {size}});
-  }
-
-  int number_of(const std::string& kernel) {
-    const auto found = std::ranges::find(program_.code, kernel, &runtime::Code::name);
-    const auto number = static_cast<int>(found - program_.code.begin());
-    if (found == program_.code.end()) {
-      ensure(code_.contains(kernel), "kernel {} has no code", kernel);
-      program_.code.push_back({kernel, share(std::move(code_[kernel]))});
-    }
-    return number;
-  }
-
-  Address address_of(Value value) {
-    if (const auto* view = value.made_by<graph::View>()) {
-      Address address = address_of(value.operand(0));
-      address.offset += view->offset * size_of(value.dtype());
-      return address;
-    }
-    if (const auto* constant = value.made_by<graph::Constant>();
-        constant && !places_.contains(value)) {
-      places_[value] = {Space::Constant, add_constant(stored_form(constant->value))};
-    }
-    return places_.at(value);
-  }
-
-  // Constants with equal bytes are stored once. Unequal weights differ within their first bytes,
-  // so comparing costs less than hashing would.
-  int add_constant(SharedBytes bytes) {
-    auto& constants = program_.constants;
-    const auto found = std::ranges::find(constants, bytes.text(), &SharedBytes::text);
-    const auto number = static_cast<int>(found - constants.begin());
-    if (found == constants.end()) constants.push_back(std::move(bytes));
-    return number;
-  }
-
-  const graph::Module& module_;
-  const kernel::Target& target_;
-  Code code_;
-  runtime::Program program_;
-  std::unordered_map<Value, Address> places_;
-  std::unordered_set<Dim> checked_;
-  bool follows_large_ = false;
-};
+  plan_stretch(draft, main.nodes, main.inputs, outputs);
+}
 
 }  // namespace
 
 runtime::Program make_program(const graph::Module& module, const kernel::Target& target, Code code,
                               const std::unordered_map<Dim, Dim>& likely) {
-  return Planner(module, target, std::move(code)).plan(likely);
+  Draft draft{module.kernels, target, likely, std::move(code)};
+  runtime::Program& program = draft.program;
+  program = {.device = target.device,
+             .target = target.name,
+             .architecture = target.architecture,
+             .metadata = module.metadata};
+  for (const Value value : module.main.inputs) {
+    const graph::Input& input = *value.made_by<graph::Input>();
+    program.inputs.push_back(port_for(input.label, value.type()));
+    program.inputs.back().has_default = input.has_default;
+  }
+  for (const auto& [name, value] : module.main.outputs) {
+    program.outputs.push_back(port_for(name, value.type()));
+  }
+  (needs_script(module.main) ? plan_script : plan_whole)(draft, module.main);
+  return std::move(program);
 }
 
 }  // namespace lissom::plan

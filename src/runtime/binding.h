@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/array.h"
+#include "runtime/object.h"
 #include "runtime/program.h"
 
 namespace lissom::runtime {
@@ -15,10 +16,18 @@ namespace lissom::runtime {
 void match_arrays(std::span<const Port> ports, std::span<const Array> arrays, std::string_view role,
                   std::vector<const Array*>& matched);
 
+// The same for inputs of any kind, which are copied. One that is optional may be left out.
+std::vector<Object> match_objects(std::span<const Port> ports, std::span<const NamedObject> inputs);
+
 class SymbolValues {
  public:
   // Takes matched inputs, and checks their sizes.
   SymbolValues(std::span<const Port> ports, std::span<const Array* const> inputs);
+
+  SymbolValues(std::span<const Port> ports, std::span<const Object> inputs);
+
+  // The symbol must outlive this.
+  void set(const Dim& symbol, int64_t value);
 
   int64_t operator()(const Dim& dim) const;
   std::vector<int64_t> operator()(const Shape& dims) const;

@@ -4,197 +4,182 @@
 
 #include "base/error.h"
 #include "runtime/device.h"
+#include "runtime/executor.h"
+#include "runtime/machine.h"
 #include "runtime/model.h"
 
 namespace lissom::runtime {
 namespace {
 
-// This also bounds the number of CUDA graphs.
-constexpr size_t kRememberedShapes = 128;
+Tensor borrowed(DType dtype, std::span<const int64_t> shape, void* data) {
+  return {dtype,
+          {shape.begin(), shape.end()},
+          {std::shared_ptr<void>(), static_cast<const std::byte*>(data)}};
+}
 
-// All ones is a NaN in every floating-point type.
-constexpr uint8_t kPoison = 0xff;
-
-// Where one input or output is during a run.
-struct Placement {
-  Pointer caller;
-  int64_t bytes = 0;
-  bool staged = false;  // Kernels cannot use the caller's array, and use a copy in the arena.
-  void* start = nullptr;
-};
+bool is_on_a_gpu(const Object& value) {
+  return value.device != DeviceKind::Cpu || std::ranges::any_of(value.items, is_on_a_gpu);
+}
 
 }  // namespace
 
 class Context::State {
  public:
-  explicit State(Model loaded)
-      : model(std::move(loaded)), device_(*model.device_), queue_(device_.make_queue()) {}
+  explicit State(Model loaded) : model(std::move(loaded)), executor(*model.device_) {}
 
   void run(std::span<const Array> inputs, const Allocator& allocate, Stream stream) {
-    report_bad_index("an earlier run met an index that is out of range");
-    SizedProgram& program = prepare(inputs);
-    begin(program, allocate, stream);
-    if (queue_->launch(program)) ++statistics.graph_replays;
-    for (const Placement& output : outputs()) {
-      if (output.staged) queue_->copy(output.caller.data, output.start, output.bytes);
-    }
-    ++statistics.runs;
+    if (!program().script.empty()) return run_script(inputs, allocate, stream);
+    executor.begin_run();
+    SizedProgram& sized = prepare(inputs);
+    begin(sized, allocate, stream);
+    executor.launch(sized, placements_);
+    ++executor.statistics.runs;
+
     const auto on_host = [](const Placement& at) { return at.caller.device == DeviceKind::Cpu; };
-    if (!stream || device_.info.kind == DeviceKind::Cpu ||
-        std::ranges::any_of(placements_, on_host)) {
-      synchronize();
+    if (!stream || device() == DeviceKind::Cpu || std::ranges::any_of(placements_, on_host)) {
+      executor.synchronize();
     } else {
-      queue_->leave();
+      executor.queue().leave();
     }
   }
 
-  void synchronize() {
-    queue_->wait();
-    report_bad_index("an index is out of range");
+  std::vector<Object> run_objects(std::span<const NamedObject> inputs, Stream stream) {
+    const bool stays = std::ranges::any_of(inputs, is_on_a_gpu, &NamedObject::value);
+    const DeviceKind place = stays ? device() : DeviceKind::Cpu;
+    std::vector<Object> outputs(program().outputs.size());
+    if (program().script.empty()) {
+      const std::vector<Object> matched = match_objects(program().inputs, inputs);
+      std::vector<Array> arrays;
+      for (const Object& input : matched) {
+        arrays.push_back({program().inputs[arrays.size()].name,
+                          input.tensor.dtype(),
+                          input.tensor.shape(),
+                          {const_cast<std::byte*>(input.tensor.data()), input.device}});
+      }
+      run(
+          arrays,
+          [&](int index, std::span<const int64_t> shape) {
+            outputs[index] = new_tensor(program().outputs[index].dtype, shape, place);
+            return Pointer{outputs[index].tensor.mutable_data(), place};
+          },
+          stream);
+    } else {
+      machine_.run(inputs, stream, [&](int index, const Object& value) {
+        outputs[index] = own_copy(value, place);
+      });
+    }
+    executor.synchronize();
+    return outputs;
   }
 
   std::vector<LaunchTime> profile(std::span<const Array> inputs, int repeats) {
     if (repeats < 1) fail("profiling takes at least one run, not {}", repeats);
-    SizedProgram& program = prepare(inputs);
+    if (!program().script.empty())
+      fail("a model whose launches depend on its data cannot be profiled");
+    SizedProgram& sized = prepare(inputs);
     std::vector<std::shared_ptr<void>> results;
     const auto allocate = [&](int output, std::span<const int64_t>) {
-      results.push_back(model.allocate(program.bytes(inputs_.size() + output)));
-      return Pointer{results.back().get(), device_.info.kind};
+      results.push_back(model.allocate(sized.bytes(inputs_.size() + output)));
+      return Pointer{results.back().get(), device()};
     };
-    begin(program, allocate, {});
-    const std::vector<double> seconds = queue_->time(program, repeats);
-    synchronize();
+    begin(sized, allocate, {});
+    const std::vector<double> seconds = executor.queue().time(sized, repeats);
+    executor.synchronize();
+
     std::vector<LaunchTime> times;
-    for (const SizedLaunch& launch : program.launches()) {
-      times.push_back({device_.program.code[launch.step->kernel].name, launch.step->origin,
-                       seconds[times.size()]});
+    for (const SizedLaunch& launch : sized.launches()) {
+      times.push_back(
+          {program().code[launch.step->kernel].name, launch.step->origin, seconds[times.size()]});
     }
     return times;
   }
 
   const Model model;
-  Statistics statistics;
+  Executor executor;
 
  private:
-  struct Remembered {
-    SizedProgram program;
-    int64_t last_use = 0;
-  };
-  using Shapes = std::map<std::vector<int64_t>, Remembered>;
-
-  std::span<Placement> inputs() { return std::span(placements_).first(inputs_.size()); }
-  std::span<Placement> outputs() { return std::span(placements_).subspan(inputs_.size()); }
+  const Program& program() const { return model.program(); }
+  DeviceKind device() const { return model.device().kind; }
 
   // Checks the inputs, and finds or works out what their sizes need.
   SizedProgram& prepare(std::span<const Array> inputs) {
-    match_arrays(device_.program.inputs, inputs, "input", inputs_);
+    match_arrays(program().inputs, inputs, "input", inputs_);
     sizes_.clear();
-    for (const Array* input : inputs_) {
+    for (const Array* input : inputs_)
       sizes_.insert(sizes_.end(), input->shape.begin(), input->shape.end());
-    }
-    auto found = shapes_.find(sizes_);
-    if (found == shapes_.end()) found = remember(work_out());
-    found->second.last_use = ++clock_;
-    return found->second.program;
-  }
-
-  SizedProgram work_out() {
-    const SymbolValues value_of(device_.program.inputs, inputs_);
-    SizedProgram program(device_.program, value_of, device_.constants(), queue_->status());
-    for (const SizedLaunch& launch : program.launches()) queue_->admit(launch);
-    ++statistics.shapes_prepared;
-    return program;
-  }
-
-  Shapes::iterator remember(SizedProgram program) {
-    if (shapes_.size() == kRememberedShapes) {
-      const auto last_use = [](const auto& entry) { return entry.second.last_use; };
-      shapes_.erase(std::ranges::min_element(shapes_, {}, last_use));
-    }
-    return shapes_.emplace(sizes_, Remembered{std::move(program)}).first;
+    if (SizedProgram* found = executor.find(0, sizes_)) return *found;
+    return executor.work_out(0, sizes_, SymbolValues(program().inputs, inputs_));
   }
 
   // Does all that comes before the launches.
-  void begin(SizedProgram& program, const Allocator& allocate, Stream stream) {
-    const Program& source = device_.program;
+  void begin(SizedProgram& sized, const Allocator& allocate, Stream stream) {
     placements_.clear();
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      add_placement(program, inputs_[i]->pointer, "input", source.inputs[i]);
+    const auto add = [&](Pointer pointer, std::string_view role, const Port& port) {
+      const int64_t bytes = sized.bytes(placements_.size());
+      check_pointer(pointer, bytes, role, port.name);
+      const bool staged = bytes > 0 && (pointer.device != device() || !is_aligned(pointer.data));
+      placements_.push_back({pointer, bytes, staged});
+    };
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      add(inputs_[i]->pointer, "input", program().inputs[i]);
+    for (int i = 0; i < std::ssize(program().outputs); ++i) {
+      add(allocate(i, sized.output_shapes()[i]), "output", program().outputs[i]);
     }
-    for (int i = 0; i < std::ssize(source.outputs); ++i) {
-      add_placement(program, allocate(i, program.output_shapes()[i]), "output", source.outputs[i]);
-    }
-    place(program);
-    queue_->use(stream);
-    if (device_.options.poison) poison();
-    for (const Placement& input : inputs()) {
-      if (input.staged) queue_->copy(input.start, input.caller.data, input.bytes);
-    }
+    executor.queue().use(stream);
+    executor.place(sized, placements_);
   }
 
-  void add_placement(const SizedProgram& program, Pointer pointer, std::string_view role,
-                     const Port& port) {
-    const DeviceKind here = device_.info.kind;
-    const int64_t bytes = program.bytes(placements_.size());
-    if (pointer.device != DeviceKind::Cpu && pointer.device != here) {
-      fail("{} \"{}\" is in {} memory, but the model runs on the {}", role, port.name,
-           pointer.device, here);
+  void check_pointer(Pointer pointer, int64_t bytes, std::string_view role,
+                     std::string_view name) const {
+    if (pointer.device != DeviceKind::Cpu && pointer.device != device()) {
+      fail("{} \"{}\" is in {} memory, but the model runs on the {}", role, name, pointer.device,
+           device());
     }
-    if (bytes > 0 && pointer.data == nullptr) fail("{} \"{}\" has no data", role, port.name);
-    const bool staged = bytes > 0 && (pointer.device != here || !is_aligned(pointer.data));
-    placements_.push_back({pointer, bytes, staged, pointer.data});
+    if (bytes > 0 && pointer.data == nullptr) fail("{} \"{}\" has no data", role, name);
   }
 
-  // Staged arrays lie above the program's own buffers.
-  void place(SizedProgram& program) {
-    statistics.arena_bytes = program.arena_bytes();
-    for (const Placement& at : placements_) {
-      if (at.staged) statistics.arena_bytes += padded(at.bytes);
+  void run_script(std::span<const Array> inputs, const Allocator& allocate, Stream stream) {
+    for (const Port& port : program().outputs) {
+      if (!port.is_array())
+        fail("output \"{}\" is {}, which no array can hold", port.name, type_of(port));
     }
-    // With room to spare, an index that is clamped into an empty array still reads our memory.
-    reserve(statistics.arena_bytes + kPlacementAlignment);
-    program.place_arena(arena_.get());
-    std::byte* next = static_cast<std::byte*>(arena_.get()) + program.arena_bytes();
-    for (size_t i = 0; i < placements_.size(); ++i) {
-      Placement& at = placements_[i];
-      if (at.staged || at.bytes == 0) at.start = next;
-      if (at.staged) next += padded(at.bytes);
-      program.place(i, at.start);
+    std::vector<NamedObject> objects;
+    for (const Array& input : inputs) {
+      const Tensor tensor = borrowed(input.dtype, input.shape, input.pointer.data);
+      check_pointer(input.pointer, tensor.bytes(), "input", input.name);
+      objects.push_back({input.name, Object::of(tensor, input.pointer.device)});
     }
+    machine_.run(objects, stream, [&](int index, const Object& value) {
+      const Pointer to = allocate(index, value.tensor.shape());
+      check_pointer(to, value.tensor.bytes(), "output", program().outputs[index].name);
+      machine_.copy(to.data, value.tensor.data(), value.tensor.bytes());
+    });
   }
 
-  void reserve(int64_t bytes) {
-    if (bytes <= capacity_) return;
-    // Sizes that creep up must not move the arena every time.
-    const int64_t wanted = std::max(bytes, capacity_ + capacity_ / 4);
-    queue_->wait();
-    for (auto& entry : shapes_) entry.second.program.recording.reset();
-    arena_.reset();
-    capacity_ = 0;
-    arena_ = model.allocate(wanted);
-    capacity_ = wanted;
+  Object new_tensor(DType dtype, std::span<const int64_t> shape, DeviceKind place) const {
+    const Tensor::Sizes sizes(shape.begin(), shape.end());
+    if (place == DeviceKind::Cpu) return Object::of(Tensor(dtype, sizes));
+    const std::shared_ptr<void> data = model.allocate(Tensor(dtype, sizes, nullptr).bytes());
+    return Object::of({dtype, sizes, std::static_pointer_cast<const std::byte>(data)}, place);
   }
 
-  void poison() {
-    queue_->fill(arena_.get(), kPoison, capacity_);
-    for (const Placement& output : outputs()) {
-      if (output.bytes > 0) queue_->fill(output.start, kPoison, output.bytes);
+  Object own_copy(const Object& value, DeviceKind place) {
+    Object copy{.kind = value.kind};
+    for (const Object& item : value.items) copy.items.push_back(own_copy(item, place));
+    if (value.kind != Object::Kind::Tensor) return copy;
+
+    const Tensor& tensor = value.tensor;
+    if (tensor.dtype() == DType::String) {
+      copy.tensor = Tensor(DType::String, tensor.shape(), nullptr);
+      copy.strings = machine_.strings.decode(machine_.read(value));
+      return copy;
     }
+    copy = new_tensor(tensor.dtype(), tensor.shape(), place);
+    machine_.copy(copy.tensor.mutable_data(), tensor.data(), tensor.bytes());
+    return copy;
   }
 
-  void report_bad_index(std::string_view message) {
-    const std::atomic_ref status(*queue_->status());
-    if (status.load() == 0) return;
-    const Step& step = device_.program.steps.at(status.exchange(0) - 1);
-    fail_at(std::get<Launch>(step).origin, message);
-  }
-
-  const Device& device_;
-  std::shared_ptr<void> arena_;
-  int64_t capacity_ = 0;
-  Shapes shapes_;
-  int64_t clock_ = 0;
-  std::unique_ptr<Queue> queue_;  // Goes first, and so waits for work that uses the rest.
+  Machine machine_{executor};
 
   // Of the current run. They are members so that a run allocates nothing.
   std::vector<const Array*> inputs_;
@@ -246,13 +231,17 @@ std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
   return outputs;
 }
 
-void Context::synchronize() { state_->synchronize(); }
+std::vector<Object> Context::run_objects(std::span<const NamedObject> inputs, Stream stream) {
+  return state_->run_objects(inputs, stream);
+}
+
+void Context::synchronize() { state_->executor.synchronize(); }
 
 std::vector<LaunchTime> Context::profile(std::span<const Array> inputs, int repeats) {
   return state_->profile(inputs, repeats);
 }
 
-Statistics Context::statistics() const { return state_->statistics; }
+Statistics Context::statistics() const { return state_->executor.statistics; }
 const Model& Context::model() const { return state_->model; }
 
 }  // namespace lissom::runtime

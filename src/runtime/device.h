@@ -29,6 +29,8 @@ class Queue {
   virtual void fill(void* to, uint8_t byte, int64_t bytes) = 0;
   // Tells whether it did so by replaying the program's recording.
   virtual bool launch(SizedProgram& program) = 0;
+  // Waits for the work so far, in the middle of a run.
+  virtual void drain() = 0;
   // Ends a run that is not waited for. After this, or wait(), the stream is no longer used.
   virtual void leave() = 0;
   virtual void wait() = 0;

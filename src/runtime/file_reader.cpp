@@ -19,6 +19,8 @@ Enum read_enum(uint8_t number, Enum last, std::string_view what) {
   return static_cast<Enum>(number);
 }
 
+DType read_dtype(uint8_t number) { return read_enum(number, DType::String, "element type"); }
+
 FileHeader read_header(std::string_view file) {
   if (file.empty()) fail("the file is empty");
   const std::string_view magic(kMagic.data(), kMagic.size());
@@ -155,10 +157,39 @@ std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<store
                              const Dims& dims) {
   std::vector<Port> ports;
   for (const stored::Port* port : stored) {
-    ports.push_back({port->name()->str(), read_enum(port->dtype(), DType::F64, "element type"),
-                     dims(port->shape())});
+    ports.push_back({port->name()->str(),
+                     read_dtype(port->dtype()),
+                     dims(port->shape()),
+                     {.is_optional = port->is_optional(),
+                      .is_sequence = port->is_sequence(),
+                      .has_rank = port->has_rank()},
+                     port->has_default()});
   }
   return ports;
+}
+
+Instruction read_instruction(const stored::Instruction& stored, const Dims& dims) {
+  Instruction instruction{.kind = read_enum(stored.kind(), Instruction::Kind::Jump, "instruction"),
+                          .origin = stored.origin()->str(),
+                          .operands = {stored.operands()->begin(), stored.operands()->end()},
+                          .results = {stored.results()->begin(), stored.results()->end()},
+                          .symbols = dims(stored.symbols()),
+                          .sizes = dims(stored.sizes()),
+                          .number = stored.number(),
+                          .dtype = read_dtype(stored.dtype())};
+  for (const flatbuffers::String* text : *stored.texts()) instruction.texts.push_back(text->str());
+  return instruction;
+}
+
+void read_script(const stored::Program& stored, const Dims& dims, Program& program) {
+  for (const stored::Stretch* stretch : *stored.stretches()) {
+    program.stretches.push_back(
+        {stretch->first_step(), stretch->end_step(), stretch->first_buffer(), stretch->end_buffer(),
+         read_ports(*stretch->inputs(), dims), read_ports(*stretch->outputs(), dims)});
+  }
+  for (const stored::Instruction* instruction : *stored.script())
+    program.script.push_back(read_instruction(*instruction, dims));
+  program.slots = stored.slots();
 }
 
 Launch read_launch(const stored::Launch& stored, const Dims& dims) {
@@ -208,6 +239,7 @@ Program read_program(const stored::Program& stored, Blobs& blobs, bool check_wei
         {dims(buffer->bytes()), {buffer->below()->begin(), buffer->below()->end()}});
   }
   for (const stored::Step* step : *stored.steps()) program.steps.push_back(read_step(*step, dims));
+  read_script(stored, dims, program);
   with_context("the file is corrupt", [&] { verify(program); });
   return program;
 }

@@ -49,11 +49,13 @@ class ProgramWriter {
     const auto code = write_all<Offset<stored::Code>>(program.code);
     const auto buffers = write_all<Offset<stored::Buffer>>(program.buffers);
     const auto steps = write_all<Offset<stored::Step>>(program.steps);
+    const auto stretches = write_all<Offset<stored::Stretch>>(program.stretches);
+    const auto script = write_all<Offset<stored::Instruction>>(program.script);
     const auto atoms = out_.CreateVector(atoms_);
     const auto dims = out_.CreateVector(dims_);
     return stored::CreateProgram(out_, static_cast<uint8_t>(program.device), target,
                                  program.architecture, atoms, dims, inputs, outputs, metadata,
-                                 constants, code, buffers, steps);
+                                 constants, code, buffers, steps, stretches, script, program.slots);
   }
 
  private:
@@ -95,7 +97,28 @@ class ProgramWriter {
 
   Offset<stored::Port> write(const Port& port) {
     const auto name = out_.CreateString(port.name);
-    return stored::CreatePort(out_, name, static_cast<uint8_t>(port.dtype), write_all(port.shape));
+    return stored::CreatePort(out_, name, static_cast<uint8_t>(port.dtype), write_all(port.shape),
+                              port.form.is_optional, port.form.is_sequence, port.form.has_rank,
+                              port.has_default);
+  }
+
+  Offset<stored::Stretch> write(const Stretch& stretch) {
+    const auto inputs = write_all<Offset<stored::Port>>(stretch.inputs);
+    const auto outputs = write_all<Offset<stored::Port>>(stretch.outputs);
+    return stored::CreateStretch(out_, stretch.first_step, stretch.end_step, stretch.first_buffer,
+                                 stretch.end_buffer, inputs, outputs);
+  }
+
+  Offset<stored::Instruction> write(const Instruction& instruction) {
+    const auto origin = out_.CreateSharedString(instruction.origin);
+    const auto operands = out_.CreateVector(instruction.operands);
+    const auto results = out_.CreateVector(instruction.results);
+    const auto symbols = write_all(instruction.symbols);
+    const auto sizes = write_all(instruction.sizes);
+    const auto texts = out_.CreateVectorOfStrings(instruction.texts);
+    return stored::CreateInstruction(out_, static_cast<uint8_t>(instruction.kind), origin, operands,
+                                     results, symbols, sizes, texts, instruction.number,
+                                     static_cast<uint8_t>(instruction.dtype));
   }
 
   Offset<stored::Entry> write(const std::pair<const std::string, std::string>& entry) {

@@ -10,6 +10,7 @@
 #include "runtime/array.h"
 #include "runtime/devices.h"
 #include "runtime/load_options.h"
+#include "runtime/object.h"
 #include "runtime/program.h"
 
 namespace lissom::runtime {
@@ -52,8 +53,8 @@ struct LaunchTime {
 
 struct Statistics {
   int64_t runs = 0;
-  int64_t shapes_prepared = 0;  // Runs whose input sizes were not remembered.
-  int64_t graph_replays = 0;    // Runs that were one launch of a CUDA graph.
+  int64_t shapes_prepared = 0;  // Runs of a stretch whose sizes were not remembered.
+  int64_t graph_replays = 0;    // Runs of a stretch that were one launch of a CUDA graph.
   int64_t arena_bytes = 0;      // What the latest run needed.
 };
 
@@ -63,7 +64,7 @@ struct Statistics {
 // Arrays are matched by name, and outputs must not overlap inputs. A run returns when its outputs
 // are ready, unless it has a stream and all its arrays are on the GPU: then it is only queued, and
 // synchronize() or a later run reports a bad index that it meets. Runs happen in the order of their
-// calls, whatever their streams.
+// calls, whatever their streams. A program with a script is always waited for.
 class Context {
  public:
   explicit Context(Model model);
@@ -76,6 +77,10 @@ class Context {
   void run(std::span<const Array> inputs, std::span<const Array> outputs, Stream stream = {});
   // On the host, with inputs and outputs in the program's order.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+
+  // For inputs and outputs of any kind. The results own their memory, which is the GPU's if that
+  // of any input is, and are complete.
+  std::vector<Object> run_objects(std::span<const NamedObject> inputs, Stream stream = {});
 
   // Waits for the queued runs.
   void synchronize();

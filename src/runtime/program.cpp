@@ -4,18 +4,19 @@
 #include <utility>
 
 #include "base/error.h"
+#include "runtime/external/external.h"
 
 namespace lissom::runtime {
 namespace {
 
 bool is_below(int index, size_t count) { return index >= 0 && std::cmp_less(index, count); }
 
-size_t count_in(const Program& program, Space space) {
+size_t count_in(const Program& program, const Stretch& stretch, Space space) {
   switch (space) {
-    case Space::Input: return program.inputs.size();
-    case Space::Output: return program.outputs.size();
+    case Space::Input: return stretch.inputs.size();
+    case Space::Output: return stretch.outputs.size();
     case Space::Constant: return program.constants.size();
-    case Space::Buffer: return program.buffers.size();
+    case Space::Buffer: return stretch.end_buffer - stretch.first_buffer;
   }
   return 0;
 }
@@ -28,34 +29,104 @@ void verify_input(const Port& input) {
   }
 }
 
-void verify_launch(const Program& program, const Launch& launch) {
+void verify_launch(const Program& program, const Stretch& stretch, const Launch& launch) {
   if (!is_below(launch.kernel, program.code.size())) fail("a launch has no kernel");
   const std::string& name = program.code[launch.kernel].name;
   if (launch.grid.size() > 3 || launch.threads < 1 || launch.cluster < 1) {
     fail("kernel {} is launched with an impossible grid", name);
   }
   for (const Address& address : launch.addresses) {
-    if (!is_below(address.index, count_in(program, address.space))) {
+    if (!is_below(address.index, count_in(program, stretch, address.space))) {
       fail("kernel {} is given an array that does not exist", name);
+    }
+  }
+}
+
+void verify_stretch(const Program& program, const Stretch& stretch) {
+  const auto is_part = [](int first, int end, size_t count) {
+    return is_below(end, count + 1) && is_below(first, end + 1);
+  };
+  if (!is_part(stretch.first_step, stretch.end_step, program.steps.size()) ||
+      !is_part(stretch.first_buffer, stretch.end_buffer, program.buffers.size())) {
+    fail("a stretch has steps or buffers that do not exist");
+  }
+  for (int i = stretch.first_buffer; i < stretch.end_buffer; ++i) {
+    for (const int below : program.buffers[i].below) {
+      if (!is_below(below, i - stretch.first_buffer))
+        fail("buffer {} rests on one that does not come before it", i);
+    }
+  }
+  for (int i = stretch.first_step; i < stretch.end_step; ++i) {
+    if (const auto* launch = std::get_if<Launch>(&program.steps[i]))
+      verify_launch(program, stretch, *launch);
+  }
+}
+
+bool is_well_formed(const Program& program, const Instruction& instruction) {
+  const size_t operands = instruction.operands.size();
+  const size_t results = instruction.results.size();
+  const int number = instruction.number;
+  switch (instruction.kind) {
+    using enum Instruction::Kind;
+    case Run:
+      return is_below(number, program.stretches.size()) &&
+             operands == program.stretches[number].inputs.size() &&
+             results == program.stretches[number].outputs.size();
+    case Bind: return instruction.symbols.size() == instruction.sizes.size();
+    case Read: return operands == 1;
+    case Narrow: return operands == 1 && results == 1;
+    case External:
+      return !instruction.texts.empty() && external::find_function(instruction.texts[0]) != nullptr;
+    case Constant:
+      return is_below(number, program.constants.size()) && results == 1 &&
+             product(instruction.sizes) * size_of(instruction.dtype) ==
+                 std::ssize(program.constants[number].text());
+    case Move:
+    case Append: return operands == results;
+    case Release: return true;
+    case Jump: return is_below(number, program.script.size() + 1) && instruction.sizes.size() == 1;
+  }
+  return false;
+}
+
+void verify_script(const Program& program) {
+  if (program.slots < std::ssize(program.inputs) + std::ssize(program.outputs))
+    fail("the script has too few slots");
+  for (const Stretch& stretch : program.stretches) verify_stretch(program, stretch);
+  const auto is_slot = [&](int slot) { return is_below(slot, program.slots); };
+  for (const Instruction& instruction : program.script) {
+    if (!is_well_formed(program, instruction) ||
+        !std::ranges::all_of(instruction.operands, is_slot) ||
+        !std::ranges::all_of(instruction.results, is_slot) ||
+        !std::ranges::all_of(instruction.symbols, &Dim::is_symbol)) {
+      fail("instruction {} is malformed", &instruction - program.script.data());
     }
   }
 }
 
 }  // namespace
 
+std::string type_of(const Port& port) {
+  std::vector<std::string> sizes;
+  sizes.reserve(port.shape.size());
+  for (const Dim& size : port.shape) sizes.push_back(size == kUnknownSize ? "?" : to_string(size));
+  return spell_type(port.form, port.dtype, join(sizes));
+}
+
+Stretch whole_stretch(const Program& program) {
+  return {.end_step = static_cast<int>(program.steps.size()),
+          .end_buffer = static_cast<int>(program.buffers.size()),
+          .inputs = program.inputs,
+          .outputs = program.outputs};
+}
+
 void verify(const Program& program) {
   for (const Port& input : program.inputs) verify_input(input);
   for (const SharedBytes& constant : program.constants) {
     if (!is_aligned(constant.data.get())) fail("a constant is misaligned");
   }
-  for (size_t i = 0; i < program.buffers.size(); ++i) {
-    for (const int below : program.buffers[i].below) {
-      if (!is_below(below, i)) fail("buffer {} rests on one that does not come before it", i);
-    }
-  }
-  for (const Step& step : program.steps) {
-    if (const auto* launch = std::get_if<Launch>(&step)) verify_launch(program, *launch);
-  }
+  if (program.script.empty()) return verify_stretch(program, whole_stretch(program));
+  verify_script(program);
 }
 
 }  // namespace lissom::runtime

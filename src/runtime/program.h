@@ -1,5 +1,5 @@
 // A compiled model, as plain data: what the compiler makes, a file stores and the runtime runs.
-// Every Dim in it is a function of the symbols that the inputs bind.
+// Every Dim in it is a function of the symbols that the inputs and the script bind.
 #pragma once
 
 #include <map>
@@ -10,17 +10,27 @@
 #include "base/device_kind.h"
 #include "base/dtype.h"
 #include "base/file.h"
+#include "base/form.h"
 #include "dim/dim.h"
 #include "runtime/alignment.h"
 
 namespace lissom::runtime {
 
-// An input or an output. Each size of an input is a constant or a symbol.
+// An input or an output. Each size of an input is a constant, a symbol or kUnknownSize.
 struct Port {
   std::string name;
   DType dtype = DType::F32;
   Shape shape;
+  Form form;
+  bool has_default = false;  // An input that callers may leave out.
+
+  // Whether an Array can hold it, or needs an Object.
+  bool is_array() const {
+    return dtype != DType::String && !form.is_sequence && (!form.is_optional || has_default);
+  }
 };
+
+std::string type_of(const Port& port);  // "f32[n, 3]"
 
 // One kernel's machine code: a cpu::Image or a cubin.
 struct Code {
@@ -68,6 +78,46 @@ struct Launch {
 
 using Step = std::variant<Check, Launch>;
 
+// Steps that run with no word to the host. The numbers in their addresses and in their buffers'
+// `below` count the stretch's own inputs, outputs and buffers.
+struct Stretch {
+  int first_step = 0;
+  int end_step = 0;
+  int first_buffer = 0;
+  int end_buffer = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+// One thing that the host does. Values are kept in numbered slots.
+struct Instruction {
+  // The numbers are stored in .lsm files: add at the end.
+  enum class Kind : uint8_t {
+    Run,       // Stretch `number`, which depends on the symbols `sizes`.
+    Bind,      // Gives the symbols the values of the sizes.
+    Read,      // Gives the symbols the operand's elements, clamped to their ranges.
+    Narrow,    // Gives the symbols their values from the operand's shape, which must be `sizes`.
+    External,  // Calls the function texts[0], with the other texts and the sizes.
+    Constant,  // Constant `number`, as a tensor of type `dtype` and shape `sizes`.
+    Move,      // Gives all the results their operands' values at once.
+    Append,    // Adds each operand to the sequence that is its result.
+    Release,   // Empties the operands.
+    Jump,      // Goes on at instruction `number`, unless the condition sizes[0] holds.
+  };
+
+  Kind kind = Kind::Run;
+  std::string origin;
+  std::vector<int> operands;
+  std::vector<int> results;
+  Shape symbols;
+  Shape sizes;
+  std::vector<std::string> texts;
+  int number = 0;
+  DType dtype = DType::F32;  // Of a Narrow's operand too.
+};
+
+// A program with no script is one stretch, from its inputs to its outputs. A script finds the
+// inputs in its first slots, and leaves the outputs in those that follow.
 struct Program {
   DeviceKind device = DeviceKind::Cpu;
   std::string target;    // "x86-64-v3", "sm_90", ...
@@ -79,7 +129,14 @@ struct Program {
   std::vector<Code> code;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+
+  std::vector<Stretch> stretches;
+  std::vector<Instruction> script;
+  int slots = 0;
 };
+
+// Of a program with no script.
+Stretch whole_stretch(const Program& program);
 
 // Throws an Error if the program refers to something that it does not have.
 void verify(const Program& program);

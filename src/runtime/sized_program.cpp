@@ -37,7 +37,7 @@ struct Arena {
   int64_t bytes = 0;
 };
 
-Arena lay_out(const std::vector<Buffer>& buffers, const SymbolValues& value_of) {
+Arena lay_out(std::span<const Buffer> buffers, const SymbolValues& value_of) {
   Arena arena;
   std::vector<int64_t> ends;
   for (const Buffer& buffer : buffers) {
@@ -60,20 +60,24 @@ void fail_at(std::string_view origin, std::string_view message) {
   fail("{}{}{}", origin, origin.empty() ? "" : ": ", message);
 }
 
-SizedProgram::SizedProgram(const Program& program, const SymbolValues& value_of,
-                           std::span<const void* const> constants, int32_t* status) {
+SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
+                           const SymbolValues& value_of, std::span<const void* const> constants,
+                           int32_t* status) {
+  const auto steps = std::span(program.steps).first(stretch.end_step).subspan(stretch.first_step);
+  const auto buffers =
+      std::span(program.buffers).first(stretch.end_buffer).subspan(stretch.first_buffer);
   // Checks come first: where one fails, other sizes may be nonsense.
-  for (const Step& step : program.steps) {
+  for (const Step& step : steps) {
     if (const auto* check = std::get_if<Check>(&step)) run_check(*check, value_of);
   }
-  for (const Port& input : program.inputs) {
+  for (const Port& input : stretch.inputs) {
     regions_.push_back({.bytes = bytes_of(input, value_of(input.shape))});
   }
-  for (const Port& output : program.outputs) {
+  for (const Port& output : stretch.outputs) {
     output_shapes_.push_back(value_of(output.shape));
     regions_.push_back({.bytes = bytes_of(output, output_shapes_.back())});
   }
-  const Arena arena = lay_out(program.buffers, value_of);
+  const Arena arena = lay_out(buffers, value_of);
   regions_.push_back({.bytes = arena.bytes});
 
   const auto add_address = [&](const Address& address, std::vector<int64_t>& arguments) {
@@ -82,7 +86,7 @@ SizedProgram::SizedProgram(const Program& program, const SymbolValues& value_of,
     switch (address.space) {
       case Space::Constant: return arguments.push_back(as_argument(constants[region]) + offset);
       case Space::Input: break;
-      case Space::Output: region += program.inputs.size(); break;
+      case Space::Output: region += stretch.inputs.size(); break;
       case Space::Buffer:
         offset += arena.starts[region];
         region = regions_.size() - 1;
@@ -91,8 +95,8 @@ SizedProgram::SizedProgram(const Program& program, const SymbolValues& value_of,
     regions_[region].uses.push_back({launches_.size(), arguments.size(), offset});
     arguments.push_back(offset);
   };
-  int64_t number = 0;
-  for (const Step& step : program.steps) {
+  int64_t number = stretch.first_step;
+  for (const Step& step : steps) {
     ++number;
     const auto* launch = std::get_if<Launch>(&step);
     if (launch == nullptr) continue;

@@ -1,4 +1,5 @@
-// A program at one set of input sizes: its checks passed, its offsets and arguments worked out.
+// A stretch of a program at one set of sizes: its checks passed, its offsets and arguments worked
+// out.
 #pragma once
 
 #include <array>
@@ -30,7 +31,7 @@ class Recording {
 class SizedProgram {
  public:
   // Throws an Error if a check fails.
-  SizedProgram(const Program& program, const SymbolValues& value_of,
+  SizedProgram(const Program& program, const Stretch& stretch, const SymbolValues& value_of,
                std::span<const void* const> constants, int32_t* status);
 
   const std::vector<std::vector<int64_t>>& output_shapes() const { return output_shapes_; }

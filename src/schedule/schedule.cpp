@@ -82,8 +82,8 @@ Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
   }
   for (size_t i = 0; i < node.operands.size(); ++i) {
     const auto* constant = node.operands[i].made_by<graph::Constant>();
-    const bool is_known =
-        constant != nullptr && node.operands[i].shape() == kernel.parameters[i]->shape;
+    const bool is_known = constant != nullptr && !is_coded(constant->value.dtype()) &&
+                          node.operands[i].shape() == kernel.parameters[i]->shape;
     task.constants.push_back(is_known ? std::optional(constant->value) : std::nullopt);
   }
   if (auto scheduled = preferred ? preferred(task) : std::nullopt) return *std::move(scheduled);
@@ -91,6 +91,17 @@ Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
     if (auto scheduled = attempt(task)) return *std::move(scheduled);
   }
   bug("no template takes @{}", kernel.name);
+}
+
+std::vector<Value> arguments_of(const Scheduled& scheduled, graph::Builder& build,
+                                const std::vector<Value>& operands) {
+  std::vector<Value> arguments;
+  for (const auto& argument : scheduled.arguments) {
+    const int* position = std::get_if<int>(&argument);
+    arguments.push_back(position != nullptr ? operands[*position]
+                                            : build(graph::Constant{std::get<Tensor>(argument)}));
+  }
+  return arguments;
 }
 
 // Names kernels after their templates, and gives equal ones the same name.
@@ -124,41 +135,36 @@ class KernelTable {
 
 graph::Module schedule(const graph::Module& module, const kernel::Target& target,
                        const Bindings& likely, const Preference& preferred) {
-  const auto& nodes = module.main.nodes;
-  std::vector<Scheduled> results(nodes.size());
-  std::vector<std::string> texts(nodes.size());
-  parallel_for(nodes.size(), [&](size_t i) {
-    if (const kernel::Kernel* block = block_called_by(*nodes[i], module)) {
-      results[i] = schedule_call(*nodes[i], *block, target, likely, preferred);
-      texts[i] = text::print(results[i].kernel);
-    }
+  std::vector<const Node*> calls;
+  std::unordered_map<const Node*, size_t> numbers;
+  graph::for_each_node(module.main, [&](const Node& node) {
+    if (block_called_by(node, module) == nullptr) return;
+    numbers[&node] = calls.size();
+    calls.push_back(&node);
+  });
+  std::vector<Scheduled> results(calls.size());
+  std::vector<std::string> texts(calls.size());
+  parallel_for(calls.size(), [&](size_t i) {
+    results[i] =
+        schedule_call(*calls[i], *block_called_by(*calls[i], module), target, likely, preferred);
+    texts[i] = text::print(results[i].kernel);
   });
 
   KernelTable table(module.kernels);
-  graph::Builder build(module.main.name);
-  std::vector<Value> copies(nodes.size());
-  for (const auto& node : nodes) {
-    build.set_origin(node->origin);
-    std::vector<Value> operands;
-    for (const Value operand : node->operands) operands.push_back(copies[operand.node->position]);
-    if (block_called_by(*node, module) == nullptr) {
-      copies[node->position] = build.add(node->op, std::move(operands)).result();
-      continue;
-    }
-    Scheduled& scheduled = results[node->position];
-    std::vector<Value> arguments;
-    for (const auto& argument : scheduled.arguments) {
-      const int* position = std::get_if<int>(&argument);
-      arguments.push_back(position != nullptr ? operands[*position]
-                                              : build(graph::Constant{std::get<Tensor>(argument)}));
-    }
-    std::string name = table.add(std::move(scheduled.kernel), texts[node->position]);
-    build.add(Call{std::move(name), node->op.as<Call>()->sizes}, std::move(arguments));
-  }
-  std::vector<graph::Output> outputs = module.main.outputs;
-  for (graph::Output& output : outputs) output.value = copies[output.value.node->position];
-  return {passes::remove_dead_code(std::move(build).finish(std::move(outputs))),
-          std::move(table.kernels), module.metadata};
+  const graph::Pass call_loops = [&](const graph::Function& function) {
+    const auto copy = [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
+      const auto found = numbers.find(&node);
+      if (found == numbers.end())
+        return results_of(build.add(with_regions(node.op, call_loops), std::move(operands)));
+      Scheduled& scheduled = results[found->second];
+      std::string name = table.add(std::move(scheduled.kernel), texts[found->second]);
+      return results_of(build.add(Call{std::move(name), node.op.as<Call>()->sizes},
+                                  arguments_of(scheduled, build, operands)));
+    };
+    return passes::remove_dead_code(copy_nodes(function, copy));
+  };
+  graph::Function main = call_loops(module.main);
+  return {std::move(main), std::move(table.kernels), module.metadata};
 }
 
 }  // namespace lissom::schedule

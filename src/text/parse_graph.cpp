@@ -16,10 +16,11 @@ using graph::Value;
 
 class GraphParser {
  public:
-  GraphParser(Tokens& tokens, const SharedBytes& weights)
+  GraphParser(Tokens& tokens, const SharedBytes& weights, DimParser& dims, bool is_region)
       : tokens_(tokens),
         weights_(weights),
-        dims_(tokens),
+        dims_(dims),
+        is_region_(is_region),
         values_(tokens, "value"),
         build_(tokens.peek().is("(") ? "main" : tokens.expect_name("a name or '('").text) {}
 
@@ -50,16 +51,32 @@ class GraphParser {
     const std::string label = tokens_.peek(1).text;
     const Token name = value_name();
     tokens_.expect(":");
-    const DType dtype = parse_element_type(tokens_);
-    Shape shape;
+    const bool has_default = tokens_.accept("default");
+    const graph::Type given = type(!is_region_);
+    const graph::Input input{label, given.dtype, given.shape, given.form, has_default};
+    values_.add(name, tokens_.blame(name, [&] { return build_(input); }));
+  }
+
+  graph::Type type(bool may_declare = false) {
+    graph::Type type;
+    type.form.is_optional = tokens_.accept("optional");
+    type.form.is_empty = tokens_.accept("empty");
+    type.form.is_sequence = tokens_.accept("sequence");
+    if (type.form.is_empty && !type.form.is_sequence) tokens_.fail_expected("'sequence'");
+    type.dtype = parse_element_type(tokens_);
     tokens_.expect("[");
-    tokens_.list_until("]", [&] {
-      const Token& start = tokens_.peek();
-      const bool is_name = start.kind == TokenKind::Word || start.kind == TokenKind::String;
-      shape.push_back(is_name && !dims_.symbols().has(start) ? dims_.declare_symbol()
-                                                             : dims_.dim());
-    });
-    values_.add(name, tokens_.blame(name, [&] { return build_.input(label, dtype, shape); }));
+    type.form.has_rank = !tokens_.accept("...");
+    if (!type.form.has_rank && !tokens_.peek().is("]")) tokens_.fail_expected("']'");
+    tokens_.list_until("]", [&] { type.shape.push_back(size(may_declare)); });
+    return type;
+  }
+
+  Dim size(bool may_declare) {
+    if (tokens_.accept("?")) return kUnknownSize;
+    const Token& start = tokens_.peek();
+    const bool is_name = start.kind == TokenKind::Word || start.kind == TokenKind::String;
+    return may_declare && is_name && !dims_.symbols().has(start) ? dims_.declare_symbol()
+                                                                 : dims_.dim();
   }
 
   std::vector<graph::Output> outputs() {
@@ -86,7 +103,9 @@ class GraphParser {
     }
     const Token& start = tokens_.peek();
     std::vector<Value> operands;
+    const size_t symbols = dims_.symbols().size();
     const Op op = parse_dtype(start.text) ? graph::Constant{tensor()} : operation(operands);
+    if (regions_of(op) != nullptr) dims_.symbols().keep(symbols);
     const Token& colon = tokens_.peek();
     const std::vector<graph::Type> written = written_types();
     build_.set_origin(tokens_.accept("from") ? tokens_.expect(TokenKind::String, "a string").text
@@ -99,7 +118,7 @@ class GraphParser {
           start, str("the number of results is {}, not {}", node.results.size(), names.size()));
     }
     const auto is_same = [](const graph::Type& a, const graph::Type& b) {
-      return a.dtype == b.dtype && a.shape == b.shape;
+      return a.dtype == b.dtype && a.shape == b.shape && a.form == b.form;
     };
     if (!written.empty() && !std::ranges::equal(written, node.results, is_same)) {
       tokens_.fail_at(colon, str("the type is {}, not {}", join(node.results), join(written)));
@@ -111,7 +130,7 @@ class GraphParser {
     std::vector<graph::Type> types;
     if (!tokens_.accept(":")) return types;
     do {
-      types.push_back({.dtype = parse_element_type(tokens_), .shape = dims_.list()});
+      types.push_back(type());
     } while (tokens_.accept(","));
     return types;
   }
@@ -163,6 +182,30 @@ class GraphParser {
     field = parse_word(tokens_, kernel::parse_reducer, "a reducer");
   }
 
+  void read(graph::Type& field) { field = type(); }
+
+  void read(graph::Symbols& field) {
+    tokens_.expect("[");
+    tokens_.list_until("]", [&] { field.all.push_back(dims_.declare_symbol()); });
+  }
+
+  template <class T>
+  void read(std::vector<T>& field) {
+    tokens_.expect("[");
+    tokens_.list_until("]", [&] { read(field.emplace_back()); });
+  }
+
+  void read(graph::Regions& field) {
+    const Tokens::Nesting nesting(tokens_);
+    do {
+      tokens_.expect("graph");
+      const size_t symbols = dims_.symbols().size();
+      field.push_back(std::make_shared<const graph::Function>(
+          GraphParser(tokens_, weights_, dims_, true).parse()));
+      dims_.symbols().keep(symbols);
+    } while (tokens_.accept("else"));
+  }
+
   std::vector<int64_t> integers(Range range) {
     std::vector<int64_t> numbers;
     tokens_.expect("[");
@@ -206,7 +249,8 @@ class GraphParser {
 
   Tokens& tokens_;
   const SharedBytes& weights_;
-  DimParser dims_;
+  DimParser& dims_;
+  bool is_region_;
   Names<Value> values_;
   graph::Builder build_;
 };
@@ -214,7 +258,8 @@ class GraphParser {
 }  // namespace
 
 graph::Function parse_graph(Tokens& tokens, const SharedBytes& weights) {
-  return GraphParser(tokens, weights).parse();
+  DimParser dims(tokens);
+  return GraphParser(tokens, weights, dims, false).parse();
 }
 
 }  // namespace lissom::text

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <unordered_set>
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/file.h"
 #include "graph/ops/elementwise.h"
@@ -22,21 +23,26 @@ constexpr size_t kWeightAlignment = 64;
 // Writes what stands in the text for the elements of a large constant.
 using LargeConstant = std::function<std::string(const Tensor&)>;
 
+std::string spell_size(const Dim& size) { return size == kUnknownSize ? "?" : spell(size); }
+
 class GraphPrinter {
  public:
-  GraphPrinter(const graph::Function& function, const LargeConstant& large)
-      : function_(function), large_(large), first_number_(function.nodes.size()) {}
+  GraphPrinter(const graph::Function& function, const LargeConstant& large, int depth = 0)
+      : function_(function), large_(large), depth_(depth), first_number_(function.nodes.size()) {}
 
   std::string print() && {
-    std::string text = str("graph {}({}) {{\n", spell_name(function_.name), inputs());
+    const std::string indent(2 * depth_, ' ');
+    std::string text =
+        str("graph{}({}) {{\n", depth_ == 0 ? " " + spell_name(function_.name) : "", inputs());
     int next_number = 0;
     for (const auto& node : function_.nodes) {
       if (node->op.as<graph::Input>() != nullptr) continue;
       first_number_[node->position] = next_number;
       next_number += static_cast<int>(node->results.size());
-      text += "  " + statement(*node) + "\n";
+      text += str("{}  {}\n", indent, statement(*node));
     }
-    return text + str("  return{}{}\n}}\n", function_.outputs.empty() ? "" : " ", outputs());
+    return text + str("{}  return{}{}\n{}}}", indent, function_.outputs.empty() ? "" : " ",
+                      outputs(), indent);
   }
 
  private:
@@ -51,9 +57,12 @@ class GraphPrinter {
     for (const Value& input : function_.inputs) {
       std::vector<std::string> sizes;
       for (const Dim& size : input.shape()) {
-        sizes.push_back(bound.insert(size).second ? declare(size) : spell(size));
+        const bool is_new = depth_ == 0 && size.is_symbol() && bound.insert(size).second;
+        sizes.push_back(is_new ? declare(size) : spell_size(size));
       }
-      parts.push_back(str("{}: {}{}", name_of(input), input.dtype(), sizes));
+      parts.push_back(str("{}: {}{}", name_of(input),
+                          input.made_by<graph::Input>()->has_default ? "default " : "",
+                          spell_type(input.type().form, input.dtype(), join(sizes))));
     }
     return join(parts);
   }
@@ -72,7 +81,7 @@ class GraphPrinter {
     std::vector<std::string> types;
     for (const graph::Type& type : node.results) {
       names.push_back(name_of(node.result(static_cast<int>(names.size()))));
-      types.push_back(str("{}[{}]", type.dtype, spell(type.shape)));
+      types.push_back(field(type));
     }
     std::string text = names.empty() ? "" : join(names) + " = ";
     if (const auto* constant = node.op.as<graph::Constant>()) {
@@ -106,6 +115,31 @@ class GraphPrinter {
   static std::string field(const Dim& dim) { return spell(dim); }
   static std::string field(const Shape& dims) { return str("[{}]", spell(dims)); }
 
+  static std::string field(const graph::Symbols& symbols) {
+    return str("[{}]", declare(symbols.all));
+  }
+
+  static std::string field(const graph::Type& type) {
+    std::vector<std::string> sizes(type.shape.size());
+    std::ranges::transform(type.shape, sizes.begin(), spell_size);
+    return spell_type(type.form, type.dtype, join(sizes));
+  }
+
+  template <class T>
+  static std::string field(const std::vector<T>& items) {
+    std::vector<std::string> parts;
+    parts.reserve(items.size());
+    for (const T& item : items) parts.push_back(field(item));
+    return str("{}", parts);
+  }
+
+  std::string field(const graph::Regions& regions) const {
+    std::vector<std::string> parts;
+    for (const auto& region : regions)
+      parts.push_back(GraphPrinter(*region, large_, depth_ + 1).print());
+    return join(parts, " else ");
+  }
+
   std::string field(const Tensor& tensor) const {
     const std::string type = str("{}{} ", tensor.dtype(), tensor.shape());
     if (tensor.count() > kMostElementsInText) return type + large_(tensor);
@@ -117,6 +151,7 @@ class GraphPrinter {
 
   const graph::Function& function_;
   const LargeConstant& large_;
+  int depth_;                      // Of a region.
   std::vector<int> first_number_;  // Of each node's results, by position.
 };
 
@@ -127,7 +162,7 @@ std::string print_contents(const graph::Module& module, const LargeConstant& lar
   for (const auto& [key, value] : module.metadata) {
     text += str("metadata {} = {}\n", quote(key), quote(value));
   }
-  text += "\n" + GraphPrinter(module.main, large).print();
+  text += "\n" + GraphPrinter(module.main, large).print() + "\n";
   for (const auto& [name, kernel] : module.kernels) text += "\n" + print(kernel);
   return text;
 }

@@ -12,7 +12,7 @@ namespace {
 constexpr int kDeepestNesting = 500;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::array<std::string_view, 6> kLongMarks = {"...", "//", "==", "!=", "<=", ">="};
-constexpr std::string_view kShortMarks = "()[]{}<>,;:=+-*%&@";
+constexpr std::string_view kShortMarks = "()[]{}<>,;:=+-*%&@?";
 
 [[noreturn]] void fail_in(std::string_view source, const Token& token, std::string_view message) {
   throw LocatedError(str("{}:{}:{}: {}", source, token.line, token.column, message));

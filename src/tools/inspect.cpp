@@ -17,6 +17,7 @@ std::vector<Inspection::Port> describe(const std::vector<runtime::Port>& ports,
 }
 
 std::optional<int64_t> arena_bytes(const runtime::Program& program, const Bindings& known) {
+  if (!program.script.empty()) return std::nullopt;
   std::vector<Tensor::Sizes> shapes(program.inputs.size());
   std::vector<runtime::Array> inputs;
   for (const runtime::Port& port : program.inputs) {

@@ -30,10 +30,10 @@ Node constant(std::string name, Integers values) {
 
 // From x to y.
 Model model(std::vector<Node> nodes, std::vector<Size> shape = {"n", "t", 12}) {
-  return {.opset = 20,
-          .inputs = {input("x", std::move(shape))},
-          .nodes = std::move(nodes),
-          .outputs = {"y"}};
+  return {
+      .opset = 20,
+      .graph = {
+          .inputs = {input("x", std::move(shape))}, .nodes = std::move(nodes), .outputs = {"y"}}};
 }
 
 std::string output_type(const graph::Module& module) {
@@ -78,23 +78,23 @@ TEST(Import, ConstantsComputedThroughFloatsMayJoinSymbolicShapes) {
 TEST(Import, DoesNotRecurseOnDepth) {
   constexpr int kDepth = 50000;
   Model deep = model({});
-  deep.initializers["v0"] = tensor(DType::F32, {1}, {-1});
+  deep.graph.initializers["v0"] = tensor(DType::F32, {1}, {-1});
   for (int i = 0; i < kDepth; ++i)
-    deep.nodes.push_back(node("Neg", {str("v{}", i)}, str("v{}", i + 1)));
-  deep.nodes.push_back(node("Cast", {str("v{}", kDepth)}, "shape", {{"to", int64_t{7}}}));
-  deep.nodes.push_back(node("Reshape", {"x", "shape"}, "y"));
+    deep.graph.nodes.push_back(node("Neg", {str("v{}", i)}, str("v{}", i + 1)));
+  deep.graph.nodes.push_back(node("Cast", {str("v{}", kDepth)}, "shape", {{"to", int64_t{7}}}));
+  deep.graph.nodes.push_back(node("Reshape", {"x", "shape"}, "y"));
   EXPECT_EQ(output_type(import_model(deep)), "f32[12*n*t]");
 }
 
 TEST(Import, NamesOfSizesBecomeDistinctIdentifiers) {
   Model named = model({node("Relu", {"x"}, "y")}, {"32*h", "32+h", "", "?"});
-  named.inputs.push_back(input("z:0", {"32*h", "?"}));
+  named.graph.inputs.push_back(input("z:0", {"32*h", "?"}));
   EXPECT_EQ(input_types(named), "f32[_32_h, _32_h_2, x_2, x_3], f32[_32_h, z_0_1]");
 }
 
 TEST(Import, AFixedShapeFixesItsNamesEverywhere) {
   Model two = model({node("Relu", {"x"}, "y")});
-  two.inputs.push_back(input("mask", {"n", "past"}));
+  two.graph.inputs.push_back(input("mask", {"n", "past"}));
   EXPECT_EQ(input_types(two, {{{"x", {2, 5, 12}}}}), "f32[2, 5, 12], f32[2, past]");
   expect_error(two, "there is no input \"z\"", {{{"z", {1}}}});
   expect_error(two, "input \"x\": it has rank 3", {{{"x", {1}}}});
@@ -102,18 +102,18 @@ TEST(Import, AFixedShapeFixesItsNamesEverywhere) {
   expect_error(two, "axis 0 has size 3", {{{"x", {2, 5, 12}}, {"mask", {3, 1}}}});
 }
 
-TEST(Import, AnUnknownRankNeedsAFixedShape) {
+TEST(Import, AnUnknownRankStaysSoUnlessItIsFixed) {
   Model open = model({node("Relu", {"x"}, "y")});
-  open.inputs[0].shape.reset();
-  expect_error(open, "input \"x\": its rank is unknown");
+  open.graph.inputs[0].shape.reset();
+  EXPECT_EQ(output_type(import_model(open)), "f32[...]");
   EXPECT_EQ(input_types(open, {{{"x", {4}}}}), "f32[4]");
 }
 
 TEST(Import, ListsAllUnsupportedOperatorsAtOnce) {
   Model odd = model({node("Foo", {"x"}, "a"), node("Relu", {"a"}, "b"), node("Foo", {"b"}, "c"),
                      node("Relu", {"c"}, "y")});
-  odd.nodes[0].name = "first";
-  odd.nodes[3].domain = "com.example";
+  odd.graph.nodes[0].name = "first";
+  odd.graph.nodes[3].domain = "com.example";
   expect_error(odd,
                "unsupported operators:\n  Foo, in \"first\", \"c\"\n  com.example.Relu, in \"y\"");
 }
@@ -124,15 +124,12 @@ TEST(Import, RefusesWhatItDoesNotUnderstand) {
   expect_error(model({node("Relu", {"x", "x"}, "y")}), "input 1 (\"x\") is not supported");
   expect_error(model({node("Gelu", {"x"}, "y", {{"approximate", "fast"}})}),
                "approximate=\"fast\" is not supported; it may be none, tanh");
-  expect_error(model({node("Cast", {"x"}, "y", {{"to", int64_t{8}}})}), "strings is not supported");
+  expect_error(model({node("Cast", {"x"}, "y", {{"to", int64_t{99}}})}),
+               "type 99 is not supported");
 
-  Model indices = model({node("MaxPool", {"x"}, "y", {{"kernel_shape", Integers{2}}})});
-  indices.nodes[0].outputs.emplace_back("places");
-  expect_error(indices, "output 1 (\"places\") is not supported");
-
-  Model from_data = model({node("Reshape", {"x", "shape"}, "y")});
-  from_data.inputs.push_back(input("shape", {2}, DType::I64));
-  expect_error(from_data, "node \"y\" (Reshape): sizes that depend on a tensor's elements");
+  Model extra = model({node("Relu", {"x"}, "y")});
+  extra.graph.nodes[0].outputs.emplace_back("places");
+  expect_error(extra, "output 1 (\"places\") is not supported");
 
   Model future = model({node("Relu", {"x"}, "y")});
   future.opset = 99;
@@ -150,7 +147,7 @@ TEST(Import, RefusesMalformedGraphs) {
 
 TEST(Import, NamesTheNodeOnceInAnErrorOfTheBuilder) {
   Model wrong = model({node("MatMul", {"x", "w"}, "y")});
-  wrong.initializers["w"] = Tensor(DType::F32, {11, 2});
+  wrong.graph.initializers["w"] = Tensor(DType::F32, {11, 2});
   EXPECT_THAT(
       [&] { import_model(wrong); },
       testing::ThrowsMessage<Error>(testing::StartsWith("node \"y\" (MatMul): the inner sizes")));

@@ -8,6 +8,9 @@ Type Map::infer(TypeContext& cx) const {
   expect_operands(cx, kernel::arity(function));
   const Shape& shape = cx.operand(0).shape;
   const DType last = cx.operand(cx.operand_count() - 1).dtype;
+  const bool only_moves = function == kernel::Function::Select ||
+                          (function == kernel::Function::Equal && last == DType::String);
+  if (is_coded(last) && !only_moves) fail("{} does not take {}", function, last);
   std::vector<DType> computed;
   for (int i = 0; i < cx.operand_count(); ++i) {
     const Type& operand = cx.operand(i);
@@ -30,11 +33,28 @@ kernel::Expr Map::element(Operands& in, const Shape& at) const {
 
 Type Cast::infer(TypeContext& cx) const {
   expect_operands(cx, 1);
+  const DType from = cx.operand(0).dtype;
+  if (is_coded(from) || is_coded(to)) fail("cannot cast {} to {}", from, to);
   return {to, cx.operand(0).shape};
 }
 
 kernel::Expr Cast::element(Operands& in, const Shape& at) const {
   return kernel::cast(kernel::cast(in.read(0, at), to), compute_type(to));
+}
+
+Type Bitcast::infer(TypeContext& cx) const {
+  expect_operands(cx, 1);
+  const DType from = cx.operand(0).dtype;
+  if (size_of(from) != size_of(to) || from == DType::String || to == DType::String) {
+    fail("the bits of {} cannot be seen as {}", from, to);
+  }
+  return {to, cx.operand(0).shape};
+}
+
+kernel::Expr Bitcast::element(Operands& in, const Shape& at) const {
+  const kernel::Expr stored = kernel::cast(in.read(0, at), storage_type(in.type(0).dtype));
+  if (stored.type().dtype == storage_type(to)) return kernel::cast(stored, compute_type(to));
+  return kernel::cast(kernel::bitcast(stored, {storage_type(to)}), compute_type(to));
 }
 
 }  // namespace lissom::graph

@@ -22,4 +22,13 @@ struct Cast {
   kernel::Expr element(Operands& in, const Shape& at) const;
 };
 
+// The same bits as another type of the same size. This is the way into and out of a coded type.
+struct Bitcast {
+  static constexpr std::string_view name = "bitcast";
+  DType to = DType::U8;
+  void fields(Fields& f) { f("to", to); }
+  Type infer(TypeContext& cx) const;
+  kernel::Expr element(Operands& in, const Shape& at) const;
+};
+
 }  // namespace lissom::graph

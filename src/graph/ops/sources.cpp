@@ -8,18 +8,16 @@ namespace lissom::graph {
 
 Type Input::infer(TypeContext& cx) const {
   expect_operands(cx, 0);
-  for (const Dim& size : shape) {
-    if ((!size.is_constant() && !size.is_symbol()) || size.range().min < 0) {
-      fail("the size {} of input \"{}\" is neither a count nor a symbol for one", size, label);
-    }
-  }
-  return {dtype, shape};
+  if (has_default && !form.is_optional)
+    fail("input \"{}\" has a default but is not optional", label);
+  return {dtype, shape, {}, form};
 }
 
 Type Constant::infer(TypeContext& cx) const {
   expect_operands(cx, 0);
   Type type{value.dtype(), Shape(value.shape().begin(), value.shape().end())};
   if (value.count() > 0 && value.data() == nullptr) fail("a constant needs a value");
+  if (type.dtype == DType::String) fail("strings have their numbers only at run time");
   if (!may_have_elements(type)) return type;
   Shape elements(value.count());
   for (int64_t i = 0; i < value.count(); ++i) {
@@ -33,7 +31,7 @@ Type Constant::infer(TypeContext& cx) const {
 
 Type Sizes::infer(TypeContext& cx) const {
   expect_operands(cx, 0);
-  if (is_float(dtype)) fail("sizes cannot be of type {}", dtype);
+  if (is_float(dtype) || is_coded(dtype)) fail("sizes cannot be of type {}", dtype);
   Type type{dtype, Shape(shape.begin(), shape.end()), elements};
   require_nonnegative(cx, type.shape);
   if (type.count() != std::ssize(elements)) fail("{} cannot hold {}", type, elements);

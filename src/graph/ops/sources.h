@@ -5,13 +5,20 @@
 
 namespace lissom::graph {
 
-// An argument of the function. Each size is a constant or a symbol, which the argument binds.
+// An argument of the function. In the main one each size of a plain tensor is a constant or a
+// symbol, which the argument binds.
 struct Input {
   static constexpr std::string_view name = "input";
   std::string label;  // The name that callers use.
   DType dtype = DType::F32;
   Shape shape;
-  void fields(Fields& f) { f("name", label), f("type", dtype), f("shape", shape); }
+  Form form;
+  bool has_default = false;  // It is optional, and callers may leave it out.
+  void fields(Fields& f) {
+    f("name", label), f("type", dtype), f("shape", shape), f("has_default", has_default);
+    f("optional", form.is_optional), f("sequence", form.is_sequence), f("empty", form.is_empty);
+    f("has_rank", form.has_rank);
+  }
   Type infer(TypeContext& cx) const;
 };
 

@@ -168,7 +168,7 @@ std::vector<Operator> shape_operators() {
       {"Dropout", dropout},
       {"Expand", expand},
       {"Flatten", flatten},
-      {"Identity", [](Context& cx) -> Results { return cx.input(0); }},
+      {"Identity", [](Context& cx) -> Results { return cx.any_input(0); }},
       {"Reshape", reshape},
       {"SpaceToDepth", space_to_depth},
       {"Squeeze", squeeze},

@@ -32,8 +32,17 @@ Results constant(Context& cx) {
   if (cx.has("value_ints")) {
     return cx(graph::Constant{vector_of(DType::I64, cx.get<Integers>("value_ints"))});
   }
-  if (!cx.has("value")) cx.refuse_unused();
-  return cx(graph::Constant{cx.get<Tensor>("value")});
+  if (cx.has("value_string"))
+    return value_of(cx.build, StringTensor{{}, {cx.get<std::string>("value_string")}});
+  if (cx.has("value_strings")) {
+    const auto strings = cx.get<std::vector<std::string>>("value_strings");
+    return value_of(cx.build, StringTensor{{std::ssize(strings)}, strings});
+  }
+  if (cx.has("sparse_value")) return value_of(cx.build, cx.get<Tensor>("sparse_value"));
+  if (cx.has("value") && std::holds_alternative<StringTensor>(cx.node().attributes.at("value"))) {
+    return value_of(cx.build, cx.get<StringTensor>("value"));
+  }
+  return value_of(cx.build, cx.get<Tensor>("value"));
 }
 
 Results constant_of_shape(Context& cx) {

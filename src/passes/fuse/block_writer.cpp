@@ -95,9 +95,9 @@ class BlockWriter::Reader final : public graph::Operands {
   const Node& node_;
 };
 
-bool BlockWriter::Before::operator()(const std::pair<int, Shape>& a,
-                                     const std::pair<int, Shape>& b) const {
-  if (a.first != b.first) return a.first < b.first;
+bool BlockWriter::Before::operator()(const Element& a, const Element& b) const {
+  const auto place = [](Value value) { return std::pair(value.node->position, value.index); };
+  if (a.first != b.first) return place(a.first) < place(b.first);
   return std::ranges::lexicographical_compare(
       a.second, b.second, [](const Dim& x, const Dim& y) { return compare(x, y) < 0; });
 }
@@ -123,7 +123,7 @@ void BlockWriter::write(Value value, const Place& target, graph::Kernels& kernel
   }
   if (subject.op.as<graph::Conv>() != nullptr && anchor != nullptr) minor_index_ = axes[1];
 
-  const Expr element = cast(read(value, at), target.storage.dtype());
+  const Expr element = cast(read(value, at), storage_type(target.storage.dtype()));
   std::erase(axes, 0);
   const kernel::Store store = {parameter(target, kernel::Scope::Output), at, element};
   kernel_.body = {kernel::Block{axes, {store}}};
@@ -151,7 +151,7 @@ Expr BlockWriter::read(Value value, const Shape& at) {
   const auto own = epilogue_.find(value);
   const Shape& index = own != epilogue_.end() ? own->second : at;
   const Node& node = *value.node;
-  Expr& element = elements_[{node.position, index}];
+  Expr& element = elements_[{value, index}];
   if (element) return element;
   if (node.op.as<graph::Constant>() != nullptr) return element = read_constant(node, index);
   if (const auto place = memory_.places.find(value); place != memory_.places.end()) {
@@ -207,7 +207,7 @@ kernel::Buffer BlockWriter::parameter(const Place& place, kernel::Scope scope) {
   arguments_.push_back(
       is_whole ? place.storage
                : build_(graph::View{place.shape, place.strides, place.offset}, {place.storage}));
-  const DType dtype = place.storage.dtype();
+  const DType dtype = storage_type(place.storage.dtype());
   const auto alignment = static_cast<int>(
       std::gcd<int64_t>(graph::kStorageAlignment, known_factor(place.offset * size_of(dtype))));
   const std::string name =

@@ -34,8 +34,9 @@ class BlockWriter {
 
  private:
   class Reader;
+  using Element = std::pair<Value, Shape>;
   struct Before {
-    bool operator()(const std::pair<int, Shape>& a, const std::pair<int, Shape>& b) const;
+    bool operator()(const Element& a, const Element& b) const;
   };
 
   void map_epilogue(Value value, const Shape& at);
@@ -56,7 +57,7 @@ class BlockWriter {
   int indices_ = 0;
   // For each value of the epilogue: its index that the anchor's element at the block's goes to.
   std::unordered_map<Value, Shape> epilogue_;
-  std::map<std::pair<int, Shape>, kernel::Expr, Before> elements_;
+  std::map<Element, kernel::Expr, Before> elements_;
   std::unordered_map<const Place*, kernel::Buffer> buffers_;
   std::map<std::pair<const Node*, int>, Place> constants_;
 };

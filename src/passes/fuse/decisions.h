@@ -6,7 +6,7 @@
 namespace lissom::passes::fusion {
 
 struct Decision {
-  bool is_output = false;
+  bool is_output = false;  // The caller or the host takes it: whole, row-major and in its own type.
   bool is_stored = false;
 
   // For an anchor and the values of its epilogue: that anchor. The last of them is stored.

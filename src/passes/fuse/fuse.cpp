@@ -18,40 +18,59 @@ using namespace fusion;
 
 class Fuser {
  public:
-  Fuser(const graph::Function& function, DType precision)
+  Fuser(const graph::Function& function, DType precision, graph::Kernels& kernels)
       : function_(function),
         precision_(precision),
         decisions_(choose_stored_values(function)),
-        build_(function.name) {
+        build_(function.name),
+        kernels_(kernels) {
     choose_layouts(function, decisions_);
     choose_storage_types(function, precision, decisions_);
   }
 
-  graph::Module fuse() && {
+  // The caller's outputs share their storage with nothing else; those of a region may.
+  graph::Function fuse(bool is_region) && {
     for (const auto& node : function_.nodes) {
       build_.set_origin(node->origin);
       if (node->op.as<graph::Check>() != nullptr) {
         build_.add(node->op);
-      } else if (node->op.as<graph::Input>() != nullptr) {
-        const Value input = build_(node->op);
-        memory_.places[node->result()] = {input, input.shape(), row_major_strides(input.shape())};
+      } else if (node->op.as<graph::Input>() != nullptr || node->op.on_host()) {
+        keep(*node);
       } else {
         compute(*node);
       }
     }
     std::vector<graph::Output> outputs = function_.outputs;
     std::unordered_set<Value> returned;
-    for (graph::Output& output : outputs) {
-      // Each output belongs to the caller, so none shares its storage with anything else.
-      const bool is_own =
-          decisions_[output.value].is_stored && returned.insert(output.value).second;
-      output.value = is_own ? memory_.places.at(output.value).storage
-                            : copy(output.value, output.value.dtype(), std::nullopt).storage;
+    for (auto& [name, value] : outputs) {
+      const bool is_own = value.node->op.on_host() ||
+                          (decisions_[value].is_stored && returned.insert(value).second);
+      value = is_own || is_region || !value.type().is_plain()
+                  ? whole(value)
+                  : copy(value, value.dtype(), std::nullopt).storage;
     }
-    return {std::move(build_).finish(std::move(outputs)), std::move(kernels_)};
+    return std::move(build_).finish(std::move(outputs));
   }
 
  private:
+  Value whole(Value value) {
+    const auto found = memory_.places.find(value);
+    return found != memory_.places.end() ? found->second.storage : build_(value.node->op);
+  }
+
+  // For a node that is no kernel's business.
+  void keep(const Node& node) {
+    std::vector<Value> operands;
+    operands.reserve(node.operands.size());
+    for (const Value operand : node.operands) operands.push_back(whole(operand));
+    const graph::Op op = with_regions(node.op, [&](const graph::Function& region) {
+      return Fuser(remove_dead_code(region), precision_, kernels_).fuse(true);
+    });
+    for (const Value made : results_of(build_.add(op, std::move(operands)))) {
+      memory_.places[node.result(made.index)] = {made, made.shape(),
+                                                 row_major_strides(made.shape())};
+    }
+  }
   void compute(const Node& node) {
     if (multiplies_matrices(node)) stage_factors(node);
     if (!decisions_[node].is_stored) return;
@@ -128,7 +147,7 @@ class Fuser {
       const bool may_be_transposed =
           i == 1 && anchor.op.as<graph::MatMul>() != nullptr && !is_weight(anchor.operands[0]);
       if (may_be_transposed && is_usable(value, dtype, *axis - 1)) continue;
-      const auto [entry, is_new] = copies_.try_emplace({value.node, *axis});
+      const auto [entry, is_new] = copies_[value].try_emplace(*axis);
       if (is_new) entry->second = copy(value, dtype, axis);
       memory_.staged[{&anchor, i}] = entry->second;
     }
@@ -154,16 +173,18 @@ class Fuser {
   DType precision_;
   Decisions decisions_;
   graph::Builder build_;
-  graph::Kernels kernels_;
+  graph::Kernels& kernels_;
   Memory memory_;
-  std::unordered_map<Value, Place> reserved_;  // Places that may not be written yet.
-  std::map<std::pair<const Node*, int>, Place> copies_;
+  std::unordered_map<Value, Place> reserved_;               // Places that may not be written yet.
+  std::unordered_map<Value, std::map<int, Place>> copies_;  // By their innermost axis.
 };
 
 }  // namespace
 
 graph::Module fuse(const graph::Function& function, DType precision) {
-  return Fuser(remove_dead_code(function), precision).fuse();
+  graph::Module module;
+  module.main = Fuser(remove_dead_code(function), precision, module.kernels).fuse(false);
+  return module;
 }
 
 }  // namespace lissom::passes

@@ -20,9 +20,9 @@ bool is(const Node& node) {
 
 Kind kind_of(const Node& node) {
   using namespace graph;
-  if (is<Input, Constant>(node)) return Kind::Memory;
+  if (is<Input, Constant>(node) || node.op.on_host()) return Kind::Memory;
   if (is<MatMul, Conv, Attention, Pool>(node)) return Kind::Anchor;
-  if (is<Map, Cast>(node)) return Kind::Elementwise;
+  if (is<Map, Cast, Bitcast>(node)) return Kind::Elementwise;
   if (is<Reduce>(node)) return Kind::Reduce;
   if (is<Concat>(node)) return Kind::Concat;
   return node.op.is_view() ? Kind::View : Kind::Other;

@@ -11,7 +11,7 @@ using graph::Node;
 using graph::Value;
 
 enum class Kind : uint8_t {
-  Memory,       // An input or a constant.
+  Memory,       // An input, a constant, or a result of the host's.
   Anchor,       // A contraction or a pool: a kernel is built around each.
   Elementwise,  // Reads its operands at its own index.
   View,

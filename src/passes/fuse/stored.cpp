@@ -50,13 +50,19 @@ class Chooser {
       : function_(function),
         decisions_(function),
         users_(graph::find_users(function)),
-        inlined_(function.nodes.size()) {}
+        inlined_(function.nodes.size()),
+        last_host_node_(function.nodes.size()) {}
 
   Decisions choose() && {
     const auto& nodes = function_.nodes;
-    for (const graph::Output& output : function_.outputs) {
-      decisions_[output.value].is_output = true;
-      store(output.value);
+    for (const graph::Output& output : function_.outputs) hand_over(output.value);
+    int host_node = -1;
+    for (const auto& node : nodes) {
+      if (node->op.on_host()) {
+        host_node = node->position;
+        for (const Value operand : node->operands) hand_over(operand);
+      }
+      last_host_node_[node->position] = host_node;
     }
     // Where two anchors meet in a sum, the later takes the sum: its other operand is ready.
     for (const auto& node : nodes | std::views::reverse) {
@@ -84,6 +90,11 @@ class Chooser {
 
   void store(Value value) {
     if (kind_of(*value.node) != Kind::Memory) decisions_[value].is_stored = true;
+  }
+
+  void hand_over(Value value) {
+    decisions_[value].is_output = true;
+    store(value);
   }
 
   // Takes in users, in their order, and keeps the longest run that only its last value leaves.
@@ -143,8 +154,10 @@ class Chooser {
   void assemble(const Node& concat) {
     const auto is_free = [&](Value operand) {
       const Decision& decision = decisions_[operand];
+      // Before a host's node, the size of the concat may not be known yet.
       return kind_of(*operand.node) != Kind::Memory && !decision.is_output &&
-             decision.concat == nullptr;
+             decision.concat == nullptr &&
+             last_host_node_[operand.node->position] == last_host_node_[concat.position];
     };
     const auto saves_a_copy = [&](Value operand) {
       return is_free(operand) && decisions_[operand].is_stored;
@@ -210,7 +223,7 @@ class Chooser {
           !inlined.row && (kind_of(*node) == Kind::View ||
                            (!inlined.reads_memory && inlined.cost <= kCostliestRepeated));
       int reader = readers[node->position];
-      if (reader == kMany && !is_cheap) store(node->result());
+      if (reader == kMany && !is_cheap && !node->results.empty()) store(node->result());
       if (decisions_[*node].is_stored) reader = node->position;
       for (const Value operand : node->operands) {
         int& other = readers[operand.node->position];
@@ -223,6 +236,7 @@ class Chooser {
   Decisions decisions_;
   std::vector<std::vector<const Node*>> users_;
   std::vector<Inlined> inlined_;
+  std::vector<int> last_host_node_;  // Up to each position.
 };
 
 }  // namespace

@@ -97,15 +97,6 @@ std::optional<Tensor> as_tensor(const Value& value) {
   return tensor->view(*shape, std::move(strides));
 }
 
-bool has_symbols(const Op& op) {
-  const Fields fields = op.fields();
-  return std::ranges::any_of(fields.all, [](const Fields::Named& named) {
-    if (auto* const* dim = std::get_if<Dim*>(&named.field)) return !(*dim)->is_constant();
-    auto* const* dims = std::get_if<Shape*>(&named.field);
-    return dims != nullptr && !static_sizes(**dims);
-  });
-}
-
 // Whether an element of the result is made from one element of each operand at most.
 bool is_pointwise(const Op& op) {
   return op.is_view() || op.as<Map>() != nullptr || op.as<Cast>() != nullptr ||
@@ -121,7 +112,7 @@ Value evaluate_small(Rewriter& make, const Value& value) {
     if (!tensor) return {};
     operands.push_back(std::move(*tensor));
   }
-  if (has_symbols(node.op)) return {};
+  if (!static_sizes(sizes_in(node.op))) return {};
   const int64_t count = value.type().count().value();
   if (count > kSmallConstant) return {};
   const int64_t longest_sum = kMostFoldingSteps / std::max<int64_t>(count, 1);

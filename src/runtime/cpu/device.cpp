@@ -69,6 +69,7 @@ class CpuQueue final : public Queue {
   void use(Stream /*stream*/) override {}
   void copy(void* to, const void* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
   void fill(void* to, uint8_t byte, int64_t bytes) override { std::memset(to, byte, bytes); }
+  void drain() override {}
   void leave() override {}
   void wait() override {}
 

@@ -64,6 +64,11 @@ class CudaQueue final : public Queue {
     return true;
   }
 
+  void drain() override {
+    const Current current(context_);
+    api_.synchronize_stream(stream_);
+  }
+
   void leave() override {
     const Current current(context_);
     api_.record_event(left_.get(), stream_);

@@ -1,0 +1,56 @@
+#include "onnx/order.h"
+
+#include <string_view>
+#include <unordered_map>
+
+namespace lissom::onnx {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+// A subgraph's own names are among them, but those are no outputs of the graph around it.
+void add_used_names(const Node& node, Names& names) {
+  names.insert(names.end(), node.inputs.begin(), node.inputs.end());
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* subgraph = std::get_if<Subgraph>(&attribute);
+    if (subgraph == nullptr) continue;
+    for (const Node& inner : (*subgraph)->nodes) add_used_names(inner, names);
+    names.insert(names.end(), (*subgraph)->outputs.begin(), (*subgraph)->outputs.end());
+  }
+}
+
+}  // namespace
+
+std::vector<const Node*> in_running_order(const Graph& graph) {
+  std::unordered_map<std::string_view, size_t> makers;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const std::string& name : graph.nodes[i].outputs) makers.emplace(name, i);
+  }
+  makers.erase("");
+
+  std::vector<const Node*> order;
+  std::vector<bool> is_met(graph.nodes.size());
+  std::vector<std::pair<const Node*, Names>> waiting;  // Each with the names still to look at.
+  const auto meet = [&](size_t position) {
+    if (is_met[position]) return;
+    is_met[position] = true;
+    waiting.emplace_back(&graph.nodes[position], Names());
+    add_used_names(graph.nodes[position], waiting.back().second);
+  };
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (meet(i); !waiting.empty();) {
+      auto& [node, names] = waiting.back();
+      if (names.empty()) {
+        order.push_back(node);
+        waiting.pop_back();
+        continue;
+      }
+      const auto maker = makers.find(names.back());
+      names.pop_back();
+      if (maker != makers.end()) meet(maker->second);
+    }
+  }
+  return order;
+}
+
+}  // namespace lissom::onnx

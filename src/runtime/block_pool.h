@@ -1,0 +1,30 @@
+// Memory for the values that outlive a stretch.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace lissom::runtime {
+
+// A block may be taken again while kernels that used it are still queued, since its next users
+// come later on the same queue. The pool must outlive its blocks.
+class BlockPool {
+ public:
+  explicit BlockPool(const Device& device) : device_(device) {}
+
+  std::shared_ptr<std::byte> take(int64_t bytes);
+  // Frees the blocks that were not taken since the last call.
+  void trim();
+
+ private:
+  using Blocks = std::map<int64_t, std::vector<std::shared_ptr<void>>>;  // By their size.
+
+  const Device& device_;
+  Blocks used_;
+  Blocks unused_;
+};
+
+}  // namespace lissom::runtime

@@ -1,0 +1,117 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "runtime/alignment.h"
+
+namespace lissom::runtime {
+namespace {
+
+// For each stretch. This also bounds the number of CUDA graphs.
+constexpr size_t kRememberedShapes = 128;
+
+// All ones is a NaN in every floating-point type.
+constexpr uint8_t kPoison = 0xff;
+
+}  // namespace
+
+Executor::Executor(const Device& device)
+    : device(device),
+      stretches_(device.program.script.empty() ? std::vector{whole_stretch(device.program)}
+                                               : device.program.stretches),
+      remembered_(stretches_.size()),
+      queue_(device.make_queue()) {}
+
+void Executor::begin_run() {
+  report_bad_index("an earlier run met an index that is out of range");
+  statistics.arena_bytes = 0;
+}
+
+SizedProgram* Executor::find(int stretch, const std::vector<int64_t>& sizes) {
+  const auto found = remembered_[stretch].find(sizes);
+  if (found == remembered_[stretch].end()) return nullptr;
+  found->second.last_use = ++clock_;
+  return &found->second.program;
+}
+
+SizedProgram& Executor::work_out(int stretch, const std::vector<int64_t>& sizes,
+                                 const SymbolValues& value_of) {
+  SizedProgram program(device.program, stretches_[stretch], value_of, device.constants(),
+                       queue_->status());
+  for (const SizedLaunch& launch : program.launches()) queue_->admit(launch);
+  ++statistics.shapes_prepared;
+
+  auto& shapes = remembered_[stretch];
+  if (shapes.size() == kRememberedShapes) {
+    const auto last_use = [](const auto& entry) { return entry.second.last_use; };
+    shapes.erase(std::ranges::min_element(shapes, {}, last_use));
+  }
+  return shapes.emplace(sizes, Remembered{std::move(program), ++clock_}).first->second.program;
+}
+
+// Staged arrays lie above the program's own buffers.
+void Executor::place(SizedProgram& program, std::span<Placement> placements) {
+  int64_t bytes = program.arena_bytes();
+  for (const Placement& at : placements) {
+    if (at.staged) bytes += padded(at.bytes);
+  }
+  statistics.arena_bytes = std::max(statistics.arena_bytes, bytes);
+  // With room to spare, an index that is clamped into an empty array still reads our memory.
+  reserve(bytes + kPlacementAlignment);
+
+  program.place_arena(arena_.get());
+  std::byte* next = static_cast<std::byte*>(arena_.get()) + program.arena_bytes();
+  for (size_t i = 0; i < placements.size(); ++i) {
+    Placement& at = placements[i];
+    at.start = at.staged || at.bytes == 0 ? next : at.caller.data;
+    if (at.staged) next += padded(at.bytes);
+    program.place(i, at.start);
+  }
+
+  const size_t inputs = placements.size() - program.output_shapes().size();
+  if (device.options.poison) {
+    queue_->fill(arena_.get(), kPoison, capacity_);
+    for (const Placement& output : placements.subspan(inputs)) {
+      if (output.bytes > 0) queue_->fill(output.start, kPoison, output.bytes);
+    }
+  }
+  for (const Placement& input : placements.first(inputs)) {
+    if (input.staged) queue_->copy(input.start, input.caller.data, input.bytes);
+  }
+}
+
+void Executor::launch(SizedProgram& program, std::span<const Placement> placements) {
+  if (queue_->launch(program)) ++statistics.graph_replays;
+  for (const Placement& output : placements.last(program.output_shapes().size())) {
+    if (output.staged) queue_->copy(output.caller.data, output.start, output.bytes);
+  }
+}
+
+void Executor::reserve(int64_t bytes) {
+  if (bytes <= capacity_) return;
+  // Sizes that creep up must not move the arena every time.
+  const int64_t wanted = std::max(bytes, capacity_ + capacity_ / 4);
+  queue_->drain();
+  for (auto& shapes : remembered_) {
+    for (auto& entry : shapes) entry.second.program.recording.reset();
+  }
+  arena_.reset();
+  capacity_ = 0;
+  arena_ = device.allocate(wanted, {});
+  capacity_ = wanted;
+}
+
+void Executor::report_bad_index(std::string_view message) {
+  const std::atomic_ref status(*queue_->status());
+  if (status.load() == 0) return;
+  const Step& step = device.program.steps.at(status.exchange(0) - 1);
+  fail_at(std::get<Launch>(step).origin, message);
+}
+
+void Executor::synchronize() {
+  queue_->wait();
+  report_bad_index();
+}
+
+}  // namespace lissom::runtime

@@ -1,0 +1,64 @@
+// Runs stretches of launches: it remembers what their sizes need, and owns the arena and the queue.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/device.h"
+#include "runtime/model.h"
+#include "runtime/sized_program.h"
+
+namespace lissom::runtime {
+
+// Where one input or output is during a run.
+struct Placement {
+  Pointer caller;
+  int64_t bytes = 0;
+  bool staged = false;  // Kernels cannot use the caller's array, and use a copy in the arena.
+  void* start = nullptr;
+};
+
+class Executor {
+ public:
+  explicit Executor(const Device& device);
+
+  void begin_run();
+
+  // What was worked out for a stretch at these sizes; null if they are not remembered.
+  SizedProgram* find(int stretch, const std::vector<int64_t>& sizes);
+  SizedProgram& work_out(int stretch, const std::vector<int64_t>& sizes,
+                         const SymbolValues& value_of);
+
+  // Does all that comes before the launches. The placements are those of the stretch's inputs, and
+  // then of its outputs.
+  void place(SizedProgram& program, std::span<Placement> placements);
+  void launch(SizedProgram& program, std::span<const Placement> placements);
+
+  // Throws an Error with this message if a kernel that has ended met a bad index.
+  void report_bad_index(std::string_view message = "an index is out of range");
+  void synchronize();
+
+  Queue& queue() { return *queue_; }
+
+  const Device& device;
+  Statistics statistics;
+
+ private:
+  struct Remembered {
+    SizedProgram program;
+    int64_t last_use = 0;
+  };
+
+  void reserve(int64_t bytes);
+
+  std::vector<Stretch> stretches_;
+  std::shared_ptr<void> arena_;
+  int64_t capacity_ = 0;
+  std::vector<std::map<std::vector<int64_t>, Remembered>> remembered_;  // For each stretch.
+  int64_t clock_ = 0;
+  std::unique_ptr<Queue> queue_;  // Goes first, and so waits for work that uses the rest.
+};
+
+}  // namespace lissom::runtime

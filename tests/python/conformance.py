@@ -1,0 +1,60 @@
+"""Runs the onnx package's own test cases, as they are or with symbolic sizes."""
+
+import re
+import warnings
+
+import numpy as np
+import onnx
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import lissom
+
+# Inputs whose length is a rank, by the names that the cases give them.
+SHAPES_AND_AXES = re.compile("shape|axes|pads|starts|ends|steps|repeats|split|sizes?$")
+
+
+def load(kind):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Some cases overflow on purpose.
+        return load_model_tests(kind=kind)
+
+
+def is_standard(case):
+    return all(node.domain in ("", "ai.onnx") for node in case.model.graph.node)
+
+
+def as_value(value):
+    if isinstance(value, onnx.TensorProto):
+        return onnx.numpy_helper.to_array(value)
+    if isinstance(value, list):
+        return [as_value(item) for item in value]
+    return None if value is None else np.asarray(value)
+
+
+def with_symbolic_sizes(model):
+    """Each size gets a name of its own, so that not even two equal ones are known to be."""
+    model = onnx.load_from_string(model.SerializeToString())
+    makes_a_shape = [node.op_type for node in model.graph.node] == ["ConstantOfShape"]
+    for number, value in enumerate(model.graph.input):
+        tensor = value.type.tensor_type
+        is_list = tensor.elem_type == onnx.TensorProto.INT64 and len(tensor.shape.dim) == 1
+        if is_list and (makes_a_shape or SHAPES_AND_AXES.search(value.name)):
+            continue
+        for axis, size in enumerate(tensor.shape.dim):
+            size.dim_param = f"s{number}_{axis}"
+    return model
+
+
+def check(case, device, symbolic=False):
+    model = with_symbolic_sizes(case.model) if symbolic else case.model
+    compiled = lissom.compile(model.SerializeToString(), device=device)
+    names = [value.name for value in model.graph.input]
+    for inputs, expected in case.data_sets:
+        outputs = compiled.run(dict(zip(names, map(as_value, inputs), strict=True)))
+        Runner.assert_similar_outputs(
+            [as_value(value) for value in expected],
+            [outputs[value.name] for value in model.graph.output],
+            rtol=case.rtol,
+            atol=case.atol,
+        )
