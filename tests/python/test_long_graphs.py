@@ -3,7 +3,7 @@
 import pytest
 
 import lissom
-from test_operators import Case, build, compare_with_onnx_runtime, feed_for
+from oracle import Case, build, compare_with_onnx_runtime, feed_for
 
 END = "{9223372036854775807}"
 
