@@ -1,4 +1,6 @@
 // Convolutions and pools.
+#include "onnx/ops/windows.h"
+
 #include <algorithm>
 
 #include "graph/ops/assemble.h"
@@ -81,8 +83,7 @@ Value add_bias(Context& cx, Value y) {
 Results conv(Context& cx) {
   const Formula x = cx.input(0);
   const Formula w = cx.input(1);
-  const Window window = sliding(cx, x, filter_size(cx, w)).window;
-  return add_bias(cx, cx(graph::Conv{cx.integer("group", 1), window}, {x, w}));
+  return add_bias(cx, convolve(cx, x, w));
 }
 
 // Windows that lie side by side: each pixel makes its own block of the result, by one matmul.
@@ -242,6 +243,11 @@ Results average_pool(Context& cx) {
 }
 
 }  // namespace
+
+Formula convolve(Context& cx, Value x, Value w) {
+  const Window window = sliding(cx, x, filter_size(cx, w)).window;
+  return cx(graph::Conv{cx.integer("group", 1), window}, {x, w});
+}
 
 std::vector<Operator> window_operators() {
   return {
