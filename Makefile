@@ -4,6 +4,7 @@
 #   make demo       compiles a sentence encoder and runs it
 #   make test       runs the C++ and Python tests
 #   make test-full  adds more cases, the sanitizers, the benchmark suite and the ways to install
+#   make test-zoo   holds published and exported models against ONNX Runtime
 #   make lint       checks formatting, C++ and Python
 #   make format     formats all code
 
@@ -22,7 +23,7 @@ FILES := git ls-files -z --cached --others --exclude-standard --
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 
-.PHONY: all demo test test-sanitized test-suite test-install test-full lint format packages
+.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full lint format packages
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -47,6 +48,12 @@ test-sanitized: build-sanitized/nvidia
 
 test-suite: all .venv/suite.installed
 	$(RUN) benchmarks/compare.py --check-only
+
+test-zoo: all .venv/suite.installed build/zoo/exporters
+	$(RUN) -m pytest -s tests/zoo
+
+build/zoo/exporters: pyproject.toml .venv/pip.ready
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ --group exporters
 
 # With the compiler that CMake picks, pip's builds find their objects in ccache.
 test-install: .venv/dev.installed

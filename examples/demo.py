@@ -41,12 +41,8 @@ def fetch_model() -> tuple[str | bytes, Callable[[str], list[int]]]:
         print(f"The Hugging Face hub is out of reach ({type(error).__name__}).")
         print("Using a small model with random weights: its similarities only count shared words.")
         return small_encoder.build(), small_encoder.tokenize
-
-    def tokenize(text: str) -> list[int]:
-        padded = tokenizer.encode(text)
-        return list(padded.ids[: sum(padded.attention_mask)])
-
-    return path, tokenize
+    tokenizer.no_padding()
+    return path, lambda text: tokenizer.encode(text).ids
 
 
 def make_feed(tokens: list[int]) -> dict[str, Array]:

@@ -1,5 +1,7 @@
 """Small models with symbolic sizes, each compiled once and held against ONNX Runtime."""
 
+import re
+
 import numpy as np
 import pytest
 
