@@ -10,6 +10,7 @@
 #define LISSOM_LISSOM_H_
 
 #include <dlpack/dlpack.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -73,14 +74,18 @@ LISSOM_API lissom_error* lissom_model_load(const char* path, const lissom_option
 LISSOM_API lissom_error* lissom_model_save(const lissom_model* model, const char* path);
 LISSOM_API void lissom_model_free(lissom_model* model);
 
-/* An input or an output. What it points to lives as long as the model. */
+/* An input or an output. What it points to lives as long as the model. The type and the shape of a
+ * sequence are those of its items. */
 typedef struct lissom_port {
   size_t struct_size; /* Set by the caller, to sizeof(lissom_port). */
   const char* name;
   DLDataType dtype;
-  int32_t rank;
-  const int64_t* shape;        /* -1 where the size is symbolic. */
-  const char* const* formulas; /* For each axis: "3", "batch", "(height + 1)//2". */
+  int32_t rank;                /* -1 if it is not known. */
+  const int64_t* shape;        /* -1 where the size is not a constant. */
+  const char* const* formulas; /* For each axis: "3", "batch", "(height + 1)//2"; "?" for any. */
+  bool is_sequence;
+  bool is_optional; /* It may be absent. */
+  bool has_default; /* An input that the model has a value for, which it takes if given none. */
 } lissom_port;
 
 LISSOM_API DLDevice lissom_model_device(const lissom_model* model);
@@ -97,18 +102,40 @@ LISSOM_API lissom_error* lissom_model_metadata(const lissom_model* model, size_t
 
 /* Values: what goes into a model and comes out of it.
  *
+ * A value is a tensor or a sequence of tensors. An optional value that is absent is NULL.
+ *
+ * Elements of fewer than 8 bits (kDLInt and kDLUInt of 2 or 4, kDLFloat4_*, kDLFloat6_*) are never
+ * packed: each takes the low bits of a byte whose other bits are zero, as in ml_dtypes. This is
+ * what DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED says.
+ *
  * A stream is a CUstream. NULL means none, so the default stream is LISSOM_DEFAULT_STREAM, as in
  * DLPack. The CPU ignores streams. */
 
 #define LISSOM_DEFAULT_STREAM ((void*)1)
+
+/* A tensor of strings is dense and on the host. Its type is {kDLOpaqueHandle, LISSOM_STRING_BITS,
+ * 1}, and its elements are these. A zero follows each string of a result; an input needs none. */
+typedef struct lissom_string {
+  const char* data;
+  size_t size;
+} lissom_string;
+
+#define LISSOM_STRING_BITS 128
 
 typedef struct lissom_value lissom_value;
 
 /* Borrows the tensor's elements, and copies its description. Only inputs on the host may have
  * strides other than the dense, row-major ones. */
 LISSOM_API lissom_error* lissom_value_from_tensor(const DLTensor* tensor, lissom_value** value);
-/* Lives as long as the value. Its strides are never NULL. */
+/* The items are tensors, whose elements it shares. */
+LISSOM_API lissom_error* lissom_value_from_sequence(const lissom_value* const* items, size_t count,
+                                                    lissom_value** value);
+/* Lives as long as the value. Its strides are never NULL. NULL if the value is no tensor. */
 LISSOM_API const DLTensor* lissom_value_tensor(const lissom_value* value);
+LISSOM_API bool lissom_value_is_sequence(const lissom_value* value);
+LISSOM_API size_t lissom_value_item_count(const lissom_value* value);
+/* Lives as long as the sequence. NULL if there is no such item. */
+LISSOM_API const lissom_value* lissom_value_item(const lissom_value* value, size_t index);
 /* Shares the elements of a result: they stay until both the value and the tensor are gone. Work
  * queued on `stream` from now on sees them complete. */
 LISSOM_API lissom_error* lissom_value_to_dlpack(const lissom_value* value, void* stream,
@@ -127,17 +154,19 @@ typedef struct lissom_run_args {
   size_t struct_size; /* sizeof(lissom_run_args). */
   size_t input_count;
   const char* const* input_names;
-  const lissom_value* const* inputs;
+  const lissom_value* const*
+      inputs; /* Those that are optional or have a default may be left out. */
 
   /* Outputs go into these buffers, one for each in the model's order; or else into storage from
    * the allocator; or else into storage that the results own. New storage is on the GPU if any
-   * input is. */
+   * input is. Buffers and allocators need every input and output to be a tensor of numbers. */
   const lissom_value* const* output_buffers;
   lissom_allocator allocator;
   void* allocator_data;
 
   /* With a stream, and all arrays on the GPU, the run is only queued there, and the stream must
-   * outlive the results. Otherwise it is complete on return. */
+   * outlive the results. Otherwise, or if the host steers the model by its data, it is complete on
+   * return. */
   void* stream;
 } lissom_run_args;
 

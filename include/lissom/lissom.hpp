@@ -65,6 +65,7 @@ class Options {
   Handle<lissom_options, lissom_options_free> handle_;
 };
 
+// It holds null for an optional value that is absent.
 class Value {
  public:
   explicit Value(lissom_value* owned) : handle_(owned) {}
@@ -74,8 +75,26 @@ class Value {
     check(lissom_value_from_tensor(&tensor, &made));
     handle_.reset(made);
   }
+  static Value sequence(const std::vector<const lissom_value*>& items) {
+    lissom_value* made = nullptr;
+    check(lissom_value_from_sequence(items.data(), items.size(), &made));
+    return Value(made);
+  }
 
-  const DLTensor& tensor() const { return *lissom_value_tensor(get()); }
+  bool is_absent() const { return get() == nullptr; }
+  bool is_sequence() const { return lissom_value_is_sequence(get()); }
+
+  const DLTensor& tensor() const {
+    const DLTensor* described = lissom_value_tensor(get());
+    if (described == nullptr) throw Failure("the value is not a tensor");
+    return *described;
+  }
+  // They live as long as this value.
+  std::vector<const lissom_value*> items() const {
+    std::vector<const lissom_value*> all(lissom_value_item_count(get()));
+    for (size_t i = 0; i < all.size(); ++i) all[i] = lissom_value_item(get(), i);
+    return all;
+  }
   const lissom_value* get() const { return handle_.get(); }
 
  private:

@@ -11,11 +11,19 @@ import numpy as np
 
 from lissom import _native
 from lissom._native import Error
-from lissom._tensors import DEFAULT_STREAM, DTYPES, NO_STREAM, from_result, to_buffer, to_input
+from lissom._tensors import (
+    DEFAULT_STREAM,
+    DTYPES,
+    NO_STREAM,
+    from_result,
+    to_buffer,
+    to_input,
+    to_sequence,
+)
 
 FilePath = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
-Option = str | int | bool | Shapes | None
+Option = str | int | bool | Shapes | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -29,15 +37,22 @@ class Device:
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output. A symbolic size is a name or a formula."""
+    """An input or an output.
+
+    A symbolic size is a name or a formula, and one that may be anything is None. So is the shape if
+    the rank is not known. A sequence has the type and shape of its items. Strings are objects.
+    """
 
     name: str
     dtype: np.dtype[Any]
-    shape: tuple[int | str, ...]
+    shape: tuple[int | str | None, ...] | None
+    is_sequence: bool = False
+    is_optional: bool = False  # It may be None.
+    has_default: bool = False  # An input that the model has a value for, which may be left out.
 
 
-def _ports(described: Iterable[tuple[str, int, tuple[int | str, ...]]]) -> tuple[Port, ...]:
-    return tuple(Port(name, DTYPES[code], shape) for name, code, shape in described)
+def _ports(described: Iterable[_native.PortFields]) -> tuple[Port, ...]:
+    return tuple(Port(fields[0], DTYPES[fields[1]], *fields[2:]) for fields in described)
 
 
 class Model:
@@ -52,6 +67,7 @@ class Model:
         self.metadata = dict(_native.metadata(handle))
         self._handle = handle
         self._input_types = {port.name: port.dtype for port in self.inputs}
+        self._sequences = {port.name for port in self.inputs if port.is_sequence}
         self._idle_contexts: list[_native.ContextHandle] = []
 
     def run(
@@ -65,13 +81,19 @@ class Model:
 
         Host arrays in give NumPy arrays out. If an input is on the GPU, they are DeviceTensors,
         and the run is queued on `stream`: by default the one that the inputs' framework is using.
-        `out` has an array to write to for each output.
+        `out` has an array to write to for each output. Sequences are lists, and an absent optional
+        value is None.
         """
         queue = NO_STREAM if stream is None else stream or DEFAULT_STREAM
-        values = []
+        values: list[_native.Value | None] = []
         for name, given in inputs.items():
             try:
-                value, queue = to_input(given, self._input_types.get(name), queue)
+                if given is None:
+                    value = None
+                elif name in self._sequences:
+                    value, queue = to_sequence(given, self._input_types[name], queue)
+                else:
+                    value, queue = to_input(given, self._input_types.get(name), queue)
             except Error as error:
                 raise Error(f'input "{name}": {error}') from None
             values.append(value)
@@ -130,6 +152,8 @@ class Model:
 def _spell(value: Option) -> str:
     if isinstance(value, Mapping):
         return ",".join(f"{name}:{'x'.join(map(str, sizes))}" for name, sizes in value.items())
+    if isinstance(value, list | tuple):
+        return ",".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -140,8 +164,9 @@ def _spell_all(options: Mapping[str, Option]) -> dict[str, str]:
 def compile(model: FilePath | bytes, **options: Option) -> Model:
     """Compiles an .onnx or .lir file, or the bytes of an ONNX model. An .lsm file is loaded.
 
-    The options are the command line's: device, target, precision, opt_shapes, fix_shapes and
-    threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}.
+    The options are the command line's: device, target, precision, opt_shapes, fix_shapes,
+    keep_fp32, seed and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}, and nodes
+    "a,b" or ["a", "b"].
     """
     if isinstance(model, bytes):
         return Model(_native.compile_bytes(model, _spell_all(options)))

@@ -12,14 +12,22 @@ from lissom._native import Error
 Provider = str | tuple[str, Mapping[str, Any]]
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_ONNX_TYPE_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    "object": "string",
+    "float8_e8m0fnu": "float8e8m0",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+    "float4_e2m1fn": "float4e2m1",
+}
 
 
 @dataclass(frozen=True)
 class NodeArg:
     name: str
     type: str
-    shape: list[int | str]
+    shape: list[int | str | None]
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,10 @@ class ModelMetadata:
 
 
 def _node_arg(port: Port) -> NodeArg:
-    element = _ONNX_TYPE_NAMES.get(port.dtype.name, port.dtype.name)
-    return NodeArg(port.name, f"tensor({element})", list(port.shape))
+    element = _ONNX_TYPE_NAMES.get(port.dtype.name, port.dtype.name.replace("_", ""))
+    spelled = f"seq(tensor({element}))" if port.is_sequence else f"tensor({element})"
+    shape = [] if port.is_sequence else list(port.shape or ())
+    return NodeArg(port.name, f"optional({spelled})" if port.is_optional else spelled, shape)
 
 
 def _device(provider: Provider, settings: Mapping[str, Any]) -> str:
@@ -78,7 +88,10 @@ class InferenceSession:
         return [outputs[name] for name in names]
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self.model.inputs]
+        return [_node_arg(port) for port in self.model.inputs if not port.has_default]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self.model.inputs if port.has_default]
 
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self.model.outputs]

@@ -13,20 +13,37 @@ from lissom._native import Error, Value
 # As DLPack numbers them.
 NO_STREAM, DEFAULT_STREAM = 0, 1
 _CUDA, _CUDA_MANAGED = 2, 13
-_TYPES_BY_CODE: dict[int, tuple[Any, ...]] = {
-    0: (np.int8, np.int16, np.int32, np.int64),
-    1: (np.uint8, np.uint16, np.uint32, np.uint64),
-    2: (np.float16, np.float32, np.float64),
-    4: (ml_dtypes.bfloat16,),
-    6: (np.bool_,),
+_STRING = np.dtype(object)
+_TYPES_BY_CODE: dict[int, dict[int, Any]] = {  # Then by bits.
+    0: {2: ml_dtypes.int2, 4: ml_dtypes.int4, 8: np.int8, 16: np.int16, 32: np.int32, 64: np.int64},
+    1: {
+        2: ml_dtypes.uint2,
+        4: ml_dtypes.uint4,
+        8: np.uint8,
+        16: np.uint16,
+        32: np.uint32,
+        64: np.uint64,
+    },
+    2: {16: np.float16, 32: np.float32, 64: np.float64},
+    3: {128: _STRING},
+    4: {16: ml_dtypes.bfloat16},
+    6: {8: np.bool_},
+    10: {8: ml_dtypes.float8_e4m3fn},
+    11: {8: ml_dtypes.float8_e4m3fnuz},
+    12: {8: ml_dtypes.float8_e5m2},
+    13: {8: ml_dtypes.float8_e5m2fnuz},
+    14: {8: ml_dtypes.float8_e8m0fnu},
+    15: {6: ml_dtypes.float6_e2m3fn},
+    16: {6: ml_dtypes.float6_e3m2fn},
+    17: {4: ml_dtypes.float4_e2m1fn},
 }
 
 DTYPES: dict[int, np.dtype[Any]] = {
-    256 * code + 8 * np.dtype(scalar).itemsize: np.dtype(scalar)
+    256 * code + bits: np.dtype(scalar)
     for code, scalars in _TYPES_BY_CODE.items()
-    for scalar in scalars
+    for bits, scalar in scalars.items()
 }
-_CODES = {dtype: code for code, dtype in DTYPES.items()}
+_CODES = {dtype: code for code, dtype in DTYPES.items() if dtype != _STRING}
 
 
 class DeviceTensor:
@@ -63,17 +80,34 @@ class DeviceTensor:
         return f"DeviceTensor(shape={self.shape}, dtype={self.dtype}, cuda:{self._value.gpu})"
 
 
-def from_result(value: Value, dtype: np.dtype[Any]) -> Any:
+def from_result(value: Value | tuple[Value, ...] | None, dtype: np.dtype[Any]) -> Any:
+    if not isinstance(value, Value):
+        return None if value is None else [from_result(item, dtype) for item in value]
+    if dtype.hasobject:
+        return np.array(_native.to_strings(value), _STRING).reshape(value.shape)
     if value.gpu is None:
         buffer: Any = value  # Before Python 3.12, NumPy's types list the buffers by name.
         return np.ndarray(value.shape, dtype, buffer)
     return DeviceTensor(value, dtype)
 
 
+def _encode(text: object) -> bytes:
+    if isinstance(text, bytes):
+        return text
+    if not isinstance(text, str):
+        raise Error(f"its element type, {type(text).__name__} in an object array, is not supported")
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise Error(str(error)) from None
+
+
 def _from_numpy(array: np.ndarray[Any, Any]) -> Value:
     code = _CODES.get(array.dtype)
     if code is not None:
         return _native.from_array(np.asarray(array, order="C"), code)
+    if array.dtype.kind in "OUST":
+        return _native.from_strings([_encode(text) for text in array.flat], list(array.shape))
     if array.dtype.isnative:
         raise Error(f"its element type, {array.dtype}, is not supported")
     return _from_numpy(array.astype(array.dtype.newbyteorder("=")))
@@ -102,6 +136,8 @@ def to_input(given: Any, dtype: np.dtype[Any] | None, stream: int) -> tuple[Valu
     if hasattr(given, "__dlpack__"):
         return _from_dlpack(given, stream)
     try:
+        if dtype is not None and dtype.hasobject:  # NumPy's own strings would drop final zeros.
+            return _from_numpy(np.array(given, _STRING)), stream
         array = np.asarray(given)
         if dtype is not None and type(given) in (list, tuple, int, float, bool):
             exact = array.dtype.kind != "f" or array.size == 0 or dtype.kind in "fV"
@@ -109,6 +145,17 @@ def to_input(given: Any, dtype: np.dtype[Any] | None, stream: int) -> tuple[Valu
     except (ValueError, OverflowError) as error:
         raise Error(str(error)) from None
     return _from_numpy(array), stream
+
+
+def to_sequence(given: Any, dtype: np.dtype[Any], stream: int) -> tuple[Value, int]:
+    """The same for a list of tensors."""
+    if not isinstance(given, list | tuple):
+        raise Error(f"it is a sequence, so it must be a list, got {type(given).__name__}")
+    items = []
+    for tensor in given:
+        item, stream = to_input(tensor, dtype, stream)
+        items.append(item)
+    return _native.from_sequence(items), stream
 
 
 def to_buffer(given: Any, stream: int) -> tuple[Value, int]:

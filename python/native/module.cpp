@@ -69,17 +69,24 @@ PyObject* save(Arguments args) {
   return none();
 }
 
+PyObject* shape_of(const lissom_port& port) {
+  if (port.rank < 0) return none();
+  return make_tuple(port.rank, [&](size_t axis) {
+    if (port.shape[axis] >= 0) return PyLong_FromLong(port.shape[axis]);
+    return std::strcmp(port.formulas[axis], "?") == 0 ? none() : to_python(port.formulas[axis]);
+  });
+}
+
 template <auto count, auto describe>
 PyObject* ports(Arguments args) {
   const auto* model = handle<lissom_model>(args[0]);
   return make_tuple(count(model), [&](size_t index) {
     lissom_port port{.struct_size = sizeof port};
     check(describe(model, index, &port));
-    PyObject* shape = make_tuple(port.rank, [&](size_t axis) {
-      const int64_t size = port.shape[axis];
-      return size < 0 ? to_python(port.formulas[axis]) : PyLong_FromLong(size);
-    });
-    return Py_BuildValue("NlN", to_python(port.name), pack(port.dtype), shape);
+    return Py_BuildValue("NlNNNN", to_python(port.name), pack(port.dtype), shape_of(port),
+                         PyBool_FromLong(long{port.is_sequence}),
+                         PyBool_FromLong(long{port.is_optional}),
+                         PyBool_FromLong(long{port.has_default}));
   });
 }
 
@@ -148,6 +155,9 @@ Object create_module() {
       define<run, 6>("run"),
       define<synchronize, 1>("synchronize"),
       define<from_array, 2>("from_array"),
+      define<from_strings, 2>("from_strings"),
+      define<to_strings, 1>("to_strings"),
+      define<from_sequence, 1>("from_sequence"),
       define<from_capsule, 1>("from_capsule"),
       define<from_exchange, 2>("from_exchange"),
       define<to_capsule, 3>("to_capsule"),

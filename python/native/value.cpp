@@ -1,6 +1,7 @@
 #include "value.h"
 
 #include <array>
+#include <numeric>
 #include <type_traits>
 
 namespace lissom::python {
@@ -8,20 +9,42 @@ namespace {
 
 struct ValueObject {
   PyObject base;
-  Value value;
+  std::shared_ptr<const lissom_value> value;
   std::shared_ptr<void> lender;  // Of borrowed elements.
 };
 
 PyObject* value_type = nullptr;
 
 ValueObject& as_value(PyObject* object) { return *reinterpret_cast<ValueObject*>(object); }
-const DLTensor& tensor_of(PyObject* object) { return as_value(object).value.tensor(); }
 
-PyObject* wrap(Value value, std::shared_ptr<void> lender) {
+const DLTensor& tensor_of(PyObject* object) {
+  static constexpr DLTensor kOfSequence{};
+  const DLTensor* tensor = lissom_value_tensor(as_value(object).value.get());
+  return tensor != nullptr ? *tensor : kOfSequence;
+}
+
+int64_t count_of(const DLTensor& tensor) {
+  return std::accumulate(tensor.shape, tensor.shape + tensor.ndim, int64_t{1}, std::multiplies());
+}
+
+std::shared_ptr<const lissom_value> share(Value value) {
+  const auto owner = std::make_shared<Value>(std::move(value));
+  return {owner, owner->get()};
+}
+
+PyObject* wrap(std::shared_ptr<const lissom_value> value, std::shared_ptr<void> lender) {
   PyObject* object = checked(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(value_type), 0));
   std::construct_at(&as_value(object).value, std::move(value));
   std::construct_at(&as_value(object).lender, std::move(lender));
   return object;
+}
+
+// Other libraries pack narrow elements unless they say otherwise.
+PyObject* wrap_foreign(const DLTensor& tensor, uint64_t flags, std::shared_ptr<void> lender) {
+  if (tensor.dtype.bits < 8 && (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) == 0) {
+    throw Failure("its elements are packed, but each must have a byte to itself");
+  }
+  return wrap(share(Value(tensor)), std::move(lender));
 }
 
 void deallocate(PyObject* object) {
@@ -52,8 +75,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
     PyErr_SetString(PyExc_BufferError, "not a result on the host");
     return -1;
   }
-  Py_ssize_t bytes = tensor.dtype.bits / 8;
-  for (int axis = 0; axis < tensor.ndim; ++axis) bytes *= tensor.shape[axis];
+  const Py_ssize_t bytes = (tensor.dtype.bits + 7) / 8 * count_of(tensor);
   return PyBuffer_FillInfo(view, self, tensor.data, bytes, 0, flags);
 }
 
@@ -111,9 +133,17 @@ void add_value_type(PyObject* module) {
   check_status(PyModule_AddObjectRef(module, "Value", value_type));
 }
 
-PyObject* wrap(Value value) { return wrap(std::move(value), nullptr); }
+PyObject* wrap(Value value) {
+  if (value.is_absent()) return none();
+  const std::shared_ptr<const lissom_value> whole = share(std::move(value));
+  if (!lissom_value_is_sequence(whole.get())) return wrap(whole, nullptr);
+  return make_tuple(lissom_value_item_count(whole.get()), [&](size_t i) {
+    return wrap({whole, lissom_value_item(whole.get(), i)}, nullptr);
+  });
+}
 
 const lissom_value* unwrap(PyObject* object) {
+  if (object == Py_None) return nullptr;
   if (Py_TYPE(object) != reinterpret_cast<PyTypeObject*>(value_type)) {
     PyErr_SetString(PyExc_TypeError, "expected a Value");
     throw Raised();
@@ -133,13 +163,52 @@ PyObject* from_array(Arguments args) {
       .dtype = {static_cast<uint8_t>(type / 256), static_cast<uint8_t>(type % 256), 1},
       .shape = view->shape,
   };
-  return wrap(Value(tensor), view);
+  return wrap(share(Value(tensor)), view);
+}
+
+PyObject* from_strings(Arguments args) {
+  struct Lender {
+    Object texts;
+    std::vector<lissom_string> elements;
+  };
+  const auto lender = std::make_shared<Lender>();
+  lender->texts.reset(checked(PyList_AsTuple(args[0])));
+  lender->elements = read_list(args[0], [](PyObject* bytes) {
+    const char* data = checked(PyBytes_AsString(bytes));
+    return lissom_string{data, static_cast<size_t>(PyBytes_Size(bytes))};
+  });
+  std::vector<int64_t> shape = read_list(args[1], PyLong_AsLong);
+  const DLTensor tensor = {
+      .data = lender->elements.data(),
+      .device = {kDLCPU, 0},
+      .ndim = static_cast<int32_t>(shape.size()),
+      .dtype = {kDLOpaqueHandle, LISSOM_STRING_BITS, 1},
+      .shape = shape.data(),
+  };
+  Value value(tensor);
+  if (count_of(tensor) != std::ssize(lender->elements)) throw Failure("the shape does not fit");
+  return wrap(share(std::move(value)), lender);
+}
+
+PyObject* to_strings(Arguments args) {
+  const DLTensor* tensor = lissom_value_tensor(unwrap(args[0]));
+  if (tensor == nullptr || tensor->dtype.code != kDLOpaqueHandle) throw Failure("expected strings");
+  const auto* texts = static_cast<const lissom_string*>(tensor->data);
+  return make_tuple(count_of(*tensor), [&](size_t i) {
+    return PyUnicode_DecodeUTF8(texts[i].data, static_cast<Py_ssize_t>(texts[i].size),
+                                "surrogateescape");
+  });
+}
+
+PyObject* from_sequence(Arguments args) {
+  return wrap(share(Value::sequence(read_list(args[0], unwrap))),
+              Object(checked(PyList_AsTuple(args[0]))));
 }
 
 PyObject* from_capsule(Arguments args) {
   const auto* managed = static_cast<DLManagedTensor*>(
       checked(PyCapsule_GetPointer(args[0], kCapsuleName<DLManagedTensor>)));
-  return wrap(Value(managed->dl_tensor), Object(Py_NewRef(args[0])));
+  return wrap_foreign(managed->dl_tensor, 0, Object(Py_NewRef(args[0])));
 }
 
 PyObject* from_exchange(Arguments args) {
@@ -156,12 +225,17 @@ PyObject* from_exchange(Arguments args) {
     check_status(api->current_work_stream(device.device_type, device.device_id, &stream));
     if (stream == nullptr) stream = LISSOM_DEFAULT_STREAM;
   }
-  return Py_BuildValue("NN", wrap(Value(managed->dl_tensor), lender), PyLong_FromVoidPtr(stream));
+  return Py_BuildValue("NN", wrap_foreign(managed->dl_tensor, managed->flags, lender),
+                       PyLong_FromVoidPtr(stream));
 }
 
 PyObject* to_capsule(Arguments args) {
+  const lissom_value* value = unwrap(args[0]);
+  if (value != nullptr && args[2] != Py_True && tensor_of(args[0]).dtype.bits < 8) {
+    return PyErr_Format(PyExc_BufferError, "only DLPack 1 can say that elements are padded");
+  }
   DLManagedTensorVersioned* managed = nullptr;
-  check(lissom_value_to_dlpack(unwrap(args[0]), to_pointer(args[1]), &managed));
+  check(lissom_value_to_dlpack(value, to_pointer(args[1]), &managed));
   return args[2] == Py_True ? make_capsule(managed) : make_capsule(without_version(managed));
 }
 

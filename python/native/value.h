@@ -7,6 +7,7 @@ namespace lissom::python {
 
 void add_value_type(PyObject* module);
 
+// An absent value is None, and a sequence a tuple.
 PyObject* wrap(Value value);
 const lissom_value* unwrap(PyObject* object);
 
@@ -14,6 +15,9 @@ const lissom_value* unwrap(PyObject* object);
 inline long pack(DLDataType type) { return type.code * 256L + type.bits; }
 
 PyObject* from_array(Arguments args);
+PyObject* from_strings(Arguments args);
+PyObject* to_strings(Arguments args);
+PyObject* from_sequence(Arguments args);
 PyObject* from_capsule(Arguments args);
 PyObject* from_exchange(Arguments args);
 PyObject* to_capsule(Arguments args);

@@ -4,6 +4,7 @@
 #include "capi/dlpack_types.h"
 #include "capi/guard.h"
 #include "capi/model.h"
+#include "capi/objects.h"
 #include "capi/value.h"
 
 using namespace lissom;
@@ -21,17 +22,51 @@ std::shared_ptr<void> allocate_on_host(int64_t bytes) {
           [](void* data) { ::operator delete(data, kCacheLine); }};
 }
 
-// One call of lissom_context_run.
+runtime::Stream stream_of(const lissom_run_args& args) {
+  return args.stream == nullptr ? runtime::Stream() : args.stream;
+}
+
+void require_inputs(const lissom_run_args& args) {
+  for (size_t i = 0; i < args.input_count; ++i) {
+    required(required(args.input_names, "input_names")[i], "input_names[i]");
+    required(args.inputs, "inputs");
+  }
+}
+
+bool has_only_arrays(const runtime::Program& program, const lissom_run_args& args) {
+  const auto is_array = [](const lissom_value* value) {
+    return value != nullptr && value->holds_numbers();
+  };
+  return std::ranges::all_of(std::span(args.inputs, args.input_count), is_array) &&
+         std::ranges::all_of(program.outputs, &runtime::Port::is_array);
+}
+
+// A run with strings, sequences or absent values.
+void run_objects(runtime::Context& context, const lissom_run_args& args, lissom_value** results) {
+  if (args.output_buffers != nullptr || args.allocator != nullptr) {
+    fail("output buffers and allocators need every input and output to be a tensor of numbers");
+  }
+  const runtime::DeviceInfo& device = context.model().device();
+  std::vector<runtime::NamedObject> inputs;
+  for (size_t i = 0; i < args.input_count; ++i) {
+    with_context(str("input \"{}\"", args.input_names[i]), [&] {
+      inputs.push_back({args.input_names[i], to_object(args.inputs[i], device)});
+    });
+  }
+  std::vector<std::unique_ptr<lissom_value>> made;
+  for (runtime::Object& output : context.run_objects(inputs, stream_of(args))) {
+    made.push_back(to_value(std::move(output), device.index));
+  }
+  for (size_t i = 0; i < made.size(); ++i) results[i] = made[i].release();
+}
+
+// A run with only tensors of numbers, which are not copied.
 class Run {
  public:
   Run(runtime::Context& context, const lissom_run_args& args)
-      : context_(context), model_(context.model()), args_(args) {
-    if (args.stream != nullptr) stream_ = args.stream;
+      : context_(context), model_(context.model()), args_(args), stream_(stream_of(args)) {
     inputs_.reserve(args.input_count);
-    for (size_t i = 0; i < args.input_count; ++i) {
-      add_input(required(required(args.input_names, "input_names")[i], "input_names[i]"),
-                *required(required(args.inputs, "inputs")[i], "inputs[i]"));
-    }
+    for (size_t i = 0; i < args.input_count; ++i) add_input(args.input_names[i], *args.inputs[i]);
   }
 
   void into_buffers() {
@@ -58,13 +93,8 @@ class Run {
   runtime::Array array(std::string_view role, std::string_view name,
                        const lissom_value& value) const {
     try {
-      const DLDevice place = value.tensor.device;
-      const DeviceKind kind = from_dlpack(place.device_type);
-      const runtime::DeviceInfo& ours = model_.device();
-      if (kind != DeviceKind::Cpu && (kind != ours.kind || place.device_id != ours.index)) {
-        fail("it is on {}:{}, but the model is on {}:{}", kind, place.device_id, ours.kind,
-             ours.index);
-      }
+      if (value.is_sequence) fail("expected a tensor, got a sequence");
+      const DeviceKind kind = place_of(value, model_.device());
       return {name, from_dlpack(value.tensor.dtype), value.shape, {value.tensor.data, kind}};
     } catch (const Error& error) {
       fail("{} \"{}\": {}", role, name, error.what());
@@ -77,10 +107,7 @@ class Run {
       if (!value.is_dense()) fail("input \"{}\": a tensor on the GPU must be contiguous", name);
       output_device_ = input.pointer.device;
     } else if (!value.is_dense()) {
-      const std::shared_ptr<const std::byte> borrowed(std::shared_ptr<void>(),
-                                                      static_cast<std::byte*>(value.tensor.data));
-      const Tensor strided = Tensor(input.dtype, {}, borrowed).view(value.shape, value.strides);
-      input.pointer.data = dense_copies_.emplace_back(strided.dense()).mutable_data();
+      input.pointer.data = dense_copies_.emplace_back(dense_elements(value)).mutable_data();
     }
   }
 
@@ -128,9 +155,12 @@ lissom_error* lissom_context_create(const lissom_model* model, lissom_context** 
 lissom_error* lissom_context_run(lissom_context* context, const lissom_run_args* args,
                                  lissom_value** results) {
   return guard([&] {
-    Run run(required(context, "context")->context, sized(args, "args"));
+    const runtime::Program& program = required(context, "context")->context.model().program();
+    require_inputs(sized(args, "args"));
+    if (args->output_buffers == nullptr && !program.outputs.empty()) required(results, "results");
+    if (!has_only_arrays(program, *args)) return run_objects(context->context, *args, results);
+    Run run(context->context, *args);
     if (args->output_buffers != nullptr) return run.into_buffers();
-    if (!context->context.model().program().outputs.empty()) required(results, "results");
     run.into_new_values(results);
   });
 }

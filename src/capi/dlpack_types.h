@@ -1,7 +1,9 @@
 // Our element types and devices as DLPack spells them.
 #pragma once
 
-#include <dlpack/dlpack.h>
+#include <lissom/lissom.h>
+
+#include <array>
 
 #include "base/device_kind.h"
 #include "base/dtype.h"
@@ -9,18 +11,53 @@
 
 namespace lissom::capi {
 
+struct TypeCode {
+  DType type;
+  uint8_t code;
+  uint8_t bits;
+};
+
+// The commonest come first.
+inline constexpr std::array<TypeCode, 26> kTypeCodes = {{
+    {DType::F32, kDLFloat, 32},
+    {DType::I64, kDLInt, 64},
+    {DType::F16, kDLFloat, 16},
+    {DType::I32, kDLInt, 32},
+    {DType::Bool, kDLBool, 8},
+    {DType::BF16, kDLBfloat, 16},
+    {DType::F64, kDLFloat, 64},
+    {DType::U8, kDLUInt, 8},
+    {DType::I8, kDLInt, 8},
+    {DType::I16, kDLInt, 16},
+    {DType::U16, kDLUInt, 16},
+    {DType::U32, kDLUInt, 32},
+    {DType::U64, kDLUInt, 64},
+    {DType::F8E4M3FN, kDLFloat8_e4m3fn, 8},
+    {DType::F8E4M3FNUZ, kDLFloat8_e4m3fnuz, 8},
+    {DType::F8E5M2, kDLFloat8_e5m2, 8},
+    {DType::F8E5M2FNUZ, kDLFloat8_e5m2fnuz, 8},
+    {DType::F8E8M0, kDLFloat8_e8m0fnu, 8},
+    {DType::F6E2M3, kDLFloat6_e2m3fn, 6},
+    {DType::F6E3M2, kDLFloat6_e3m2fn, 6},
+    {DType::F4E2M1, kDLFloat4_e2m1fn, 4},
+    {DType::I4, kDLInt, 4},
+    {DType::U4, kDLUInt, 4},
+    {DType::I2, kDLInt, 2},
+    {DType::U2, kDLUInt, 2},
+    {DType::String, kDLOpaqueHandle, LISSOM_STRING_BITS},
+}};
+static_assert(8 * sizeof(lissom_string) == LISSOM_STRING_BITS);
+
 inline DLDataType to_dlpack(DType type) {
-  DLDataTypeCode code = is_signed(type) ? kDLInt : kDLUInt;
-  if (type == DType::Bool) code = kDLBool;
-  if (is_float(type)) code = type == DType::BF16 ? kDLBfloat : kDLFloat;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(type)), 1};
+  for (const TypeCode& known : kTypeCodes) {
+    if (known.type == type) return {known.code, known.bits, 1};
+  }
+  bug("DLPack has no code for {}", type);
 }
 
 inline DType from_dlpack(DLDataType type) {
-  using enum DType;
-  for (const DType ours : {F32, I64, F16, I32, Bool, BF16, F64, U8, I8, I16, U16, U32, U64}) {
-    const DLDataType known = to_dlpack(ours);
-    if (known.code == type.code && known.bits == type.bits && type.lanes == 1) return ours;
+  for (const TypeCode& known : kTypeCodes) {
+    if (known.code == type.code && known.bits == type.bits && type.lanes == 1) return known.type;
   }
   fail("its element type is not supported (DLPack code {}, {} bits, {} lanes)", int{type.code},
        int{type.bits}, int{type.lanes});

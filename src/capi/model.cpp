@@ -12,12 +12,17 @@ using namespace lissom::capi;
 
 namespace {
 
+std::string formula_of(const Dim& size) {
+  if (size == kUnknownSize) return "?";
+  return size.is_symbol() ? size.name() : to_string(size);
+}
+
 std::vector<lissom_model::Sizes> sizes_of(const std::vector<runtime::Port>& ports) {
   std::vector<lissom_model::Sizes> all(ports.size());
   for (size_t i = 0; i < ports.size(); ++i) {
     for (const Dim& size : ports[i].shape) {
       all[i].numbers.push_back(size.constant().value_or(-1));
-      all[i].formulas.push_back(size.is_symbol() ? size.name() : to_string(size));
+      all[i].formulas.push_back(formula_of(size));
     }
     for (const std::string& formula : all[i].formulas) {
       all[i].formula_pointers.push_back(formula.c_str());
@@ -29,9 +34,12 @@ std::vector<lissom_model::Sizes> sizes_of(const std::vector<runtime::Port>& port
 void describe(const runtime::Port& port, const lissom_model::Sizes& sizes, lissom_port& result) {
   result.name = port.name.c_str();
   result.dtype = to_dlpack(port.dtype);
-  result.rank = static_cast<int32_t>(port.shape.size());
+  result.rank = port.form.has_rank ? static_cast<int32_t>(port.shape.size()) : -1;
   result.shape = sizes.numbers.data();
   result.formulas = sizes.formula_pointers.data();
+  result.is_sequence = port.form.is_sequence;
+  result.is_optional = port.form.is_optional && !port.has_default;
+  result.has_default = port.has_default;
 }
 
 }  // namespace
