@@ -180,6 +180,12 @@ class Machine {
         return [value = number(node->operands[0]), from = node->operands[0].type().dtype, dtype] {
           return cast(value(), from, dtype);
         };
+      case ExprKind::Bitcast:
+        return [value = number(node->operands[0]), from = node->operands[0].type().dtype, dtype] {
+          std::array<std::byte, sizeof(int64_t)> bytes{};
+          interpret::store(from, value(), bytes.data());
+          return load(dtype, bytes.data());
+        };
       case ExprKind::Load:
         return [guard = integer(node->guard), from = address(node->buffer, node->dims), dtype] {
           return guard() != 0 ? load(dtype, from()) : Scalar();

@@ -54,6 +54,17 @@ double compute_real(Function function, double a, double b, double c) {
     case Function::Tanh: return std::tanh(a);
     case Function::Erf: return std::erf(a);
     case Function::Sigmoid: return 1 / (1 + std::exp(-a));
+    case Function::Log1p: return std::log1p(a);
+    case Function::Expm1: return std::expm1(a);
+    case Function::Tan: return std::tan(a);
+    case Function::Asin: return std::asin(a);
+    case Function::Acos: return std::acos(a);
+    case Function::Atan: return std::atan(a);
+    case Function::Sinh: return std::sinh(a);
+    case Function::Cosh: return std::cosh(a);
+    case Function::Asinh: return std::asinh(a);
+    case Function::Acosh: return std::acosh(a);
+    case Function::Atanh: return std::atanh(a);
     case Function::Add: return a + b;
     case Function::Sub: return a - b;
     case Function::Mul: return a * b;

@@ -10,6 +10,7 @@ std::vector<Operator> arithmetic_operators();
 std::vector<Operator> control_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();
+std::vector<Operator> random_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> resize_operators();
 std::vector<Operator> sequence_operators();
@@ -31,6 +32,7 @@ const std::vector<Table> kTables = {
     {"Control flow", control_operators},
     {"Indexing", indexing_operators},
     {"Products and norms", layer_operators},
+    {"Random numbers", random_operators},
     {"Reductions", reduction_operators},
     {"Resizing", resize_operators},
     {"Sequences and optionals", sequence_operators},

@@ -64,6 +64,10 @@ Expr Evaluator::compute_new(const Expr& node) {
       return apply(node->function, std::move(operands));
     }
     case ExprKind::Cast: return cast(compute(node->operands[0]), node.type().dtype);
+    case ExprKind::Bitcast: {
+      const Expr bits = compute(node->operands[0]);
+      return bitcast(bits, {node.type().dtype, bits.type().lanes});
+    }
     case ExprKind::Load: return load(node);
     case ExprKind::Choose: return choose(node);
     case ExprKind::Lookup: return lookup(node);

@@ -95,9 +95,13 @@ std::vector<Helper> make_helpers() {
   for (const std::string name : {"rsqrt", "exp", "exp2", "tanh", "erf"}) {
     helpers.push_back(alias(name + "_f64", name));
   }
-  const std::vector<std::pair<std::string, std::string>> library = {
-      {"abs", "fabs"}, {"floor", "floor"}, {"ceil", "ceil"}, {"round", "rint"}, {"sqrt", "sqrt"},
-      {"log", "log"},  {"sin", "sin"},     {"cos", "cos"},   {"rem", "fmod"},   {"pow", "pow"}};
+  std::vector<std::pair<std::string, std::string>> library = {
+      {"abs", "fabs"}, {"round", "rint"}, {"rem", "fmod"}};
+  for (const char* name :
+       {"floor", "ceil", "sqrt", "log", "sin", "cos", "pow", "log1p", "expm1", "tan", "asin",
+        "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"}) {
+    library.emplace_back(name, name);
+  }
   for (const auto& [name, builtin] : library) {
     helpers.push_back(alias(name + "_f32", builtin + "f"));
     helpers.push_back(alias(name + "_f64", builtin));

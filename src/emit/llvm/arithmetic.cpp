@@ -41,13 +41,24 @@ Value apply_to_floats(const Code& code, Function function, Type type, const Oper
     case Function::Round: return code.intrinsic("llvm.nearbyint", operands);
     case Function::Sqrt: return code.intrinsic("llvm.sqrt", operands);
     case Function::Rsqrt: return reciprocal(code.intrinsic("llvm.sqrt", operands));
-    case Function::Exp: return library("exp", operands);
-    case Function::Exp2: return library("exp2", operands);
-    case Function::Log: return library("log", operands);
-    case Function::Sin: return library("sin", operands);
-    case Function::Cos: return library("cos", operands);
-    case Function::Tanh: return library("tanh", operands);
-    case Function::Erf: return library("erf", operands);
+    case Function::Exp:
+    case Function::Exp2:
+    case Function::Log:
+    case Function::Sin:
+    case Function::Cos:
+    case Function::Tanh:
+    case Function::Erf:
+    case Function::Log1p:
+    case Function::Expm1:
+    case Function::Tan:
+    case Function::Asin:
+    case Function::Acos:
+    case Function::Atan:
+    case Function::Sinh:
+    case Function::Cosh:
+    case Function::Asinh:
+    case Function::Acosh:
+    case Function::Atanh: return library(to_string(function), operands);
     case Function::Sigmoid:
       return reciprocal(code.binary(LLVMFAdd, code.real(1, type),
                                     library("exp", {LLVMBuildFNeg(code.builder(), a, "")})));

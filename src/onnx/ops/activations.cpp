@@ -65,6 +65,14 @@ Formula mish(Context& cx, Formula x) { return x * softplus(cx, x)(Fn::Tanh); }
 
 Formula softsign(Context& /*cx*/, Formula x) { return x / (x(Fn::Abs) + 1); }
 
+Results shrink(Context& cx) {
+  const Formula given = cx.input(0);
+  const Formula x = is_float(given.dtype()) ? given.widened() : given.to(DType::F64);
+  const double bias = cx.real("bias", 0);
+  const double bound = cx.real("lambd", 0.5);
+  return (x + bias).where(x < -bound, (x - bias).where(x > bound, 0)).to(given.dtype());
+}
+
 }  // namespace
 
 std::vector<Operator> activation_operators() {
@@ -79,6 +87,7 @@ std::vector<Operator> activation_operators() {
       {"PRelu", prelu},
       {"Relu", relu},
       {"Selu", widened<selu>},
+      {"Shrink", shrink},
       {"Softplus", widened<softplus>},
       {"Softsign", widened<softsign>},
       {"Swish", widened<swish>},

@@ -149,23 +149,11 @@ Results space_to_depth(Context& cx) {
                  {s[0], s[1] * b * b, s[2] / b, s[3] / b});
 }
 
-Results dropout(Context& cx) {
-  if (cx.has_input(2) && cx.constant(2).get_int(0) != 0) fail("training is not supported");
-  cx.ignore("ratio");
-  cx.ignore("seed");
-  cx.ignore_input(1);
-  const Formula x = cx.input(0);
-  if (cx.output_count() < 2) return x;
-  const Value kept = scalar(cx.build, cx.opset < 10 ? x.dtype() : DType::Bool, 1);
-  return std::vector<Value>{x, broadcast_to(cx.build, kept, x.shape())};
-}
-
 }  // namespace
 
 std::vector<Operator> shape_operators() {
   return {
       {"DepthToSpace", depth_to_space},
-      {"Dropout", dropout},
       {"Expand", expand},
       {"Flatten", flatten},
       {"Identity", [](Context& cx) -> Results { return cx.any_input(0); }},

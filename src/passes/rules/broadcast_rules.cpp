@@ -74,7 +74,10 @@ Shape least_common_shape(const std::vector<Value>& operands, const Shape& full) 
 }
 
 Value compute_first(Rewriter& make, const Value& value) {
-  if (value.made_by<Map>() == nullptr && value.made_by<Cast>() == nullptr) return {};
+  if (value.made_by<Map>() == nullptr && value.made_by<Cast>() == nullptr &&
+      value.made_by<Bitcast>() == nullptr) {
+    return {};
+  }
   const Shape least = least_common_shape(value.node->operands, value.shape());
   if (least == value.shape()) return {};
   std::vector<Value> operands = value.node->operands;

@@ -59,6 +59,13 @@ Value slice_constant(Rewriter& make, const Slice& slice, const Value& value) {
   return make(Constant{tensor->view(std::move(shape), std::move(strides), offset)});
 }
 
+Value bitcast_constant(Rewriter& make, const Bitcast& bitcast, const Value& value) {
+  const Tensor* tensor = constant_of(value.operand(0));
+  if (tensor == nullptr || bitcast.to == DType::Bool) return {};  // A bool must hold 0 or 1.
+  const Tensor seen(bitcast.to, tensor->shape(), tensor->storage());
+  return make(Constant{seen.view(tensor->shape(), tensor->strides())});
+}
+
 // There are such strides when each group of axes steps evenly through memory.
 std::optional<Tensor::Sizes> strides_as(const Tensor& tensor, const Tensor::Sizes& shape) {
   Tensor::Sizes strides = dense_strides(shape);
@@ -100,7 +107,8 @@ std::optional<Tensor> as_tensor(const Value& value) {
 // Whether an element of the result is made from one element of each operand at most.
 bool is_pointwise(const Op& op) {
   return op.is_view() || op.as<Map>() != nullptr || op.as<Cast>() != nullptr ||
-         op.as<Concat>() != nullptr || op.as<Pad>() != nullptr || op.as<Gather>() != nullptr;
+         op.as<Bitcast>() != nullptr || op.as<Concat>() != nullptr || op.as<Pad>() != nullptr ||
+         op.as<Gather>() != nullptr;
 }
 
 Value evaluate_small(Rewriter& make, const Value& value) {
@@ -129,6 +137,7 @@ std::vector<Rule> constant_rules() {
       {"transpose of a constant", on(transpose_constant)},
       {"slice of a constant", on(slice_constant)},
       {"reshape of a constant", on(reshape_constant)},
+      {"bitcast of a constant", on(bitcast_constant)},
       {"evaluate a small node", evaluate_small},
   };
 }
