@@ -15,8 +15,9 @@ struct Lifetime {
 };
 
 struct Stacked {
-  int buffer = 0;          // Its position among the lifetimes.
-  std::vector<int> below;  // The earlier positions in the result that are alive together with it.
+  int buffer = 0;  // Its position among the lifetimes.
+  std::vector<int>
+      below;  // The earlier positions in the result that lie right under it at some step.
 };
 
 // Orders the buffers from the bottom of the arena up. Any order is right for all sizes, since of

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <map>
 #include "program_generated.h"
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
@@ -21,9 +22,8 @@ class Blobs {
  public:
   uint32_t add(const SharedBytes& bytes) {
     const uint64_t sum = checksum(bytes.text());
-    for (uint32_t i = 0; i < index.size(); ++i) {
-      if (index[i].checksum() == sum && contents[i] == bytes.text()) return i;
-    }
+    const auto [entry, is_new] = numbers.try_emplace({sum, bytes.text()}, index.size());
+    if (!is_new) return entry->second;
     index.emplace_back(total_bytes, bytes.size, sum);
     contents.push_back(bytes.text());
     total_bytes += bytes.size + padding_after(bytes.size).size();
@@ -32,6 +32,7 @@ class Blobs {
 
   std::vector<stored::Blob> index;
   std::vector<std::string_view> contents;
+  std::map<std::pair<uint64_t, std::string_view>, uint32_t> numbers;
   uint64_t total_bytes = 0;
 };
 

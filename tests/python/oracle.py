@@ -52,7 +52,7 @@ def build(case):
         constants.append(onnx.numpy_helper.from_array(array, f"constant{len(constants)}"))
         return constants[-1].name
 
-    body = re.sub(r"\{([^}]*)\}", name_constant, case.body)
+    body = re.sub(r"\{([^{}=]*)\}", name_constant, case.body)
     header = f'<ir_version: 10, opset_import: ["": {case.opset}]>'
     model = onnx.parser.parse_model(f"{header} test ({case.inputs}) => () {{ {body} }}")
     graph = model.graph

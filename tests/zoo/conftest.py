@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+import lissom
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("YOLO_OFFLINE", "true")
+
+
+@pytest.fixture
+def device():
+    """The GPU, if there is one."""
+    return lissom.devices()[:2][-1].id
