@@ -7,15 +7,22 @@ namespace lissom::onnx {
 // One table for each file under ops/.
 std::vector<Operator> activation_operators();
 std::vector<Operator> arithmetic_operators();
+std::vector<Operator> attention_operators();
 std::vector<Operator> control_operators();
+std::vector<Operator> einsum_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();
+std::vector<Operator> loss_operators();
+std::vector<Operator> microsoft_attention_operators();
+std::vector<Operator> microsoft_layer_operators();
+std::vector<Operator> recurrent_operators();
 std::vector<Operator> random_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> resize_operators();
 std::vector<Operator> sequence_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> source_operators();
+std::vector<Operator> stateful_operators();
 std::vector<Operator> window_operators();
 
 namespace {
@@ -29,9 +36,16 @@ struct Table {
 const std::vector<Table> kTables = {
     {"Activations", activation_operators, true},
     {"Arithmetic and logic", arithmetic_operators, true},
+    {"Attention", attention_operators},
+    {"Attention", microsoft_attention_operators},
+    {"Attention", stateful_operators},
     {"Control flow", control_operators},
     {"Indexing", indexing_operators},
+    {"Losses", loss_operators},
+    {"Products and norms", einsum_operators},
     {"Products and norms", layer_operators},
+    {"Products and norms", microsoft_layer_operators},
+    {"Recurrent layers", recurrent_operators},
     {"Random numbers", random_operators},
     {"Reductions", reduction_operators},
     {"Resizing", resize_operators},

@@ -1,10 +1,36 @@
 // Activation functions.
+#include "onnx/ops/activations.h"
+
 #include <cmath>
 #include <numbers>
 
 #include "onnx/operators.h"
+#include "onnx/ops/layer_parts.h"
 
 namespace lissom::onnx {
+
+Formula elu(Formula x, double alpha) { return ((x(Fn::Exp) - 1) * alpha).where(x < 0, x); }
+
+Formula gelu(Formula x, bool is_approximate) {
+  const Formula odd =
+      is_approximate ? ((x + x * x * x * 0.044715) * std::sqrt(2 * std::numbers::inv_pi))(Fn::Tanh)
+                     : (x * std::sqrt(0.5))(Fn::Erf);
+  return x * (odd * 0.5 + 0.5);
+}
+
+Formula hard_sigmoid(Formula x, double alpha, double beta) {
+  return (x * alpha + beta).clamp(0, 1);
+}
+
+Formula leaky_relu(Formula x, double alpha) { return (x * alpha).where(x < 0, x); }
+
+// log(1 + exp(x)), without overflow.
+Formula softplus(Formula x) { return x(Fn::Max, 0) + ((-x(Fn::Abs))(Fn::Exp) + 1)(Fn::Log); }
+
+Formula softsign(Formula x) { return x / (x(Fn::Abs) + 1); }
+
+Formula swish(Formula x, double alpha) { return x * (x * alpha)(Fn::Sigmoid); }
+
 namespace {
 
 // In a half type, a formula's constants would lose digits.
@@ -22,13 +48,11 @@ Results prelu(Context& cx) {
   return (x * broadcast_to(cx.build, cx.input(1), x.shape())).where(x < 0, x);
 }
 
-Formula leaky_relu(Context& cx, Formula x) { return (x * cx.real("alpha", 0.01)).where(x < 0, x); }
+Formula leaky_relu(Context& cx, Formula x) { return onnx::leaky_relu(x, cx.real("alpha", 0.01)); }
 
 Formula thresholded_relu(Context& cx, Formula x) { return x.where(x > cx.real("alpha", 1), 0); }
 
-Formula elu(Context& cx, Formula x) {
-  return ((x(Fn::Exp) - 1) * cx.real("alpha", 1)).where(x < 0, x);
-}
+Formula elu(Context& cx, Formula x) { return onnx::elu(x, cx.real("alpha", 1)); }
 
 Formula selu(Context& cx, Formula x) {
   const Formula negative = (x(Fn::Exp) - 1) * cx.real("alpha", 1.67326319217681884765625);
@@ -41,29 +65,27 @@ Formula celu(Context& cx, Formula x) {
 }
 
 Formula hard_sigmoid(Context& cx, Formula x) {
-  return (x * cx.real("alpha", 0.2) + cx.real("beta", 0.5)).clamp(0, 1);
+  return onnx::hard_sigmoid(x, cx.real("alpha", 0.2), cx.real("beta", 0.5));
 }
 
 Formula hard_swish(Context& /*cx*/, Formula x) { return x * (x * (1.0 / 6) + 0.5).clamp(0, 1); }
 
-Formula swish(Context& cx, Formula x) { return x * (x * cx.real("alpha", 1))(Fn::Sigmoid); }
+Formula swish(Context& cx, Formula x) { return onnx::swish(x, cx.real("alpha", 1)); }
 
 Formula gelu(Context& cx, Formula x) {
-  const Formula odd =
-      cx.choice("approximate", {"none", "tanh"}) == "none"
-          ? (x * std::sqrt(0.5))(Fn::Erf)
-          : ((x + x * x * x * 0.044715) * std::sqrt(2 * std::numbers::inv_pi))(Fn::Tanh);
-  return x * (odd * 0.5 + 0.5);
+  return onnx::gelu(x, cx.choice("approximate", {"none", "tanh"}) == "tanh");
 }
 
-// log(1 + exp(x)), without overflow.
-Formula softplus(Context& /*cx*/, Formula x) {
-  return x(Fn::Max, 0) + ((-x(Fn::Abs))(Fn::Exp) + 1)(Fn::Log);
+Formula softplus(Context& /*cx*/, Formula x) { return onnx::softplus(x); }
+
+Formula mish(Context& /*cx*/, Formula x) { return x * onnx::softplus(x)(Fn::Tanh); }
+
+Formula softsign(Context& /*cx*/, Formula x) { return onnx::softsign(x); }
+
+template <Formula (*gate)(Context& cx, Formula x)>
+Formula gated(Context& cx, Formula x) {
+  return gate(cx, x) * input_of_shape(cx, 1, x.shape()).widened();
 }
-
-Formula mish(Context& cx, Formula x) { return x * softplus(cx, x)(Fn::Tanh); }
-
-Formula softsign(Context& /*cx*/, Formula x) { return x / (x(Fn::Abs) + 1); }
 
 Results shrink(Context& cx) {
   const Formula given = cx.input(0);
@@ -79,6 +101,7 @@ std::vector<Operator> activation_operators() {
   return {
       {"Celu", widened<celu>},
       {"Elu", widened<elu>},
+      {"GeGLU", widened<gated<gelu>>},
       {"Gelu", widened<gelu>},
       {"HardSigmoid", widened<hard_sigmoid>},
       {"HardSwish", widened<hard_swish>},
@@ -90,6 +113,7 @@ std::vector<Operator> activation_operators() {
       {"Shrink", shrink},
       {"Softplus", widened<softplus>},
       {"Softsign", widened<softsign>},
+      {"SwiGLU", widened<gated<swish>>},
       {"Swish", widened<swish>},
       {"ThresholdedRelu", widened<thresholded_relu>},
   };

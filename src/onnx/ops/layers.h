@@ -1,0 +1,17 @@
+// What the standard norms share with ONNX Runtime's.
+#pragma once
+
+#include "onnx/context.h"
+
+namespace lissom::onnx {
+
+inline constexpr double kUsualEpsilon = 1e-5;
+
+// rsqrt(mean(x * x) + epsilon) over the axes from `first_axis` on, in the compute_type() of x.
+Formula inverse_root_mean_square(Context& cx, Formula x, int64_t first_axis, double epsilon);
+
+// Normalises groups of the channels of x[batch, channel, ...], by the node's epsilon. Inputs 1 and
+// 2 then scale and shift each channel, or each group. The result is in the compute_type() of x.
+Formula normalize_groups(Context& cx, Value x, int64_t groups, bool scales_groups = false);
+
+}  // namespace lissom::onnx
