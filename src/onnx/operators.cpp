@@ -23,6 +23,7 @@ std::vector<Operator> sequence_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> source_operators();
 std::vector<Operator> stateful_operators();
+std::vector<Operator> string_operators();
 std::vector<Operator> window_operators();
 
 namespace {
@@ -52,6 +53,7 @@ const std::vector<Table> kTables = {
     {"Sequences and optionals", sequence_operators},
     {"Shapes", shape_operators},
     {"Sources", source_operators},
+    {"Strings", string_operators},
     {"Windows", window_operators},
 };
 

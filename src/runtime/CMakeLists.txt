@@ -13,3 +13,7 @@ add_custom_command(
 target_sources(lissom_runtime PRIVATE program_generated.h)
 target_include_directories(lissom_runtime SYSTEM
   PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+
+# Static, so that it is not needed where Lissom runs either.
+find_library(PCRE2_LIBRARY libpcre2-8.a REQUIRED)
+target_link_libraries(lissom_runtime PRIVATE ${PCRE2_LIBRARY})

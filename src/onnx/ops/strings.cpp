@@ -1,0 +1,176 @@
+// Operators that look at the text of strings, which only the host has.
+#include "onnx/ops/strings.h"
+
+#include <algorithm>
+
+#include "graph/ops/host.h"
+#include "onnx/operators.h"
+#include "runtime/external/regex.h"
+
+namespace lissom::onnx {
+namespace {
+
+using enum DType;
+using Texts = std::vector<std::string>;
+
+Formula string_input(Context& cx, int index) {
+  const Formula x = cx.input(index);
+  if (x.dtype() != String)
+    fail("\"{}\" must hold strings, got {}", cx.node().inputs[index], x.type());
+  return x;
+}
+
+Value vector_of(Context& cx, Texts texts) {
+  const int64_t count = std::ssize(texts);
+  return value_of(cx.build, StringTensor{{count}, std::move(texts)});
+}
+
+Value vector_of(Context& cx, const Integers& values) {
+  Tensor tensor(I64, {std::ssize(values)});
+  for (int64_t i = 0; i < std::ssize(values); ++i) tensor.set_int(i, values[i]);
+  return value_of(cx.build, tensor);
+}
+
+Results string_concat(Context& cx) {
+  const Value a = string_input(cx, 0);
+  const Value b = string_input(cx, 1);
+  const Shape shape = broadcast_shapes(cx.build, a.shape(), b.shape());
+  return call_external(cx.build, "concat_strings",
+                       {broadcast_to(cx.build, a, shape), broadcast_to(cx.build, b, shape)},
+                       {String, shape});
+}
+
+Results string_split(Context& cx) {
+  const Value x = string_input(cx, 0);
+  Shape shape = x.shape();
+  shape.emplace_back(kUnknownSize);
+  const int64_t most_splits = std::clamp<int64_t>(cx.integer("maxsplit", -1), -1, kSizeRange.max);
+  graph::External call{"split_strings",
+                       {most_splits},
+                       {cx.get<std::string>("delimiter", "")},
+                       {{String, shape}, {I64, x.shape()}}};
+  const graph::Node& node = cx.build.add(std::move(call), {x});
+  return std::vector{settled(cx.build, node.result(0)), node.result(1)};
+}
+
+Results string_normalizer(Context& cx) {
+  const Value x = string_input(cx, 0);
+  if (x.rank() != 1 && x.rank() != 2) fail("the shape must be [C] or [1, C], got {}", x.shape());
+  if (x.rank() == 2) {
+    cx.build.require(equal(x.shape()[0], 1), "the shape must be [C] or [1, C], got [{}, {}]",
+                     x.shape());
+  }
+  const Value kept = call_external(cx.build, "normalize_strings",
+                                   {x, vector_of(cx, cx.get<Texts>("stopwords", Texts()))},
+                                   {String, {kUnknownSize}}, {cx.flag("is_case_sensitive") ? 1 : 0},
+                                   {cx.choice("case_change_action", {"NONE", "LOWER", "UPPER"}),
+                                    cx.get<std::string>("locale", "")});
+  return x.rank() == 1 ? kept : reshape(cx.build, kept, {1, kept.shape()[0]});
+}
+
+Results regex_full_match(Context& cx) {
+  const Value x = string_input(cx, 0);
+  const auto pattern = cx.get<std::string>("pattern", "");
+  const runtime::external::Regex checked(pattern);
+  return call_external(cx.build, "full_match", {x}, {Bool, x.shape()}, {}, {pattern});
+}
+
+// The n-grams of the lengths that count, one after another.
+template <class Token>
+std::vector<Value> vocabulary(Context& cx, const std::vector<Token>& pool,
+                              const Integers& columns) {
+  const int64_t shortest = cx.integer("min_gram_length");
+  const int64_t longest = cx.integer("max_gram_length");
+  if (shortest < 1 || longest < shortest)
+    fail("n-grams cannot have {} to {} tokens", shortest, longest);
+  auto starts = cx.get<Integers>("ngram_counts");
+  starts.push_back(std::ssize(pool));
+  if (starts[0] < 0 || !std::ranges::is_sorted(starts)) {
+    fail("ngram_counts must rise from 0 to at most {}", pool.size());
+  }
+
+  std::vector<Token> tokens;
+  Integers lengths;
+  Integers kept_columns;
+  size_t number = 0;
+  for (int64_t length = 1; length < std::ssize(starts); ++length) {
+    if ((starts[length] - starts[length - 1]) % length != 0) {
+      fail("the pool ends in the middle of a {}-gram", length);
+    }
+    for (int64_t at = starts[length - 1]; at < starts[length]; at += length, ++number) {
+      if (length < shortest || length > longest) continue;
+      if (number >= columns.size()) fail("ngram_indexes has no entry for n-gram {}", number);
+      tokens.insert(tokens.end(), pool.begin() + at, pool.begin() + at + length);
+      lengths.push_back(length);
+      kept_columns.push_back(columns[number]);
+    }
+  }
+  return {vector_of(cx, tokens), vector_of(cx, lengths), vector_of(cx, kept_columns)};
+}
+
+// ONNX Runtime and the reference give weight i to column i, and the specification to n-gram i.
+// Ours go by column wherever there are enough for that.
+Value column_weights(Context& cx, const Integers& columns, int64_t width) {
+  const auto weights = cx.get<std::vector<double>>("weights", std::vector<double>());
+  if (weights.empty()) return scalar(cx.build, F32, 1);
+  if (weights.size() != columns.size()) {
+    fail("there are {} weights for {} n-grams", weights.size(), columns.size());
+  }
+  const bool by_column = std::ssize(weights) >= width;
+  Tensor tensor(F32, {width});
+  for (int64_t i = 0; i < std::min(width, std::ssize(weights)); ++i) {
+    tensor.set_float(by_column ? i : columns[i], weights[i]);
+  }
+  return value_of(cx.build, tensor);
+}
+
+Results tf_idf_vectorizer(Context& cx) {
+  const Value x = cx.input(0);
+  if (x.rank() > 2 || (x.dtype() != String && !is_integer(x.dtype()))) {
+    fail("the input must be a vector or a matrix of integers or strings, got {}", x.type());
+  }
+  const auto columns = cx.get<Integers>("ngram_indexes");
+  if (columns.empty() || std::ranges::min(columns) < 0 ||
+      std::ranges::max(columns) >= kSizeRange.max) {
+    fail("ngram_indexes must hold positions in the result");
+  }
+  const int64_t width = std::ranges::max(columns) + 1;
+  const int64_t skips = cx.integer("max_skip_count");
+  if (skips < 0) fail("max_skip_count cannot be {}", skips);
+
+  std::vector<Value> operands = x.dtype() == String
+                                    ? vocabulary(cx, cx.get<Texts>("pool_strings"), columns)
+                                    : vocabulary(cx, cx.get<Integers>("pool_int64s"), columns);
+  const Value rows = x.rank() == 2 ? x : reshape(cx.build, x, {1, x.type().count()});
+  operands.insert(operands.begin(), rows);
+  Formula counts =
+      cx(call_external(cx.build, "count_ngrams", std::move(operands),
+                       {F32, {rows.shape()[0], width}}, {width, std::min(skips, kSizeRange.max)}));
+  if (x.rank() != 2) counts = cx(reshape(cx.build, counts, {width}));
+
+  const std::string mode = cx.choice("mode", {"TF", "IDF", "TFIDF"});
+  const Value weights = column_weights(cx, columns, width);
+  if (mode == "TF") return counts;
+  return (mode == "IDF" ? counts(Fn::Min, 1.0) : counts) * weights;
+}
+
+}  // namespace
+
+Value cast_strings(Context& cx, Value x, DType to) {
+  if (x.dtype() == to) return x;
+  if (to == String) return call_external(cx.build, "spell_numbers", {x}, {String, x.shape()});
+  const Value numbers = is_integer(to)
+                            ? call_external(cx.build, "parse_integers", {x}, {I64, x.shape()})
+                            : call_external(cx.build, "parse_floats", {x}, {F64, x.shape()});
+  return cast(cx.build, numbers, to);
+}
+
+std::vector<Operator> string_operators() {
+  return {
+      {"RegexFullMatch", regex_full_match, true}, {"StringConcat", string_concat, true},
+      {"StringNormalizer", string_normalizer},    {"StringSplit", string_split},
+      {"TfIdfVectorizer", tf_idf_vectorizer},
+  };
+}
+
+}  // namespace lissom::onnx
