@@ -21,6 +21,7 @@ std::vector<Operator> reduction_operators();
 std::vector<Operator> resize_operators();
 std::vector<Operator> sequence_operators();
 std::vector<Operator> shape_operators();
+std::vector<Operator> slice_operators();
 std::vector<Operator> source_operators();
 std::vector<Operator> stateful_operators();
 std::vector<Operator> string_operators();
@@ -52,6 +53,7 @@ const std::vector<Table> kTables = {
     {"Resizing", resize_operators},
     {"Sequences and optionals", sequence_operators},
     {"Shapes", shape_operators},
+    {"Slices and padding", slice_operators},
     {"Sources", source_operators},
     {"Strings", string_operators},
     {"Windows", window_operators},

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "onnx/operators.h"
+#include "onnx/ops/axes.h"
 
 namespace lissom::onnx {
 namespace {
@@ -40,23 +41,42 @@ Formula log_sum_exp(Context& cx, Formula x, const Integers& axes) {
   return log_sum(cx, (x - top)(Fn::Exp), axes) + top;
 }
 
-Value apply_keepdims(Context& cx, Value reduced, const Integers& axes) {
+Value apply_keepdims(Context& cx, Value reduced, const AxisList& axes) {
   if (cx.flag("keepdims", true)) return reduced;
-  Shape shape;
-  for (int axis = 0; axis < reduced.rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) shape.push_back(reduced.shape()[axis]);
+  return reshape(cx.build, reduced, axes.without(reduced.shape()));
+}
+
+// Each axis becomes one that stays and one that is reduced, and one of the two has size 1.
+Formula over_chosen_axes(Context& cx, Reduction reduction, Formula x, const AxisList& axes) {
+  Shape pairs;
+  Shape kept;
+  Integers reduced;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim& size = x.shape()[axis];
+    pairs.push_back(kept.emplace_back(size_or_one(less(axes.has(axis), 1), size)));
+    reduced.push_back(std::ssize(pairs));
+    pairs.push_back(size_or_one(axes.has(axis), size));
   }
-  return reshape(cx.build, reduced, std::move(shape));
+  return cx(reshape(cx.build, reduction(cx, cx(reshape(cx.build, x, pairs)), reduced), kept));
+}
+
+Results reduce_over_axes(Context& cx, Reduction reduction) {
+  const Formula x = cx.input(0);
+  Shape given = cx.attribute_or_input("axes", 1).value_or(Shape());
+  if (!cx.flag("noop_with_empty_axes") && given.empty()) {
+    for (int axis = 0; axis < x.rank(); ++axis) given.emplace_back(axis);
+  }
+  const AxisList axes(cx, given, x.rank());
+  const Formula numbers = x.dtype() == DType::Bool ? x.to(DType::U8) : x.widened();
+  const std::optional<Integers> known = axes.constant();
+  const Formula reduced =
+      known ? reduction(cx, numbers, *known) : over_chosen_axes(cx, reduction, numbers, axes);
+  return apply_keepdims(cx, reduced.to(x.dtype()), axes);
 }
 
 template <Reduction reduction>
 Results over_axes(Context& cx) {
-  const Formula x = cx.input(0);
-  Integers axes = normalize_axes(cx.attribute_or_input("axes", 1).value_or(Shape()), x.rank());
-  if (!cx.flag("noop_with_empty_axes") && axes.empty()) axes = axes_between(0, x.rank());
-  const Formula reduced = x.dtype() == DType::Bool ? reduction(cx, x.to(DType::U8), axes)
-                                                   : reduction(cx, x.widened(), axes);
-  return apply_keepdims(cx, reduced.to(x.dtype()), axes);
+  return reduce_over_axes(cx, reduction);
 }
 
 template <Reduction reduction>
@@ -65,19 +85,23 @@ Results over_pixels(Context& cx) {
   return reduction(cx, x, axes_between(2, x.rank()));
 }
 
+// The first or last index of the extreme, which is a NaN if there is one.
+Formula find_extreme(Context& cx, Reducer reducer, Formula x, int64_t axis, bool wants_last) {
+  const Dim& size = x.shape()[axis];
+  Formula is_extreme = x(Fn::Equal, reduce(cx.build, reducer, x, {axis}));
+  if (is_float(x.dtype())) is_extreme = is_extreme(Fn::Or, x(Fn::IsNan));
+  const Formula index = positions(cx, size, axis, x.rank());
+  return wants_last ? plain<Reducer::Max>(cx, index.where(is_extreme, 0), {axis})
+                    : plain<Reducer::Min>(cx, index.where(is_extreme, size - 1), {axis});
+}
+
 template <Reducer reducer>
 Results place_of_extreme(Context& cx) {
   const Formula x = cx.input(0);
   const int64_t axis = normalize_axis(cx.integer("axis", 0), x.rank());
-  const Dim& size = x.shape()[axis];
-  cx.build.require(less(0, size), "an empty axis has no extreme", {});
-  Formula is_extreme = x(Fn::Equal, plain<reducer>(cx, x, {axis}));
-  if (is_float(x.dtype())) is_extreme = is_extreme(Fn::Or, x(Fn::IsNan));
-  const Formula index = positions(cx, size, axis, x.rank());
-  const Formula place = cx.flag("select_last_index")
-                            ? plain<Reducer::Max>(cx, index.where(is_extreme, 0), {axis})
-                            : plain<Reducer::Min>(cx, index.where(is_extreme, size - 1), {axis});
-  return apply_keepdims(cx, place, {axis});
+  cx.build.require(less(0, x.shape()[axis]), "an empty axis has no extreme", {});
+  const Formula place = find_extreme(cx, reducer, x, axis, cx.flag("select_last_index"));
+  return apply_keepdims(cx, place, AxisList(cx, {axis}, x.rank()));
 }
 
 // Before opset 13, the axis and all that follow it count as one.
@@ -98,6 +122,19 @@ Results log_softmax(Context& cx) {
   return (shifted - log_sum(cx, shifted(Fn::Exp), axes)).to(cx.input(0).dtype());
 }
 
+Results hardmax(Context& cx) {
+  const Formula x = cx.input(0);
+  const Integers axes = softmax_axes(cx, x.rank());
+  const int64_t axis = axes[0];
+  Shape merged = x.shape();
+  merged[axis] = product(std::span(merged).subspan(axis, axes.size()));
+  merged.erase(merged.begin() + axis + 1, merged.begin() + axes.back() + 1);
+  const Formula rows = cx(reshape(cx.build, x, merged));
+  const Formula is_first = positions(cx, merged[axis], axis, rows.rank())(
+      Fn::Equal, find_extreme(cx, Reducer::Max, rows, axis, false));
+  return reshape(cx.build, is_first.to(x.dtype()), x.shape());
+}
+
 Results lp_normalization(Context& cx) {
   const Formula x = cx.input(0).widened();
   const int64_t p = cx.integer("p", 2);
@@ -115,6 +152,7 @@ std::vector<Operator> reduction_operators() {
       {"ArgMin", place_of_extreme<Reducer::Min>},
       {"GlobalAveragePool", over_pixels<average>},
       {"GlobalMaxPool", over_pixels<plain<Reducer::Max>>},
+      {"Hardmax", hardmax},
       {"LogSoftmax", log_softmax},
       {"LpNormalization", lp_normalization},
       {"ReduceL1", over_axes<l1>},

@@ -2,46 +2,78 @@
 #include <algorithm>
 
 #include "onnx/operators.h"
+#include "onnx/ops/axes.h"
 
 namespace lissom::onnx {
 namespace {
 
 // The size that makes `others` hold the elements of `shape`. Sizes that are in both cancel first,
-// which spares the division of polynomials.
-Dim missing_size(Shape shape, const Shape& others) {
-  Dim divisor = 1;
+// which spares the division of polynomials. If none is left to tell by, sizes of 0 count as 1.
+Dim missing_size(Context& cx, Shape shape, const Shape& others) {
+  Shape divisors;
   for (const Dim& size : others) {
     const auto same = std::ranges::find(shape, size);
     if (same == shape.end()) {
-      divisor *= size;
+      divisors.push_back(size);
     } else {
       shape.erase(same);
     }
   }
-  if (divisor == 0) fail("-1 stands for no particular size beside {}", others);
-  return product(shape) / divisor;
+  const Dim divisor = product(divisors);
+  const Dim quotient = divisor == 0 ? 0 : product(shape) / divisor;
+  if (divisor != 0 && quotient * divisor == product(shape)) return quotient;
+  if (divisor != 0 && std::ranges::none_of(divisors, is_from_data)) {
+    cx.build.require(less(0, divisor), "-1 stands for no particular size beside a size of 0", {});
+    return quotient;
+  }
+  const auto without_zeros = [](Shape sizes) {
+    for (Dim& size : sizes) size = max(size, 1);
+    return product(sizes);
+  };
+  return select(equal(divisor, 0), without_zeros(shape), product(shape)) / without_zeros(divisors);
+}
+
+// What an entry of a Reshape's shape stands for, where 0 means the input's size.
+Dim copied_if_zero(Context& cx, const Dim& entry, const graph::Type& x, int axis) {
+  if (axis >= x.rank()) {
+    if (entry == 0) fail("{} has no axis {} to copy the size of", x, axis);
+    if (is_from_data(entry)) {
+      cx.build.require(1 - equal(entry, 0), "there is no axis {} to copy the size of", {axis});
+    }
+    return entry;
+  }
+  const Dim& size = x.shape[axis];
+  if (entry.is_constant() || is_from_data(entry)) return entry + equal(entry, 0) * size;
+  // To follow ONNX here would put a choice into every later size.
+  if (entry != size) {
+    cx.build.require(either(1 - equal(entry, 0), equal(size, 0)),
+                     "a computed size of 0, which would stand for {}, is not supported", {size});
+  }
+  return entry;
 }
 
 Results reshape(Context& cx) {
   const Formula x = cx.input(0);
-  Shape shape = cx.sizes(1);
+  const Shape given = cx.sizes(1);
   const bool zero_copies = !cx.flag("allowzero");
-  for (int i = 0; zero_copies && i < std::ssize(shape); ++i) {
-    if (shape[i] == 0) {
-      if (i >= x.rank()) fail("{} has no axis {} to copy the size of", x.type(), i);
-      shape[i] = x.shape()[i];
-    } else if (i < x.rank() && shape[i] != x.shape()[i]) {
-      // To follow ONNX here would put a choice into every later size.
-      cx.build.require(either(1 - equal(shape[i], 0), equal(x.shape()[i], 0)),
-                       "a computed size of 0, which would stand for {}, is not supported",
-                       {x.shape()[i]});
+  Shape shape;
+  Shape is_open;
+  Dim open_count = 0;
+  for (int i = 0; i < std::ssize(given); ++i) {
+    const Dim& entry = given[i];
+    const Dim size = zero_copies ? copied_if_zero(cx, entry, x.type(), i) : entry;
+    const bool may_be_open = entry == -1 || is_from_data(entry);
+    if (may_be_open) {
+      cx.build.require(less_equal(-1, entry), "a size cannot be negative, got {}", {entry});
     }
+    open_count += is_open.emplace_back(may_be_open ? equal(entry, -1) : 0);
+    shape.push_back(may_be_open ? max(size, is_open.back()) : size);
   }
-  if (std::ranges::count(shape, Dim(-1)) > 1) fail("the shape {} has more than one -1", shape);
-  if (const auto open = std::ranges::find(shape, Dim(-1)); open != shape.end()) {
-    *open = 1;
-    *open = missing_size(x.shape(), shape);
-  }
+  cx.build.require(less_equal(open_count, 1), "the shape has more than one -1", {});
+  if (open_count == 0) return graph::reshape(cx.build, x, std::move(shape));
+
+  const Dim missing = missing_size(cx, x.shape(), shape);
+  for (size_t i = 0; i < shape.size(); ++i) shape[i] *= size_or_one(is_open[i], missing);
   return graph::reshape(cx.build, x, std::move(shape));
 }
 
@@ -53,34 +85,53 @@ Results flatten(Context& cx) {
   return graph::reshape(cx.build, x, {product(sizes.first(axis)), product(sizes.subspan(axis))});
 }
 
+// The rank varies with the sizes, so each rank is a case of its own.
+Results squeeze_all(Context& cx, Value x) {
+  Shape stays;
+  Dim rank = 0;
+  for (const Dim& size : x.shape()) rank += stays.emplace_back(1 - equal(size, 1));
+  std::vector<graph::Case> cases;
+  for (int count = 0; count <= x.rank(); ++count) {
+    cases.push_back({equal(rank, count), [&, count] {
+                       // Sizes that cannot be 1, or that all stay, keep their names.
+                       Shape kept = stays;
+                       for (Dim& one : kept) {
+                         if (count == rank.range().max) one = one.range().max;
+                         if (count == rank.range().min) one = one.range().min;
+                       }
+                       return std::vector{
+                           graph::reshape(cx.build, x, sizes_where(kept, x.shape(), count))};
+                     }});
+  }
+  return cx.choose(std::move(cases));
+}
+
 Results squeeze(Context& cx) {
   const Formula x = cx.input(0);
-  const Integers axes =
-      normalize_axes(cx.attribute_or_input("axes", 1).value_or(Shape()), x.rank());
-  Shape shape;
+  const AxisList axes(cx, cx.attribute_or_input("axes", 1).value_or(Shape()), x.rank());
+  if (axes.count() == 0) return squeeze_all(cx, x);
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim& size = x.shape()[axis];
-    if (std::ranges::count(axes, axis) > 0) {
-      cx.build.require(equal(size, 1), "cannot squeeze an axis of size {}", {size});
-    } else if (!axes.empty()) {
-      shape.push_back(size);
-    } else if (size != 1) {
-      cx.build.require(1 - equal(size, 1),
-                       "without axes, a size that is 1 only at run time cannot be squeezed", {});
-      shape.push_back(size);
-    }
+    cx.build.require(equal(size_or_one(axes.has(axis), size), 1),
+                     "cannot squeeze an axis of size {}", {size});
   }
-  return graph::reshape(cx.build, x, std::move(shape));
+  return graph::reshape(cx.build, x, axes.without(x.shape()));
 }
 
 Results unsqueeze(Context& cx) {
   const Formula x = cx.input(0);
   const std::optional<Shape> given = cx.attribute_or_input("axes", 1);
   if (!given) fail("the axes are missing");
-  Integers axes = normalize_axes(*given, x.rank() + std::ssize(*given));
-  std::ranges::sort(axes);
-  Shape shape = x.shape();
-  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  Shape shape(x.rank() + given->size());
+  const AxisList axes(cx, *given, std::ssize(shape));
+  Dim source = 0;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    Dim size = 0;
+    for (int i = 0; i < x.rank(); ++i) size += equal(source, i) * x.shape()[i];
+    const Dim is_old = less(axes.has(axis), 1);
+    shape[axis] = size_or_one(is_old, size);
+    source += is_old;
+  }
   return graph::reshape(cx.build, x, std::move(shape));
 }
 
@@ -98,8 +149,7 @@ Results expand(Context& cx) {
 
 Results tile(Context& cx) {
   const Formula x = cx.input(0);
-  const Shape repeats = cx.sizes(1);
-  if (repeats.size() != x.rank()) fail("cannot repeat {} by {}", x.type(), repeats);
+  const Shape repeats = cx.sizes(1, x.rank());
   Shape split;
   Shape repeated;
   Shape joined;

@@ -1,0 +1,70 @@
+#include "onnx/ops/axes.h"
+
+#include <algorithm>
+
+#include "dim/analysis.h"
+
+namespace lissom::onnx {
+
+bool is_from_data(const Dim& number) {
+  return std::ranges::any_of(symbols_in(number),
+                             [](const Dim& symbol) { return symbol.range().min < 0; });
+}
+
+Dim size_or_one(const Dim& condition, const Dim& size) {
+  if (condition.is_constant() || size == 1) return select(condition, size, 1);
+  return max(condition * size, less(condition, 1));
+}
+
+Shape sizes_where(const Shape& conditions, const Shape& sizes, int64_t count) {
+  Shape kept(count, 0);
+  Dim place = 0;
+  for (size_t i = 0; i < sizes.size(); place += conditions[i++]) {
+    for (int64_t j = 0; j < count; ++j) kept[j] += conditions[i] * equal(place, j) * sizes[i];
+  }
+  return kept;
+}
+
+AxisList::AxisList(Context& cx, const Shape& given, int64_t rank) : rank_(rank) {
+  if (std::ranges::all_of(given, &Dim::is_constant)) {
+    for (const int64_t axis : normalize_axes(given, rank)) axes_.emplace_back(axis);
+    return;
+  }
+  if (std::ssize(given) > rank) fail("there are no {} distinct axes among {}", given.size(), rank);
+  for (const Dim& entry : given) {
+    cx.build.require(less_equal(-rank, entry) * less(entry, rank), "there is no axis {} among {}",
+                     {entry, rank});
+    const Dim axis = entry % rank;
+    for (const Dim& other : axes_) {
+      cx.build.require(1 - equal(axis, other), "the axis {} repeats", {axis});
+    }
+    axes_.push_back(axis);
+  }
+}
+
+std::optional<Integers> AxisList::constant() const {
+  if (!std::ranges::all_of(axes_, &Dim::is_constant)) return std::nullopt;
+  return constants_in(axes_);
+}
+
+Dim AxisList::has(int64_t axis) const {
+  return count() == rank_ ? 1 : min(pick(axis, Shape(axes_.size(), 1), 0), 1);
+}
+
+Dim AxisList::pick(int64_t axis, std::span<const Dim> values, const Dim& otherwise) const {
+  Dim value = otherwise;
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const Dim is_it = equal(axes_[i], axis);
+    if (is_it == 1) return values[i];
+    if (is_it != 0) value += is_it * (values[i] - otherwise);
+  }
+  return value;
+}
+
+Shape AxisList::without(const Shape& shape) const {
+  Shape stays;
+  for (int64_t axis = 0; axis < rank_; ++axis) stays.push_back(less(has(axis), 1));
+  return sizes_where(stays, shape, rank_ - count());
+}
+
+}  // namespace lissom::onnx
