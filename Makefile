@@ -7,6 +7,7 @@
 #   make test-zoo   holds published and exported models against ONNX Runtime
 #   make lint       checks formatting, C++ and Python
 #   make format     formats all code
+#   make docs       writes the list of operators
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -23,7 +24,7 @@ FILES := git ls-files -z --cached --others --exclude-standard --
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 
-.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full lint format packages
+.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full lint format docs packages
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -71,6 +72,10 @@ format: .venv/dev.installed
 	$(FILES) '*.h' '*.c' '*.cpp' | xargs -0 $(BIN)/clang-format -i
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
+
+docs: build/build.ninja
+	cmake --build build --parallel $(JOBS) --target test_onnx
+	LISSOM_WRITE_DOCS=1 build/tests/test_onnx --gtest_filter='Docs.*'
 
 packages:
 	@scripts/install-packages

@@ -125,9 +125,10 @@ class Fuser {
     const int64_t axis = concat.op.as<graph::Concat>()->axis;
     Place place = place_for(concat.result());
     place.shape = concat.operands[operand].shape();
-    for (int i = 0; i < operand; ++i) {
-      place.offset += concat.operands[i].shape()[axis] * place.strides[axis];
-    }
+    Shape& starts = starts_.try_emplace(&concat, 1, 0).first->second;
+    while (starts.size() <= operand)
+      starts.push_back(starts.back() + concat.operands[starts.size() - 1].shape()[axis]);
+    place.offset += starts[operand] * place.strides[axis];
     return place;
   }
 
@@ -175,7 +176,8 @@ class Fuser {
   graph::Builder build_;
   graph::Kernels& kernels_;
   Memory memory_;
-  std::unordered_map<Value, Place> reserved_;               // Places that may not be written yet.
+  std::unordered_map<const Node*, Shape> starts_;  // Of a concat's operands, along its axis.
+  std::unordered_map<Value, Place> reserved_;      // Places that may not be written yet.
   std::unordered_map<Value, std::map<int, Place>> copies_;  // By their innermost axis.
 };
 
