@@ -1,6 +1,7 @@
 """Builds small models from text, and holds them against ONNX Runtime."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class Case(NamedTuple):
     sizes: list = AWKWARD
     opset: int = 20
     tolerance: float = 1e-4
+    given: Callable | None = None  # From n, a and b to the inputs that cannot be random.
 
 
 def each(*calls):
@@ -53,7 +55,7 @@ def build(case):
         return constants[-1].name
 
     body = re.sub(r"\{([^{}=]*)\}", name_constant, case.body)
-    header = f'<ir_version: 10, opset_import: ["": {case.opset}]>'
+    header = f'<ir_version: 10, opset_import: ["": {case.opset}, "com.microsoft": 1]>'
     model = onnx.parser.parse_model(f"{header} test ({case.inputs}) => () {{ {body} }}")
     graph = model.graph
     rng = np.random.default_rng(0)
@@ -66,10 +68,12 @@ def build(case):
     return model
 
 
-def feed_for(model, sizes):
+def feed_for(model, sizes, given=None):
     rng = np.random.default_rng(1)
     symbols = dict(zip("nab", sizes, strict=True))
-    return {value.name: random_array(rng, value, symbols) for value in model.graph.input}
+    feed = given(*sizes) if given else {}
+    others = [value for value in model.graph.input if value.name not in feed]
+    return feed | {value.name: random_array(rng, value, symbols) for value in others}
 
 
 def reference_session(model):
@@ -85,7 +89,7 @@ def compare_with_onnx_runtime(case, device):
     reference = reference_session(model)
     compiled = lissom.compile(model.SerializeToString(), device=device)
     for sizes in case.sizes:
-        feed = feed_for(model, sizes)
+        feed = feed_for(model, sizes, case.given)
         outputs = compiled.run(feed)
         for value, expected in zip(model.graph.output, reference.run(None, feed), strict=True):
             tolerance = case.tolerance if expected.dtype.kind == "f" else 0

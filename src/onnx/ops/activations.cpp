@@ -12,10 +12,10 @@ namespace lissom::onnx {
 Formula elu(Formula x, double alpha) { return ((x(Fn::Exp) - 1) * alpha).where(x < 0, x); }
 
 Formula gelu(Formula x, bool is_approximate) {
-  const Formula odd =
-      is_approximate ? ((x + x * x * x * 0.044715) * std::sqrt(2 * std::numbers::inv_pi))(Fn::Tanh)
-                     : (x * std::sqrt(0.5))(Fn::Erf);
-  return x * (odd * 0.5 + 0.5);
+  if (!is_approximate) return x * ((x * std::sqrt(0.5))(Fn::Erf) * 0.5 + 0.5);
+  // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u.
+  const double slope = 2 * std::sqrt(2 * std::numbers::inv_pi);
+  return x * (x * (x * x * (0.044715 * slope) + slope))(Fn::Sigmoid);
 }
 
 Formula hard_sigmoid(Formula x, double alpha, double beta) {

@@ -97,6 +97,11 @@ Formula repeat_heads(Context& cx, Value x, const Dim& heads) {
   return cx(reshape(cx.build, broadcast_to(cx.build, unsqueezed(cx, x, 2), grouped), shape));
 }
 
+Formula at_step(Context& cx, Value x, int64_t axis, const Dim& step) {
+  // The body of a loop that never runs is still built, for the sake of its types.
+  return item(cx, x.shape()[axis] == 0 ? extended(cx, x, axis, 1) : x, axis, step);
+}
+
 std::vector<Value> recur(Context& cx, const Dim& steps, const std::vector<Value>& initial,
                          const graph::LoopBody& body) {
   if (steps != 1) return loop(cx.build, steps, initial, body);

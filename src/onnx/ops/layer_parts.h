@@ -32,6 +32,8 @@ Formula merge_heads(Context& cx, Value x);
 // A view in which each head of x[batch, heads, ...] comes as often in a row as makes `heads`.
 Formula repeat_heads(Context& cx, Value x, const Dim& heads);
 
+// What one step of a loop along an axis reads: x[..., step, ...]. The axis may be empty.
+Formula at_step(Context& cx, Value x, int64_t axis, const Dim& step);
 // As graph::loop, for a body that neither stops early nor changes a type. One step needs no loop.
 std::vector<Value> recur(Context& cx, const Dim& steps, const std::vector<Value>& initial,
                          const graph::LoopBody& body);

@@ -248,6 +248,14 @@ class GroupQueryAttention {
   // Of the new tokens: [batch, length].
   Formula own_places() const { return cached_ + positions(cx_, length_, 1, 2); }
 
+  // A first prompt counts up from the first of them.
+  Formula given_places() const {
+    const Formula all = cx_(graph::slice(cx_.build, input_of_rank(cx_, kPlaces, 2), 1, 0, length_));
+    if (cx_.has_input(kQueryLengths)) return all;
+    const Formula counted = positions(cx_, length_, 1, 2) + item(cx_, item(cx_, all, 0, 0), 0, 0);
+    return counted.where(cx_(size_scalar(cx_.build, longest_))(Fn::Equal, length_), all);
+  }
+
   Formula normed(Formula x, int weights, std::string_view own_epsilon) const {
     const double epsilon = cx_.real(own_epsilon, cx_.real("qk_norm_epsilon", 1e-6));
     if (!cx_.has_input(weights)) return x;
@@ -260,10 +268,8 @@ class GroupQueryAttention {
     for (const int input : {kCos, kSin, kPlaces}) cx_.ignore_input(input);
     if (!cx_.flag("do_rotary")) return x;
     // Padding may lie beyond the tables' ends.
-    Formula places = own_places()(Fn::Min, longest_ - 1);
-    if (cx_.has_input(kPlaces)) {
-      places = cx_(graph::slice(cx_.build, input_of_rank(cx_, kPlaces, 2), 1, 0, length_));
-    }
+    const Formula places =
+        cx_.has_input(kPlaces) ? given_places() : own_places()(Fn::Min, longest_ - 1);
     return rotate(cx_, x, rows_at(cx_, kCos, places), rows_at(cx_, kSin, places), is_interleaved);
   }
 

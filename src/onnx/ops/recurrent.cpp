@@ -252,9 +252,9 @@ class Layer {
       return {next, {next[0]}};
     }
     const Formula is_running = cx_(lengths_) > time;
-    // It then has no part in the range that the others are quantised to.
+    // ONNX Runtime quantises the last step's outputs, so those zeros and not the kept state.
     State next = state;
-    if (cell_.is_quantized) next[0] = cx_(state[0]).where(is_running, 0);
+    if (cell_.is_quantized) next[0] = cx_(state[0]).where(cx_(lengths_) > time - 1, 0);
     next = step(x, next);
     const Value output = cx_(next[0]).where(is_running, 0);
     for (size_t i = 0; i < next.size(); ++i) next[i] = cx_(next[i]).where(is_running, state[i]);
@@ -283,7 +283,7 @@ class Layer {
 
     std::vector<Value> made =
         recur(cx_, steps_, initial_state(index), [&](const Dim& time, const State& state) {
-          return iterate(step, item(cx_, projected, 0, time), time, state);
+          return iterate(step, at_step(cx_, projected, 0, time), time, state);
         });
     std::ranges::rotate(made, made.end() - 1);
     if (is_reversed) made[0] = reversed(made[0]);

@@ -50,7 +50,7 @@ Tokens read_tokens(Context& cx) {
 }
 
 Formula updated_state(Context& cx, const Tokens& tokens, const Dim& step, Formula state) {
-  const auto row = [&](Value all) { return cx(graph::slice(cx.build, all, 2, step, 1)); };
+  const auto row = [&](Value all) { return unsqueezed(cx, at_step(cx, all, 2, step), 2); };
   if (tokens.decays) state = state * transposed(cx, row(tokens.decays));
   const Formula key = row(tokens.keys);
   Formula update = row(tokens.values);
@@ -68,7 +68,8 @@ Results linear_attention(Context& cx) {
 
   const auto body = [&](const Dim& step, const std::vector<Value>& carried) {
     const Formula state = updated_state(cx, tokens, step, cx(carried[0]));
-    graph::Iteration made = {{state}, {matmul(cx.build, item(cx, tokens.queries, 2, step), state)}};
+    graph::Iteration made = {{state},
+                             {matmul(cx.build, at_step(cx, tokens.queries, 2, step), state)}};
     if (cx.has_output(2)) made.collected.push_back(state.to(past.dtype()));
     return made;
   };
