@@ -16,6 +16,9 @@ std::vector<Operator> loss_operators();
 std::vector<Operator> microsoft_attention_operators();
 std::vector<Operator> microsoft_layer_operators();
 std::vector<Operator> recurrent_operators();
+std::vector<Operator> packing_operators();
+std::vector<Operator> quantization_operators();
+std::vector<Operator> quantized_layer_operators();
 std::vector<Operator> random_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> resize_operators();
@@ -48,6 +51,9 @@ const std::vector<Table> kTables = {
     {"Products and norms", layer_operators},
     {"Products and norms", microsoft_layer_operators},
     {"Recurrent layers", recurrent_operators},
+    {"Quantisation", packing_operators},
+    {"Quantisation", quantization_operators},
+    {"Quantisation", quantized_layer_operators},
     {"Random numbers", random_operators},
     {"Reductions", reduction_operators},
     {"Resizing", resize_operators},

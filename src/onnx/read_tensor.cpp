@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "onnx/packed_bits.h"
 
 namespace lissom::onnx {
 namespace {
@@ -19,7 +20,30 @@ struct TensorFields {
   std::map<std::string, std::string> external;
 };
 
+int64_t bytes_in_file(DType dtype, int64_t count) {
+  return bit_width(dtype) < 8 ? (count * bit_width(dtype) + 7) / 8 : count * size_of(dtype);
+}
+
+Tensor unpacked(DType dtype, const Tensor::Sizes& shape, const std::byte* packed) {
+  Tensor tensor(dtype, shape);
+  unpack_bits(packed, bit_width(dtype),
+              {tensor.mutable_data(), static_cast<size_t>(tensor.count())});
+  return tensor;
+}
+
+// Each number is a byte that holds several elements.
+Tensor from_packed_numbers(DType dtype, const TensorFields& fields, int64_t count) {
+  const int64_t needed = bytes_in_file(dtype, count);
+  if (std::ssize(fields.integers) != needed) {
+    fail("{}{} needs {} bytes, got {}", dtype, fields.shape, needed, fields.integers.size());
+  }
+  std::vector<std::byte> packed(needed);
+  for (int64_t i = 0; i < needed; ++i) packed[i] = static_cast<std::byte>(fields.integers[i]);
+  return unpacked(dtype, fields.shape, packed.data());
+}
+
 Tensor from_numbers(DType dtype, const TensorFields& fields, int64_t count) {
+  if (bit_width(dtype) <= 4) return from_packed_numbers(dtype, fields, count);
   const bool is_real = dtype == DType::F32 || dtype == DType::F64;
   const size_t given = is_real ? fields.reals.size() : fields.integers.size();
   if (given != count) fail("{}{} needs {} elements, got {}", dtype, fields.shape, count, given);
@@ -79,12 +103,14 @@ Initializer make_tensor(const TensorFields& fields, ExternalData& external) {
              fields.strings.size());
       return StringTensor{fields.shape, fields.strings};
     }
+    const int64_t size = bytes_in_file(blank.dtype(), blank.count());
     const std::optional<SharedBytes> raw =
-        fields.is_external ? external.read(fields.external, blank.bytes()) : fields.raw;
+        fields.is_external ? external.read(fields.external, size) : fields.raw;
     if (!raw) return from_numbers(blank.dtype(), fields, blank.count());
-    if (raw->size != blank.bytes()) {
-      fail("{}{} needs {} bytes, got {}", blank.dtype(), fields.shape, blank.bytes(), raw->size);
+    if (raw->size != size) {
+      fail("{}{} needs {} bytes, got {}", blank.dtype(), fields.shape, size, raw->size);
     }
+    if (bit_width(blank.dtype()) < 8) return unpacked(blank.dtype(), fields.shape, raw->data.get());
     return Tensor(blank.dtype(), fields.shape, raw->data);
   });
 }

@@ -18,6 +18,10 @@ struct Bfloat {
   uint16_t bits;
 };
 
+bool is_widened(DType from, DType to) {
+  return is_integer(from) && to == DType::I32 && size_of(from) < size_of(to);
+}
+
 // Where the factor's elements lie in the constant, by its own strides.
 std::optional<Dim> source_offset(const Task& task, const kernel::Expr& factor) {
   const auto access = as_access(factor);
@@ -25,8 +29,10 @@ std::optional<Dim> source_offset(const Task& task, const kernel::Expr& factor) {
   const Tensor* source = task.constant(access->buffer);
   if (source == nullptr) return std::nullopt;
   const DType type = factor.type().dtype;
-  if (source->dtype() != type && !(is_float(type) && is_float(source->dtype())))
+  const bool is_rounded = is_float(type) && is_float(source->dtype());
+  if (source->dtype() != type && !is_rounded && !is_widened(source->dtype(), type)) {
     return std::nullopt;
+  }
   return dot(access->indices, Shape(source->strides().begin(), source->strides().end()));
 }
 
@@ -145,9 +151,11 @@ Tensor pack_weights(const Task& task, const Contraction& contraction, const Pack
   const Places to = {
       tabulate(from->batch.size(), [&](int64_t batch) { return batch * packing.batch_stride; }),
       tabulate(from->k.size(), packing.k_place), tabulate(from->n.size(), packing.n_place)};
-  Tensor packed(contraction.b.type().dtype,
+  const Tensor& source = *task.constant(access->buffer);
+  const DType dtype = contraction.b.type().dtype;
+  Tensor packed(is_widened(source.dtype(), dtype) ? source.dtype() : dtype,
                 {static_cast<int64_t>(to.batch.size()) * packing.batch_stride});
-  move_elements(packed, to, *task.constant(access->buffer), *from);
+  move_elements(packed, to, source, *from);
   return packed;
 }
 

@@ -55,7 +55,7 @@ Expr MatMul::element(Operands& in, const Shape& at) const {
 
 Type Conv::infer(TypeContext& cx) const {
   expect_operands(cx, 2);
-  const DType dtype = common_float(cx);
+  const DType dtype = common_dtype(cx) == DType::I32 ? DType::I32 : common_float(cx);
   const Type& x = cx.operand(0);
   const Type& w = cx.operand(1);
   expect_rank(w, window.strides.size() + 2);

@@ -25,7 +25,7 @@ Formula hard_sigmoid(Formula x, double alpha, double beta) {
 Formula leaky_relu(Formula x, double alpha) { return (x * alpha).where(x < 0, x); }
 
 // log(1 + exp(x)), without overflow.
-Formula softplus(Formula x) { return x(Fn::Max, 0) + ((-x(Fn::Abs))(Fn::Exp) + 1)(Fn::Log); }
+Formula softplus(Formula x) { return x(Fn::Max, 0) + (-x(Fn::Abs))(Fn::Exp)(Fn::Log1p); }
 
 Formula softsign(Formula x) { return x / (x(Fn::Abs) + 1); }
 

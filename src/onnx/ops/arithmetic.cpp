@@ -2,6 +2,9 @@
 #include <limits>
 
 #include "onnx/operators.h"
+#include "onnx/ops/conversions.h"
+#include "onnx/ops/strings.h"
+#include "onnx/packed_bits.h"
 
 namespace lissom::onnx {
 namespace {
@@ -73,7 +76,7 @@ Results bit_shift(Context& cx) {
 Results is_inf(Context& cx) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   constexpr double kNever = std::numeric_limits<double>::quiet_NaN();
-  const Formula x = cx.input(0);
+  const Formula x = decoded(cx, cx.input(0));
   if (!is_float(x.dtype())) fail("expected floats, got {}", x.type());
   const Formula positive = x(Fn::Equal, cx.flag("detect_positive", true) ? kInfinity : kNever);
   return positive(Fn::Or, x(Fn::Equal, cx.flag("detect_negative", true) ? -kInfinity : kNever));
@@ -90,11 +93,25 @@ Results clip(Context& cx) {
   return x;
 }
 
-Results cast_to(Context& cx, DType dtype) {
-  // These are about the 8-bit floats.
-  cx.ignore("saturate");
-  cx.ignore("round_mode");
-  return cx.input(0).to(dtype);
+Results cast_to(Context& cx, DType to) {
+  using Mode = Narrowing::Mode;
+  const std::string mode = cx.choice("round_mode", {"up", "down", "nearest"});
+  const Narrowing narrowing = {cx.flag("saturate", true), mode == "up"     ? Mode::Up
+                                                          : mode == "down" ? Mode::Down
+                                                                           : Mode::Nearest};
+  const Formula x = cx.input(0);
+  if (x.dtype() == to) return x;
+  if (to == DType::String) return cast_strings(cx, decoded(cx, x), to);
+  if (x.dtype() != DType::String) return convert(cx, x, to, narrowing);
+  return convert(cx, cx(cast_strings(cx, x, is_coded(to) ? DType::F64 : to)), to, narrowing);
+}
+
+Results bit_cast(Context& cx) {
+  const Formula x = cx.input(0);
+  const DType to = cx.dtype("to");
+  if (bit_width(x.dtype()) != bit_width(to))
+    fail("the bits of {} cannot be seen as {}", x.dtype(), to);
+  return bitcast(cx, x, to);
 }
 
 }  // namespace
@@ -110,13 +127,14 @@ std::vector<Operator> arithmetic_operators() {
       {"Asinh", unary<Fn::Asinh>},
       {"Atan", unary<Fn::Atan>},
       {"Atanh", unary<Fn::Atanh>},
+      {"BitCast", bit_cast},
       {"BitShift", bit_shift},
       {"BitwiseAnd", binary<Fn::And>},
       {"BitwiseNot", unary<Fn::Not>},
       {"BitwiseOr", binary<Fn::Or>},
       {"BitwiseXor", binary<Fn::Xor>},
       {"Cast", [](Context& cx) { return cast_to(cx, cx.dtype("to")); }},
-      {"CastLike", [](Context& cx) { return cast_to(cx, cx.input(1).dtype()); }},
+      {"CastLike", [](Context& cx) { return cast_to(cx, cx.any_input(1).dtype()); }},
       {"Ceil", unary<Fn::Ceil>},
       {"Clip", clip},
       {"Cos", unary<Fn::Cos>},
@@ -129,7 +147,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Greater", swapped<Fn::Less>},
       {"GreaterOrEqual", swapped<Fn::LessEqual>},
       {"IsInf", is_inf},
-      {"IsNaN", unary<Fn::IsNan>},
+      {"IsNaN", [](Context& cx) -> Results { return decoded(cx, cx.input(0))(Fn::IsNan); }},
       {"Less", binary<Fn::Less>},
       {"LessOrEqual", binary<Fn::LessEqual>},
       {"Log", unary<Fn::Log>},

@@ -19,7 +19,7 @@ constexpr int64_t kWantedTasks = 48;
 Blocking choose_blocking(const Task& task, const Contraction& c, bool is_packed) {
   const int64_t m = likely(task, c.m);
   const int64_t n = likely(task, c.n);
-  Blocking plan = {choose_tile(task.target, n)};
+  Blocking plan = {choose_tile(task.target, n, c.dot.type().dtype)};
   const Tile& tile = plan.tile;
   const int64_t tiles = divide_up(m, tile.rows);
   const int64_t panels = divide_up(n, tile.columns());

@@ -115,7 +115,7 @@ class ContractionWriter {
   }
 
   Buffer pack_panel(const Dim& panel) {
-    Buffer packed = loops_.allocate("panel", DType::F32, {panel_size_}, Scope::Shared);
+    Buffer packed = loops_.allocate("panel", tile_.dtype, {panel_size_}, Scope::Shared);
     loops_.loop("k", c_.k.size(), [&](const Dim& k) {
       loops_.loop("vector", tile_.vectors, [&](const Dim& vector) {
         const Dim column = vector * tile_.lanes;
@@ -123,7 +123,7 @@ class ContractionWriter {
         c_.k.bind(k, at);
         Evaluator b(loops_, vector_along(c_.n, panel * tile_.columns() + column, tile_.lanes, at));
         loops_.store(packed, {k * tile_.columns() + column},
-                     kernel::cast(b.value(c_.b), DType::F32));
+                     kernel::cast(b.value(c_.b), tile_.dtype));
       });
     });
     return packed;
@@ -187,7 +187,7 @@ class ContractionWriter {
   void write_tile(const Rows& rows, const Pass& pass) {
     // Passing through memory lets one small loop be the epilogue of all the registers.
     const Buffer spilled =
-        loops_.allocate("spilled", DType::F32, {tile_.rows, tile_.columns()}, Scope::Local);
+        loops_.allocate("spilled", tile_.dtype, {tile_.rows, tile_.columns()}, Scope::Local);
     const Dim rows_left = c_.m.size() - rows.first;
     const Results results = results_in(spilled, rows.first, pass.first_column);
     if (is_large(c_.n)) prefetch_operands(loops_, results, c_.stores);
@@ -234,7 +234,7 @@ class ContractionWriter {
     const Lanes lanes(static_cast<int>(std::bit_ceil<unsigned>(tile_.rows)), tile_.rows);
     at[c_.m.indices.back()] += lanes.index;
     loops_.loop("column", min(c_.n.size() - first_column, tile_.columns()), [&](const Dim& column) {
-      std::vector<kernel::Expr> sums(lanes.width, kernel::constant({DType::F32}, 0));
+      std::vector<kernel::Expr> sums(lanes.width, kernel::constant({tile_.dtype}, 0));
       for (int row = 0; row < tile_.rows; ++row) sums[row] = kernel::load(spilled, {row, column});
       c_.n.bind(loops_.bind_index("n", first_column + column, c_.n.size()), at);
       Evaluator epilogue(loops_, {at, lanes});
@@ -253,7 +253,7 @@ class ContractionWriter {
   // Whether a row of this length for each of m is too much for the cache.
   bool is_large(const Axes& row) const {
     const Task& task = loops_.task();
-    return likely(task, c_.m) * likely(task, row) * size_of(DType::F32) >= kLargeBytes;
+    return likely(task, c_.m) * likely(task, row) * size_of(tile_.dtype) >= kLargeBytes;
   }
 
   // Whether the channels of one tap are followed at once by those of the next: 2 if so, else 1.
@@ -337,7 +337,7 @@ class ContractionWriter {
 
 std::optional<Scheduled> contraction(const Task& task) {
   std::optional<Contraction> found = find_contraction(task.block());
-  if (!found || found->dot.type().dtype != DType::F32) return std::nullopt;
+  if (!found || !can_sum(found->dot.type().dtype)) return std::nullopt;
   std::optional<Access> a = as_access(found->a);
   if (!a) return std::nullopt;
   return ContractionWriter(task, *std::move(found), *std::move(a)).write();

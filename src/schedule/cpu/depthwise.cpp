@@ -44,7 +44,8 @@ class DepthwiseWriter {
   DepthwiseWriter(const Task& task, Contraction contraction, Access input)
       : c_(std::move(contraction)),
         input_(std::move(input)),
-        lanes_(task.target.vector_bytes / size_of(DType::F32)),
+        dtype_(c_.dot.type().dtype),
+        lanes_(task.target.vector_bytes / size_of(dtype_)),
         lines_(c_.m),
         pixels_(take_last(lines_)),
         outer_taps_(c_.k),
@@ -86,10 +87,10 @@ class DepthwiseWriter {
  private:
   void write_run(const Dim& first_pixel, const Dim& channel) {
     const Shape shape = {run_, lanes_};
-    const Buffer sums = loops_.allocate("sums", DType::F32, shape, Scope::Local);
-    const Buffer spilled = loops_.allocate("spilled", DType::F32, shape, Scope::Local);
+    const Buffer sums = loops_.allocate("sums", dtype_, shape, Scope::Local);
+    const Buffer spilled = loops_.allocate("spilled", dtype_, shape, Scope::Local);
     loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
-      loops_.store(sums, {pixel, 0}, kernel::constant({DType::F32, lanes_}, 0));
+      loops_.store(sums, {pixel, 0}, kernel::constant({dtype_, lanes_}, 0));
     });
     loop_over(loops_, outer_taps_, [&](Bindings at) {
       at.insert(line_.begin(), line_.end());
@@ -119,7 +120,7 @@ class DepthwiseWriter {
       last_tap_.bind(tap, at);
       const Dim k = linearize(substitute(c_.k.indices, at), c_.k.extents());
       const Expr weight = kernel::load(filters_, {channel * c_.k.size() + k * lanes_}, lanes_);
-      weights.push_back(loops_.let("weight", kernel::cast(weight, DType::F32)));
+      weights.push_back(loops_.let("weight", kernel::cast(weight, dtype_)));
     }
     std::unordered_map<Dim, std::unordered_map<Dim, Expr>> loaded;  // By offset and condition.
     for (int pixel = 0; pixel < run_; ++pixel) {
@@ -134,9 +135,9 @@ class DepthwiseWriter {
           // If the first pixel that reads it is past the end, so are the others.
           const Dim guard = less(first_pixel + pixel, pixels_.size()) * condition;
           x = kernel::load(loops_.flat(input_.buffer), {offset}, lanes_, guard, count);
-          x = loops_.let("x", kernel::cast(x, DType::F32));
+          x = loops_.let("x", kernel::cast(x, dtype_));
         }
-        sum = kernel::apply(kernel::Function::Fma, {x, weights[tap], sum});
+        sum = multiply_add(x, weights[tap], sum);
       }
       loops_.store(sums, {pixel, 0}, sum);
     }
@@ -145,6 +146,7 @@ class DepthwiseWriter {
   Contraction c_;
   Access input_;
   Dim line_exists_ = 1;
+  DType dtype_;
   int lanes_;
   Axes lines_;
   Axes pixels_;
@@ -160,7 +162,7 @@ class DepthwiseWriter {
 
 std::optional<Scheduled> depthwise(const Task& task) {
   std::optional<Contraction> c = find_depthwise(task.block());
-  if (!c || c->dot.type().dtype != DType::F32 || !can_pack(task, *c)) return std::nullopt;
+  if (!c || !can_sum(c->dot.type().dtype) || !can_pack(task, *c)) return std::nullopt;
   const Dim& channel = c->n.indices[0];
   const Dim& tap = c->k.indices.back();
   std::optional<Access> input = as_access(c->a);

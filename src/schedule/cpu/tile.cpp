@@ -25,17 +25,22 @@ double step_cost(const Tile& tile) {
 
 }  // namespace
 
+Expr multiply_add(const Expr& a, const Expr& b, const Expr& sum) {
+  return is_float(sum.type().dtype) ? kernel::apply(kernel::Function::Fma, {a, b, sum})
+                                    : a * b + sum;
+}
+
 double step_cycles(const Tile& tile) {
   return std::max({tile.rows * tile.vectors, tile.rows + tile.vectors, kSumsInFlight}) / 2.0;
 }
 
-Tile choose_tile(const kernel::Target& target, int64_t columns) {
-  const int lanes = target.vector_bytes / size_of(DType::F32);
+Tile choose_tile(const kernel::Target& target, int64_t columns, DType dtype) {
+  const int lanes = target.vector_bytes / size_of(dtype);
   // One register holds the scalar, and without fused multiply-add another holds the product.
-  const int available = target.registers - (target.architecture >= 3 ? 1 : 2);
+  const int available = target.registers - (target.architecture >= 3 && is_float(dtype) ? 1 : 2);
   std::vector<Tile> tiles;
   for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
-    tiles.push_back({std::min(available / vectors - 1, kMostRows), vectors, lanes});
+    tiles.push_back({std::min(available / vectors - 1, kMostRows), vectors, lanes, dtype});
   }
   return std::ranges::min(tiles, {}, [&](const Tile& tile) {
     return static_cast<double>(divide_up(columns, tile.columns())) * step_cost(tile) / tile.rows;
@@ -74,7 +79,7 @@ Sums::Sums(kernel::Builder& build, const Tile& tile, const Dim& depth, const Vec
       tile_(tile),
       depth_(depth),
       copies_(std::clamp(kSumsInFlight / (tile.rows * tile.vectors), 1, steps_per_turn(depth))),
-      registers_(build.allocate("sums", DType::F32, {copies_, tile.rows, tile.columns()},
+      registers_(build.allocate("sums", tile.dtype, {copies_, tile.rows, tile.columns()},
                                 kernel::Scope::Local)) {
   build.unrolled("copy", copies_, [&](const Dim& copy) {
     build.unrolled("row", tile.rows, [&](const Dim& row) {
@@ -110,16 +115,16 @@ void Sums::add(const Factors& factors) {
 void Sums::step(const Factors& factors, const Dim& k, const Dim& copy) {
   std::vector<Expr> b(tile_.vectors);
   for (int vector = 0; vector < tile_.vectors; ++vector) {
-    b[vector] = build_.let("b", kernel::cast(factors.b(vector, k), DType::F32));
+    b[vector] = build_.let("b", kernel::cast(factors.b(vector, k), tile_.dtype));
   }
   Expr a;
   each_vector([&](int row, int vector) {
     if (vector == 0) {
-      a = build_.let("a", kernel::splat(kernel::cast(factors.a(row, k), DType::F32), tile_.lanes));
+      a = build_.let("a", kernel::splat(kernel::cast(factors.a(row, k), tile_.dtype), tile_.lanes));
     }
     const Shape at = {copy, row, vector * tile_.lanes};
     const Expr sum = kernel::load(registers_, at, tile_.lanes);
-    build_.store(registers_, at, kernel::apply(kernel::Function::Fma, {a, b[vector], sum}));
+    build_.store(registers_, at, multiply_add(a, b[vector], sum));
   });
 }
 

@@ -7,22 +7,26 @@ namespace lissom::schedule::cpu {
 
 inline constexpr int kCacheLine = 16;  // In f32 elements.
 
-// `rows` scalars times `vectors` vectors of f32 at each step.
+// `rows` scalars times `vectors` vectors at each step.
 struct Tile {
   int rows;
   int vectors;
   int lanes;
+  DType dtype = DType::F32;  // Of the sums: one that can_sum() takes.
 
   int columns() const { return vectors * lanes; }
-  kernel::Type vector_type() const { return {DType::F32, lanes}; }
-  Tile with_rows(int count) const { return {count, vectors, lanes}; }
+  kernel::Type vector_type() const { return {dtype, lanes}; }
+  Tile with_rows(int count) const { return {count, vectors, lanes, dtype}; }
 };
+
+inline bool can_sum(DType dtype) { return dtype == DType::F32 || dtype == DType::I32; }
+kernel::Expr multiply_add(const kernel::Expr& a, const kernel::Expr& b, const kernel::Expr& sum);
 
 // The least that a step can take.
 double step_cycles(const Tile& tile);
 
 // The tallest tile of the width that covers so many columns fastest.
-Tile choose_tile(const kernel::Target& target, int64_t columns);
+Tile choose_tile(const kernel::Target& target, int64_t columns, DType dtype = DType::F32);
 // The tile, no taller, that covers so many rows fastest.
 Tile fit_rows(const Tile& tile, int64_t rows);
 
@@ -45,7 +49,7 @@ void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& f
 // The sums of one tile.
 class Sums {
  public:
-  // Vector `vector` of a row, as f32.
+  // Vector `vector` of a row, in the tile's type.
   using Vectors = std::function<kernel::Expr(int row, int vector)>;
 
   struct Factors {

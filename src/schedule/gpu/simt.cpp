@@ -102,8 +102,9 @@ class Stage {
     const Dim terms = contraction_.k.size();
     if (factor_.packed) {
       const Dim stride = ceil_div(factor_.own.size(), kVector) * kVector;
-      return kernel::load(factor_.packed, {(batch_ * terms + term) * stride + own}, kVector,
-                          less(own, stride) * less(term, terms));
+      return cast(kernel::load(factor_.packed, {(batch_ * terms + term) * stride + own}, kVector,
+                               less(own, stride) * less(term, terms)),
+                  factor_.value.type().dtype);
     }
     Point point = {.lanes = Lanes(lanes_)};
     contraction_.batch.bind(batch_, point.axes);

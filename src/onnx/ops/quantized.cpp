@@ -1,0 +1,218 @@
+#include "onnx/ops/quantized.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "graph/ops/sources.h"
+#include "graph/ops/views.h"
+#include "onnx/fold.h"
+
+namespace lissom::onnx {
+namespace {
+
+// Smaller constants are left to the passes.
+constexpr int64_t kFewestWeights = 4096;
+
+// A scale or a zero point with one element for each of x.
+Formula stretched(Context& cx, Formula parameter, Value x, const Quantization& by) {
+  if (by.block_size != 1) {
+    const Dim& size = x.shape()[by.block_axis];
+    if (parameter.rank() != x.rank()) {
+      fail("{} cannot describe the blocks of {}", parameter.type(), x.type());
+    }
+    const Dim& blocks = parameter.shape()[by.block_axis];
+    cx.build.require(equal(blocks, ceil_div(size, by.block_size)),
+                     "{} elements do not make {} blocks of {}", {size, blocks, by.block_size});
+    parameter = repeat_each(cx, parameter, by.block_axis, by.block_size, size);
+  }
+  return cx(broadcast_to(cx.build, parameter, x.shape()));
+}
+
+std::optional<Tensor> fold_through_reshapes(Value value) {
+  if (value.made_by<graph::Reshape>() == nullptr) return Folder().fold(value);
+  const std::optional<Tensor> source = Folder().fold(value.operand(0));
+  if (!source || !std::ranges::all_of(value.shape(), &Dim::is_constant)) return std::nullopt;
+  const Integers shape = constants_in(value.shape());
+  return source->dense().view(shape, dense_strides(shape));
+}
+
+std::span<float> floats_in(Tensor& tensor) {
+  return {reinterpret_cast<float*>(tensor.mutable_data()), static_cast<size_t>(tensor.count())};
+}
+
+// What each code of a one-byte type stands for.
+std::array<float, 256> values_of_codes(Context& cx, DType dtype) {
+  Tensor codes(dtype, {256});
+  for (int code = 0; code < 256; ++code) codes.set_int(code, code);
+  const Value meaning = convert(cx, cx(graph::Constant{codes}), DType::F32);
+  const Tensor known = Folder().fold(meaning).value_or(Tensor());
+  std::array<float, 256> values{};
+  ensure(known.bytes() == sizeof values, "the codes of {} do not fold", dtype);
+  std::memcpy(values.data(), known.data(), sizeof values);
+  return values;
+}
+
+Tensor as_floats(Context& cx, const Tensor& tensor) {
+  const Tensor flat = tensor.dense().view({tensor.count()}, {1});
+  Tensor result(DType::F32, tensor.shape());
+  const std::span<float> floats = floats_in(result);
+  if (size_of(flat.dtype()) == 1) {
+    const std::array<float, 256> values = values_of_codes(cx, flat.dtype());
+    std::transform(flat.data(), flat.data() + floats.size(), floats.begin(),
+                   [&](std::byte code) { return values[std::to_integer<size_t>(code)]; });
+  } else {
+    for (int64_t i = 0; i < std::ssize(floats); ++i)
+      floats[i] = static_cast<float>(flat.get_float(i));
+  }
+  return result;
+}
+
+Tensor from_floats(Tensor floats, DType to) {
+  if (to == DType::F32) return floats;
+  Tensor result(to, floats.shape());
+  const auto fill = [&](uint16_t (*narrow)(float)) {
+    std::ranges::transform(floats_in(floats), reinterpret_cast<uint16_t*>(result.mutable_data()),
+                           narrow);
+    return result;
+  };
+  if (is_half(to)) return fill(to == DType::F16 ? float_to_f16 : float_to_bf16);
+  ensure(to == DType::I16, "weights cannot become {}", to);
+  return fill([](float x) { return static_cast<uint16_t>(static_cast<int>(x)); });
+}
+
+// Sets each weight to combine(itself, its element of the parameter).
+template <class Combine>
+void update(Tensor& weights, Tensor parameter, const Quantization& by, Combine combine) {
+  const Integers& shape = weights.shape();
+  Integers own = parameter.shape();
+  own.insert(own.begin(), shape.size() - own.size(), 1);
+  const Integers strides = dense_strides(own);
+  // Two short tables of offsets stand for one as long as the weights.
+  std::array<Integers, 2> offsets = {{{0}, {0}}};
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    Integers& table = offsets[std::ssize(offsets[0]) < 64 ? 0 : 1];
+    const int64_t step = own[axis] == 1 ? 0 : strides[axis];
+    const int64_t block = axis == by.block_axis ? by.block_size : 1;
+    const size_t inner = table.size();
+    for (int64_t i = 1; i < shape[axis]; ++i) {
+      for (size_t j = 0; j < inner; ++j) table.push_back(table[j] + i / block * step);
+    }
+  }
+  const std::span<const float> values = floats_in(parameter);
+  auto weight = floats_in(weights).begin();
+  for (const int64_t outer : offsets[1]) {
+    for (const int64_t inner : offsets[0]) {
+      *weight = combine(*weight, values[outer + inner]);
+      ++weight;
+    }
+  }
+}
+
+// Null unless q is a large constant and its parameters are known. Their shapes must suit it.
+Value work_out_weights(Context& cx, Value q, const Quantization& by, DType to) {
+  const auto* constant = q.made_by<graph::Constant>();
+  if (constant == nullptr || constant->value.count() <= kFewestWeights) return {};
+  const auto zero = by.zero ? fold_through_reshapes(by.zero) : std::nullopt;
+  const auto scale = by.scale ? fold_through_reshapes(by.scale) : std::nullopt;
+  if ((by.zero && !zero) || (by.scale && !scale)) return {};
+  Tensor weights = as_floats(cx, constant->value);
+  if (zero) update(weights, as_floats(cx, *zero), by, std::minus());
+  if (scale) update(weights, as_floats(cx, *scale), by, std::multiplies());
+  return cx(graph::Constant{from_floats(std::move(weights), to)});
+}
+
+bool is_known_to_be_zero(Value value) {
+  const std::optional<Tensor> known = fold_through_reshapes(value);
+  if (!known) return false;
+  const Tensor dense = known->dense();
+  return std::all_of(dense.data(), dense.data() + dense.bytes(),
+                     [](std::byte byte) { return byte == std::byte{0}; });
+}
+
+Formula subtract_zero(Context& cx, Formula q, const Quantization& by) {
+  const bool is_whole = holds_integers(q.dtype()) && (!by.zero || holds_integers(by.zero.dtype()));
+  const Formula x = convert(cx, q, is_whole ? DType::I32 : DType::F32);
+  return by.zero ? x - stretched(cx, convert(cx, cx(by.zero), x.dtype()), q, by) : x;
+}
+
+Formula extreme_with_zero(Context& cx, Formula x, kernel::Reducer reducer) {
+  const Value extreme = reduce(cx.build, reducer, x, axes_between(0, x.rank()));
+  return cx(reshape(cx.build, extreme, {}))(reducer == kernel::Reducer::Min ? Fn::Min : Fn::Max, 0);
+}
+
+}  // namespace
+
+Value optional_input(Context& cx, int index) {
+  return cx.has_input(index) ? cx.input(index) : Value();
+}
+
+Formula repeat_each(Context& cx, Value x, int64_t axis, int64_t times, const Dim& count) {
+  // One block that is far longer than the axis must not make the sizes overflow.
+  if (count.is_constant()) times = std::clamp<int64_t>(count.value(), 1, times);
+  Shape split = x.shape();
+  split.insert(split.begin() + axis + 1, 1);
+  const Value column = reshape(cx.build, x, split);
+  split[axis + 1] = times;
+  Shape joined = x.shape();
+  joined[axis] *= times;
+  const Value repeated = reshape(cx.build, broadcast_to(cx.build, column, split), joined);
+  return cx(slice(cx.build, repeated, axis, 0, count));
+}
+
+Formula centered(Context& cx, Formula q, Value zero) {
+  const Quantization by = {.zero = zero};
+  const Formula difference = subtract_zero(cx, q, by);
+  const bool is_byte = q.dtype() == DType::I8 || q.dtype() == DType::U8;
+  if (!zero || !is_byte || zero.dtype() != q.dtype() || q.made_by<graph::Constant>() == nullptr) {
+    return difference;
+  }
+  if (is_known_to_be_zero(zero)) return q.to(DType::I32);
+  const Value weights = work_out_weights(cx, q, by, DType::I16);
+  return weights ? cx(weights).to(DType::I32) : difference;
+}
+
+Formula dequantize(Context& cx, Formula q, const Quantization& by, DType to) {
+  if (!is_half(to) && to != DType::F32) fail("cannot dequantize to {}", to);
+  const Formula scale = stretched(cx, convert(cx, cx(by.scale), DType::F32), q, by);
+  const Formula x = subtract_zero(cx, q, by).to(DType::F32) * scale;
+  const Value weights = work_out_weights(cx, q, by, to);
+  return weights ? cx(weights) : x.to(to);
+}
+
+Formula quantize(Context& cx, Formula x, const Quantization& by, DType to, DType precision,
+                 bool saturates) {
+  const auto rounded = [&](Formula value) { return convert(cx, value, precision).widened(); };
+  const Formula steps = rounded(rounded(x) / stretched(cx, rounded(cx(by.scale)), x, by));
+  const Value zero = by.zero ? stretched(cx, cx(by.zero), x, by) : Value();
+  return round_and_shift(cx, steps, zero, to, saturates);
+}
+
+Formula round_and_shift(Context& cx, Formula steps, Value zero, DType to, bool saturates) {
+  const auto offset = [&] { return convert(cx, cx(zero), steps.dtype()); };
+  if (!holds_integers(to)) {
+    if (!is_coded(to)) fail("cannot quantize to {}", to);
+    return convert(cx, zero ? steps + offset() : steps, to, {saturates});
+  }
+  const Formula x = zero ? steps(Fn::Round) + offset() : steps(Fn::Round);
+  const Range range = range_of(to);
+  const auto least = static_cast<double>(range.min);
+  // A NaN gives the least. The greatest i32 is not an f32.
+  const Formula raised = x.where(x > least, least).to(size_of(to) < 4 ? x.dtype() : DType::F64);
+  return convert(cx, raised(Fn::Min, static_cast<double>(range.max)), to);
+}
+
+Quantized quantize_dynamically(Context& cx, Formula x) {
+  if (x.dtype() != DType::F32) fail("expected f32, got {}", x.type());
+  const Formula least = extreme_with_zero(cx, x, kernel::Reducer::Min);
+  const Formula span = extreme_with_zero(cx, x, kernel::Reducer::Max) - least;
+  const Formula scale = exact_quotient(span, span.like(255)).where(span > 0, 1);
+  const Quantization by = {scale, round_and_shift(cx, -least / scale, {}, DType::U8)};
+  return {quantize(cx, x, by, DType::U8), by};
+}
+
+Formula exact_quotient(Formula a, Formula b) {
+  return (a.to(DType::F64) / b.to(DType::F64)).to(DType::F32);
+}
+
+}  // namespace lissom::onnx

@@ -1,0 +1,32 @@
+#include "onnx/packed_bits.h"
+
+namespace lissom::onnx {
+
+int bit_width(DType dtype) {
+  switch (dtype) {
+    case DType::I2:
+    case DType::U2: return 2;
+    case DType::I4:
+    case DType::U4:
+    case DType::F4E2M1: return 4;
+    case DType::F6E2M3:
+    case DType::F6E3M2: return 6;
+    default: return 8 * size_of(dtype);
+  }
+}
+
+void unpack_bits(const std::byte* packed, int bits, std::span<std::byte> codes) {
+  unsigned window = 0;
+  int held = 0;
+  for (std::byte& code : codes) {
+    if (held < bits) {
+      window |= std::to_integer<unsigned>(*packed++) << held;
+      held += 8;
+    }
+    code = static_cast<std::byte>(window & ((1U << bits) - 1));
+    window >>= bits;
+    held -= bits;
+  }
+}
+
+}  // namespace lissom::onnx
