@@ -10,6 +10,7 @@
 #include "graph/ops/host.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/regions.h"
+#include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "graph/ops/views.h"
@@ -107,10 +108,11 @@ const Regions* regions_of(const Op& op) { return find_field<Regions>(op); }
 
 std::optional<Op> find_op(std::string_view name) {
   static const std::vector<Op> kAll = {
-      Input{},   Constant{},  Sizes{},     Iota{},  Check{},     Map{},    Cast{}, Reduce{},
-      Pool{},    MatMul{},    Attention{}, Conv{},  Concat{},    Gather{}, Pad{},  Alloc{},
-      Reshape{}, Transpose{}, Broadcast{}, Slice{}, MatchCast{}, View{},   Call{}, Bind{},
-      Read{},    Narrow{},    External{},  If{},    Loop{},      Bitcast{}};
+      Input{},  Constant{}, Sizes{},   Iota{},      Check{},     Map{},      Cast{},
+      Reduce{}, Pool{},     MatMul{},  Attention{}, Conv{},      Concat{},   Gather{},
+      Pad{},    Alloc{},    Reshape{}, Transpose{}, Broadcast{}, Slice{},    MatchCast{},
+      View{},   Call{},     Bind{},    Read{},      Narrow{},    External{}, If{},
+      Loop{},   Bitcast{},  Scan{},    Sort{},      Scatter{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

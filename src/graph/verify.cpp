@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "graph/ops/host.h"
 #include "graph/ops/regions.h"
+#include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 
@@ -37,7 +38,8 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   const auto* view = argument.made_by<View>();
   const bool is_constant = argument.made_by<Constant>() != nullptr;
   const bool is_writable = view != nullptr || argument.made_by<Alloc>() != nullptr;
-  const bool is_given = argument.made_by<Input>() != nullptr || argument.node->op.on_host();
+  const bool is_given = argument.made_by<Input>() != nullptr || argument.node->op.on_host() ||
+                        is_routine(argument.node->op);
   if (!is_constant && !is_writable && !is_given) {
     fail("the result of {} is not stored anywhere", argument.node->op.name());
   }

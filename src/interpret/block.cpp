@@ -63,15 +63,6 @@ void turn_into_softmax(std::vector<double>& logits, bool guarded) {
   for (double& weight : logits) weight = guarded && std::isnan(total) ? 0 : weight / total;
 }
 
-Function step_of(Reducer reducer) {
-  switch (reducer) {
-    case Reducer::Product: return Function::Mul;
-    case Reducer::Min: return Function::Min;
-    case Reducer::Max: return Function::Max;
-    default: return Function::Add;
-  }
-}
-
 class Machine {
  public:
   Machine(const kernel::Block& block, const Memory& memory, const Bindings& sizes)
@@ -234,11 +225,10 @@ class Machine {
       };
     }
     const Reducer plain = node->reducer == Reducer::Dot ? Reducer::Sum : node->reducer;
-    return [over = loops(node->dims), start = translate(kernel::identity(plain, {wide})),
-            step = step_of(plain), term, wide, dtype] {
+    return [over = loops(node->dims), start = translate(kernel::identity(plain, {wide})), plain,
+            term, wide, dtype] {
       Scalar total = start();
-      for_each_point(over,
-                     [&] { total = interpret::apply(step, wide, std::array{total, term()}); });
+      for_each_point(over, [&] { total = combine(plain, wide, total, term()); });
       return cast(total, wide, dtype);
     };
   }

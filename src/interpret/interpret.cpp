@@ -7,9 +7,11 @@
 #include "graph/meaning.h"
 #include "graph/ops/host.h"
 #include "graph/ops/regions.h"
+#include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "interpret/block.h"
+#include "interpret/routines.h"
 #include "runtime/external/external.h"
 
 namespace lissom::interpret {
@@ -216,10 +218,14 @@ Tensor evaluate(const Node& node, std::span<const Tensor> operands, const Bindin
   types.reserve(node.operands.size());
   for (const graph::Value& operand : node.operands) types.push_back(operand.type());
   const graph::Type& type = node.results.at(0);
+  Tensor result(type.dtype, evaluate_all(type.shape, sizes));
+  if (is_routine(node.op)) {
+    run_routine(node.op, operands, result);
+    return result;
+  }
   const graph::Meaning meaning = graph::meaning_of(node.op, types, type);
   ensure(static_cast<bool>(meaning.element), "{} has no meaning by element", node.op.name());
 
-  Tensor result(type.dtype, evaluate_all(type.shape, sizes));
   const kernel::Buffer output =
       kernel::make_buffer("result", storage_type(type.dtype), type.shape, kernel::Scope::Output, 1);
   Memory memory = {{output, bytes_of(result)}};

@@ -1,6 +1,7 @@
 #include "interpret/scalar.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -192,6 +193,16 @@ Scalar apply(Function function, DType dtype, std::span<const Scalar> operands) {
   const Wide result =
       compute_integer(function, dtype, widen(a, dtype), widen(b, dtype), widen(c, dtype));
   return from_integer(dtype, static_cast<int64_t>(result));
+}
+
+Scalar combine(kernel::Reducer reducer, DType dtype, Scalar a, Scalar b) {
+  const std::array operands = {a, b};
+  switch (reducer) {
+    case kernel::Reducer::Product: return apply(Function::Mul, dtype, operands);
+    case kernel::Reducer::Min: return apply(Function::Min, dtype, operands);
+    case kernel::Reducer::Max: return apply(Function::Max, dtype, operands);
+    default: return apply(Function::Add, dtype, operands);
+  }
 }
 
 }  // namespace lissom::interpret

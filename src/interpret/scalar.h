@@ -25,5 +25,7 @@ void store(DType dtype, Scalar value, std::byte* to);
 Scalar cast(Scalar value, DType from, DType to);
 // `dtype` is the type of the last operand.
 Scalar apply(kernel::Function function, DType dtype, std::span<const Scalar> operands);
+// One step of Sum, Product, Min or Max.
+Scalar combine(kernel::Reducer reducer, DType dtype, Scalar a, Scalar b);
 
 }  // namespace lissom::interpret

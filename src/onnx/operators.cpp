@@ -24,6 +24,8 @@ std::vector<Operator> reduction_operators();
 std::vector<Operator> resize_operators();
 std::vector<Operator> sequence_operators();
 std::vector<Operator> shape_operators();
+std::vector<Operator> ordering_operators();
+std::vector<Operator> scatter_operators();
 std::vector<Operator> slice_operators();
 std::vector<Operator> source_operators();
 std::vector<Operator> stateful_operators();
@@ -59,6 +61,8 @@ const std::vector<Table> kTables = {
     {"Resizing", resize_operators},
     {"Sequences and optionals", sequence_operators},
     {"Shapes", shape_operators},
+    {"Scans, sorting and selection", ordering_operators},
+    {"Scatters", scatter_operators},
     {"Slices and padding", slice_operators},
     {"Sources", source_operators},
     {"Strings", string_operators},

@@ -14,6 +14,7 @@
 #include "schedule/gpu/attention/attention.h"
 #include "schedule/gpu/simt.h"
 #include "schedule/gpu/tensor_core/contraction.h"
+#include "schedule/routines/routines.h"
 #include "text/text.h"
 
 namespace lissom::schedule {
@@ -104,6 +105,14 @@ std::vector<Value> arguments_of(const Scheduled& scheduled, graph::Builder& buil
   return arguments;
 }
 
+Value schedule_routine(const routines::Site& site, const Node& node, const std::vector<Value>& in) {
+  const graph::Type& type = node.results[0];
+  if (type.count() == 0) return site.build(graph::Alloc{type.dtype, type.shape});
+  if (const auto* scan = node.op.as<graph::Scan>()) return routines::scan(site, *scan, in[0]);
+  if (const auto* sort = node.op.as<graph::Sort>()) return routines::sort(site, *sort, in[0]);
+  return routines::scatter(site, *node.op.as<graph::Scatter>(), in[0], in[1], in[2]);
+}
+
 // Names kernels after their templates, and gives equal ones the same name.
 class KernelTable {
  public:
@@ -151,8 +160,14 @@ graph::Module schedule(const graph::Module& module, const kernel::Target& target
   });
 
   KernelTable table(module.kernels);
+  const auto add_kernel = [&](const kernel::Kernel& kernel) {
+    return table.add(kernel, text::print(kernel));
+  };
   const graph::Pass call_loops = [&](const graph::Function& function) {
     const auto copy = [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
+      if (is_routine(node.op)) {
+        return std::vector{schedule_routine({build, target, add_kernel}, node, operands)};
+      }
       const auto found = numbers.find(&node);
       if (found == numbers.end())
         return results_of(build.add(with_regions(node.op, call_loops), std::move(operands)));

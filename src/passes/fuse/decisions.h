@@ -6,7 +6,8 @@
 namespace lissom::passes::fusion {
 
 struct Decision {
-  bool is_output = false;  // The caller or the host takes it: whole, row-major and in its own type.
+  // The caller, the host or a routine takes it: whole, row-major and in its own type.
+  bool is_output = false;
   bool is_stored = false;
 
   // For an anchor and the values of its epilogue: that anchor. The last of them is stored.

@@ -6,6 +6,7 @@
 #include "dim/analysis.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
+#include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "passes/fuse/block_writer.h"
@@ -34,7 +35,7 @@ class Fuser {
       build_.set_origin(node->origin);
       if (node->op.as<graph::Check>() != nullptr) {
         build_.add(node->op);
-      } else if (node->op.as<graph::Input>() != nullptr || node->op.on_host()) {
+      } else if (node->op.as<graph::Input>() != nullptr || stands_alone(*node)) {
         keep(*node);
       } else {
         compute(*node);
@@ -43,8 +44,8 @@ class Fuser {
     std::vector<graph::Output> outputs = function_.outputs;
     std::unordered_set<Value> returned;
     for (auto& [name, value] : outputs) {
-      const bool is_own = value.node->op.on_host() ||
-                          (decisions_[value].is_stored && returned.insert(value).second);
+      const bool is_made = decisions_[value].is_stored || is_routine(value.node->op);
+      const bool is_own = value.node->op.on_host() || (is_made && returned.insert(value).second);
       value = is_own || is_region || !value.type().is_plain()
                   ? whole(value)
                   : copy(value, value.dtype(), std::nullopt).storage;
@@ -58,7 +59,7 @@ class Fuser {
     return found != memory_.places.end() ? found->second.storage : build_(value.node->op);
   }
 
-  // For a node that is no kernel's business.
+  // For a node that is no block's business.
   void keep(const Node& node) {
     std::vector<Value> operands;
     operands.reserve(node.operands.size());

@@ -5,6 +5,7 @@
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 
@@ -20,13 +21,15 @@ bool is(const Node& node) {
 
 Kind kind_of(const Node& node) {
   using namespace graph;
-  if (is<Input, Constant>(node) || node.op.on_host()) return Kind::Memory;
+  if (is<Input, Constant>(node) || stands_alone(node)) return Kind::Memory;
   if (is<MatMul, Conv, Attention, Pool>(node)) return Kind::Anchor;
   if (is<Map, Cast, Bitcast>(node)) return Kind::Elementwise;
   if (is<Reduce>(node)) return Kind::Reduce;
   if (is<Concat>(node)) return Kind::Concat;
   return node.op.is_view() ? Kind::View : Kind::Other;
 }
+
+bool stands_alone(const Node& node) { return node.op.on_host() || is_routine(node.op); }
 
 bool is_rearrangement(const Node& node) {
   return is<graph::Reshape, graph::Transpose, graph::MatchCast>(node);

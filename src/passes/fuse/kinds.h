@@ -11,7 +11,7 @@ using graph::Node;
 using graph::Value;
 
 enum class Kind : uint8_t {
-  Memory,       // An input, a constant, or a result of the host's.
+  Memory,       // An input, a constant, or a result of the host's or of a routine.
   Anchor,       // A contraction or a pool: a kernel is built around each.
   Elementwise,  // Reads its operands at its own index.
   View,
@@ -20,6 +20,9 @@ enum class Kind : uint8_t {
   Other,
 };
 Kind kind_of(const Node& node);
+
+// Whether fusion leaves it as it is, and gives it its operands whole: the host's, or a routine.
+bool stands_alone(const Node& node);
 
 // Whether it is a view that has each of its operand's elements exactly once.
 bool is_rearrangement(const Node& node);

@@ -58,8 +58,8 @@ class Chooser {
     for (const graph::Output& output : function_.outputs) hand_over(output.value);
     int host_node = -1;
     for (const auto& node : nodes) {
-      if (node->op.on_host()) {
-        host_node = node->position;
+      if (node->op.on_host()) host_node = node->position;
+      if (stands_alone(*node)) {
         for (const Value operand : node->operands) hand_over(operand);
       }
       last_host_node_[node->position] = host_node;

@@ -1,0 +1,198 @@
+// A merge sort, with a launch for each doubling of the runs. A launch that a line's length does not
+// call for has no workers, and is skipped. Runs keep only as many elements as are wanted in the
+// end.
+#include "graph/ops/storage.h"
+#include "schedule/routines/routines.h"
+
+namespace lissom::schedule::routines {
+namespace {
+
+using kernel::Buffer;
+using kernel::Function;
+
+constexpr int64_t kLongestLine = int64_t{1} << 30;
+
+Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
+  return apply(Function::Select, {condition, then, otherwise});
+}
+
+Expr holds(const Dim& condition) { return kernel::size(condition, DType::Bool); }
+
+// The scratch arrays have two sides, and each merge writes to the one that it does not read.
+class Sorter {
+ public:
+  Sorter(const Site& site, Value x, Lines lines, Dim count, bool is_descending)
+      : site_(site),
+        x_(x),
+        lines_(std::move(lines)),
+        count_(std::move(count)),
+        is_descending_(is_descending),
+        first_width_(site.target.is_gpu() ? 16 : 4),
+        segment_(site.target.is_gpu() ? 8 : 2048),
+        side_(x.type().count()),
+        keys_(site.build(graph::Alloc{x.dtype(), {2 * side_}})),
+        indices_(site.build(graph::Alloc{DType::I32, {2 * side_}})) {}
+
+  Sorted run() const {
+    make_runs();
+    const int64_t longest = std::min(lines_.length.range().max, kLongestLine);
+    Dim merges = 0;
+    int side = 0;
+    for (int64_t width = first_width_; width < longest; width *= 2, side = 1 - side) {
+      merge_runs(width, side);
+      merges += less(width, lines_.length);
+    }
+    return {keys_, indices_, merges % 2 * side_};
+  }
+
+ private:
+  // A sorted stretch of the scratch arrays.
+  struct Run {
+    Dim start;
+    Dim count;
+  };
+  struct Scratch {
+    Buffer keys;
+    Buffer indices;
+  };
+
+  Scratch scratch(Launch& launch) const {
+    return {launch.writes("keys", keys_), launch.writes("indices", indices_)};
+  }
+
+  Expr precedes(const Expr& first, const Expr& second) const {
+    const Expr& a = is_descending_ ? second : first;
+    const Expr& b = is_descending_ ? first : second;
+    if (!is_float(x_.dtype())) return apply(Function::Less, {a, b});
+    const Expr is_after = apply(Function::LessEqual, {b, a});
+    return apply(Function::Not, {apply(Function::Or, {is_after, apply(Function::IsNan, {a})})});
+  }
+
+  // Each element finds its place in its short run by counting those that come before it.
+  void make_runs() const {
+    Launch launch(site_, "sort_runs");
+    const Buffer in = launch.reads("in", x_);
+    const Scratch out = scratch(launch);
+    const Lines lines = launch.size(lines_);
+    launch.run_workers(
+        {lines.outer, lines.inner, lines.length}, first_width_, [&](const Shape& at) {
+          const auto key_at = [&](const Dim& i) {
+            return launch.let("key", load(in, {lines.offset(at[0], i, at[1])}));
+          };
+          const Dim own = launch.bind("own", at[2]);
+          const Dim first = own / first_width_ * first_width_;
+          const Expr key = key_at(own);
+          const Cell rank(launch, "rank", kernel::size(first));
+          launch.loop("i", min(first_width_, lines.length - first), [&](const Dim& i) {
+            const Expr other = key_at(first + i);
+            const Expr is_before =
+                select(holds(less(first + i, own)), apply(Function::Not, {precedes(key, other)}),
+                       precedes(other, key));
+            rank.set(rank.get() + cast(is_before, DType::I64));
+          });
+          const Dim to =
+              (at[0] * lines.inner + at[1]) * lines.length + launch.as_index("to", rank.get());
+          launch.store(out.keys, {to}, key);
+          launch.store(out.indices, {to}, kernel::size(own, DType::I32));
+        });
+  }
+
+  // A worker makes one segment of what a pair of runs becomes.
+  void merge_runs(int64_t run_width, int side) const {
+    Launch launch(site_, "sort_merge");
+    const Scratch arrays = scratch(launch);
+    const Dim length = launch.size(lines_.length);
+    const Dim wanted = launch.size(count_);
+    const Dim width = launch.variable(run_width);
+    const Dim from = launch.variable(side * side_);
+    const Dim to = launch.variable((1 - side) * side_);
+    const Dim pairs =
+        launch.variable(less(run_width, lines_.length) * ceil_div(lines_.length, 2 * run_width));
+    const Dim longest = min(2 * width, wanted);
+    const Shape workers = {launch.size(lines_.outer * lines_.inner), pairs,
+                           ceil_div(longest, segment_)};
+    launch.run_workers(workers, min(longest, segment_), [&](const Shape& at) {
+      const Dim first = launch.bind("first", at[1] * 2 * width);
+      const Dim start = launch.bind("start", at[0] * length + first);
+      const Dim kept = min(width, wanted);
+      const Run left = {from + start, launch.bind("left", min(length - first, kept))};
+      const Run right = {left.start + width,
+                         launch.bind("right", min(max(length - first - width, 0), kept))};
+      const Dim done = launch.bind("done", at[2] * segment_);
+      const Dim rest = launch.bind("rest", min(left.count + right.count, wanted) - done);
+      launch.when(less(0, rest), [&] {
+        merge_segment(launch, arrays, left, right, done, {to + start + done, min(rest, segment_)});
+      });
+    });
+  }
+
+  // Goes on after the first `done` elements of the merged run.
+  void merge_segment(Launch& launch, const Scratch& arrays, const Run& left, const Run& right,
+                     const Dim& done, const Run& out) const {
+    const auto key_in = [&](const Run& run, const Dim& i) {
+      return launch.let("key", load(arrays.keys, {run.start + i}, 1, less(i, run.count)));
+    };
+    const Dim done_on_left = launch.bisect(kernel::size(max(done - right.count, 0)),
+                                           kernel::size(min(done, left.count)), [&](const Dim& i) {
+                                             const Expr last_on_right = key_in(right, done - 1 - i);
+                                             return precedes(last_on_right, key_in(left, i));
+                                           });
+    const Cell taken(launch, "taken", kernel::size(done_on_left));
+    launch.loop("step", out.count, [&](const Dim& step) {
+      const Dim i = launch.as_index("i", taken.get());
+      const Dim j = launch.bind("j", done + step - i);
+      const Expr a = key_in(left, i);
+      const Expr b = key_in(right, j);
+      const Expr wins = apply(Function::And, {holds(less(j, right.count)), precedes(b, a)});
+      const Expr is_right =
+          launch.let("is_right", apply(Function::Or, {holds(less_equal(left.count, i)), wins}));
+      const Dim source = launch.as_index(
+          "source", select(is_right, kernel::size(right.start + j), kernel::size(left.start + i)));
+      launch.store(arrays.keys, {out.start + step}, select(is_right, b, a));
+      launch.store(arrays.indices, {out.start + step}, load(arrays.indices, {source}));
+      taken.set(kernel::size(i + 1) - cast(is_right, DType::I64));
+    });
+  }
+
+  const Site& site_;
+  Value x_;
+  Lines lines_;
+  Dim count_;
+  bool is_descending_;
+  int64_t first_width_;
+  int64_t segment_;
+  Dim side_;  // Its size.
+  Value keys_;
+  Value indices_;
+};
+
+}  // namespace
+
+Sorted sort_lines(const Site& site, Value x, const Lines& lines, const Dim& count,
+                  bool is_descending) {
+  site.build.require(less_equal(lines.length, kLongestLine), "{} elements are too many to sort",
+                     {lines.length});
+  return Sorter(site, x, lines, count, is_descending).run();
+}
+
+Value sort(const Site& site, const graph::Sort& op, Value x) {
+  Shape shape = x.shape();
+  shape[op.axis] = op.count;
+  const Value result = site.build(graph::Alloc{DType::I64, shape});
+  const Lines whole = Lines::along(x.shape(), op.axis);
+  const Sorted sorted = sort_lines(site, x, whole, op.count, op.is_descending);
+
+  Launch launch(site, "sort_results");
+  const Buffer in = launch.reads("in", sorted.indices);
+  const Buffer out = launch.writes("out", result);
+  const Lines lines = launch.size(Lines::along(shape, op.axis));
+  const Dim start = launch.size(sorted.start);
+  const Dim room = launch.size(whole.length);
+  launch.run_workers({lines.outer, lines.length, lines.inner}, 1, [&](const Shape& at) {
+    const Expr index = load(in, {start + (at[0] * lines.inner + at[2]) * room + at[1]});
+    launch.store(out, {lines.offset(at[0], at[1], at[2])}, cast(index, DType::I64));
+  });
+  return result;
+}
+
+}  // namespace lissom::schedule::routines
