@@ -10,11 +10,13 @@ std::vector<Operator> arithmetic_operators();
 std::vector<Operator> attention_operators();
 std::vector<Operator> control_operators();
 std::vector<Operator> einsum_operators();
+std::vector<Operator> grid_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();
 std::vector<Operator> loss_operators();
 std::vector<Operator> microsoft_attention_operators();
 std::vector<Operator> microsoft_layer_operators();
+std::vector<Operator> pool_operators();
 std::vector<Operator> recurrent_operators();
 std::vector<Operator> packing_operators();
 std::vector<Operator> quantization_operators();
@@ -23,10 +25,12 @@ std::vector<Operator> random_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> resize_operators();
 std::vector<Operator> sequence_operators();
+std::vector<Operator> serial_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> ordering_operators();
 std::vector<Operator> scatter_operators();
 std::vector<Operator> slice_operators();
+std::vector<Operator> signal_operators();
 std::vector<Operator> source_operators();
 std::vector<Operator> stateful_operators();
 std::vector<Operator> string_operators();
@@ -47,6 +51,7 @@ const std::vector<Table> kTables = {
     {"Attention", microsoft_attention_operators},
     {"Attention", stateful_operators},
     {"Control flow", control_operators},
+    {"Host functions", serial_operators},
     {"Indexing", indexing_operators},
     {"Losses", loss_operators},
     {"Products and norms", einsum_operators},
@@ -59,6 +64,7 @@ const std::vector<Table> kTables = {
     {"Random numbers", random_operators},
     {"Reductions", reduction_operators},
     {"Resizing", resize_operators},
+    {"Sampling", grid_operators},
     {"Sequences and optionals", sequence_operators},
     {"Shapes", shape_operators},
     {"Scans, sorting and selection", ordering_operators},
@@ -66,6 +72,9 @@ const std::vector<Table> kTables = {
     {"Slices and padding", slice_operators},
     {"Sources", source_operators},
     {"Strings", string_operators},
+    {"Signals", signal_operators},
+    {"Sources", source_operators},
+    {"Windows", pool_operators},
     {"Windows", window_operators},
 };
 

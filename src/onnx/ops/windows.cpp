@@ -1,164 +1,27 @@
-// Convolutions and pools.
+// Convolutions: plain, transposed and deformable.
 #include "onnx/ops/windows.h"
-
-#include <algorithm>
 
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "onnx/operators.h"
+#include "onnx/ops/geometry.h"
+#include "onnx/ops/layer_parts.h"
+#include "onnx/ops/sampling.h"
 
 namespace lissom::onnx {
 namespace {
 
 using graph::Window;
-using kernel::Reducer;
-
-Integers per_axis(Context& cx, std::string_view name, size_t count, int64_t least) {
-  auto values = cx.get<Integers>(name, Integers(count, least));
-  if (values.size() != count) fail("expected {} {}, got {}", count, name, values);
-  if (std::ranges::min(values) < least) fail("{} must be at least {}, got {}", name, least, values);
-  return values;
-}
-
-// The attributes that all these operators share.
-struct Geometry {
-  Geometry(Context& cx, Value x, Shape window_size)
-      : size(std::move(window_size)),
-        auto_pad(cx.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""})) {
-    if (size.empty() || x.rank() != size.size() + 2) {
-      fail("a window of {} does not suit {}", size, x.type());
-    }
-    image.assign(x.shape().begin() + 2, x.shape().end());
-    window.strides = per_axis(cx, "strides", axes(), 1);
-    window.dilations = per_axis(cx, "dilations", axes(), 1);
-    Integers pads = per_axis(cx, "pads", 2 * axes(), 0);
-    if (auto_pad == "VALID") std::ranges::fill(pads, 0);
-    window.before.assign(pads.begin(), pads.begin() + axes());
-    window.after.assign(pads.begin() + axes(), pads.end());
-  }
-
-  int axes() const { return static_cast<int>(size.size()); }
-  Dim span(int axis) const { return (size[axis] - 1) * window.dilations[axis] + 1; }
-  bool pads_to_same() const { return auto_pad.starts_with("SAME"); }
-
-  void share_padding(int axis, const Dim& total) {
-    window.before[axis] = (max(total, 0) + (auto_pad == "SAME_UPPER" ? 0 : 1)) / 2;
-    window.after[axis] = total - window.before[axis];
-  }
-
-  Shape image;
-  Shape size;
-  std::string auto_pad;
-  Window window;
-};
-
-Geometry sliding(Context& cx, Value x, Shape size) {
-  Geometry geometry(cx, x, std::move(size));
-  for (int i = 0; geometry.pads_to_same() && i < geometry.axes(); ++i) {
-    const Dim last_start_to_end = (geometry.image[i] - 1) % geometry.window.strides[i] + 1;
-    geometry.share_padding(i, max(geometry.span(i) - last_start_to_end, 0));
-  }
-  return geometry;
-}
-
-Shape filter_size(Context& cx, Value w) {
-  if (w.rank() < 3) fail("expected filters of rank 3 or more, got {}", w.type());
-  Shape size(w.shape().begin() + 2, w.shape().end());
-  if (cx.has("kernel_shape")) {
-    const auto stated = cx.get<Integers>("kernel_shape");
-    if (stated.size() != size.size()) fail("kernel_shape {} does not suit {}", stated, w.type());
-    for (size_t i = 0; i < size.size(); ++i) {
-      cx.build.require(equal(size[i], stated[i]), "kernel_shape says {}, but the filters have {}",
-                       {stated[i], size[i]});
-    }
-  }
-  return size;
-}
-
-Value add_bias(Context& cx, Value y) {
-  if (!cx.has_input(2)) return y;
-  return cx(y) + broadcast_to(cx.build, along_axis(cx.build, cx.input(2), 1, y.rank()), y.shape());
-}
 
 Results conv(Context& cx) {
   const Formula x = cx.input(0);
   const Formula w = cx.input(1);
-  return add_bias(cx, convolve(cx, x, w));
-}
-
-// Windows that lie side by side: each pixel makes its own block of the result, by one matmul.
-Value spread_into_blocks(Context& cx, Value x, Value w, const Geometry& geometry) {
-  const int axes = geometry.axes();
-  const Dim filters = w.shape()[1];
-  const Value matrix = reshape(cx.build, move_axis(cx.build, w, 1, axes + 1),
-                               {w.shape()[0], product(geometry.size) * filters});
-  const Value blocks = matmul(cx.build, move_axis(cx.build, x, 1, axes + 1), matrix);
-
-  Shape split(blocks.shape().begin(),
-              blocks.shape().end() - 1);  // [batch, image..., size..., filters]
-  split.insert(split.end(), geometry.size.begin(), geometry.size.end());
-  split.push_back(filters);
-  Integers perm = {0, 2 * axes + 1};
-  Shape joined = {x.shape()[0], filters};
-  for (int i = 0; i < axes; ++i) {
-    perm.insert(perm.end(), {1 + i, 1 + axes + i});
-    joined.push_back(geometry.image[i] * geometry.size[i]);
-  }
-  return reshape(cx.build, transpose(cx.build, reshape(cx.build, blocks, split), perm), joined);
-}
-
-// Puts stride - 1 zeros after each pixel.
-Value insert_zeros(Context& cx, Value x, const Geometry& geometry) {
-  Shape split = {x.shape()[0], x.shape()[1]};
-  Shape joined = split;
-  Shape zeros = {0, 0};
-  for (int i = 0; i < geometry.axes(); ++i) {
-    split.insert(split.end(), {geometry.image[i], 1});
-    zeros.insert(zeros.end(), {0, geometry.window.strides[i] - 1});
-    joined.push_back(geometry.image[i] * geometry.window.strides[i]);
-  }
-  if (joined == x.shape()) return x;
-  const Value padded = cx(graph::Pad{Shape(zeros.size(), 0), zeros},
-                          {reshape(cx.build, x, split), scalar(cx.build, x.dtype(), 0)});
-  return reshape(cx.build, padded, joined);
-}
-
-// [channels, filters / groups, ...] to [filters, channels / groups, ...], with each window
-// reversed.
-Value mirror_filters(Context& cx, Value w, int64_t groups) {
-  Shape split = w.shape();
-  split[0] = split[0] / groups;
-  Shape joined = split;
-  joined[0] = split[1] * groups;
-  joined[1] = split[0];
-  split.insert(split.begin(), groups);
-  w = reshape(cx.build, move_axis(cx.build, reshape(cx.build, w, split), 1, 2), joined);
-  for (int i = 2; i < w.rank(); ++i) w = slice(cx.build, w, i, joined[i] - 1, joined[i], -1);
-  return w;
-}
-
-Value convolve_spread_pixels(Context& cx, Value x, Value w, const Geometry& geometry,
-                             int64_t groups) {
-  const Window& cut = geometry.window;
-  Window window{Integers(geometry.axes(), 1), cut.dilations};
-  Shape starts;
-  Shape sizes;
-  for (int i = 0; i < geometry.axes(); ++i) {
-    const Dim before = geometry.span(i) - 1 - cut.before[i];
-    window.before.push_back(max(before, 0));
-    window.after.push_back(max(geometry.span(i) - cut.strides[i] - cut.after[i], 0));
-    starts.push_back(window.before[i] - before);
-    sizes.push_back((geometry.image[i] - 1) * cut.strides[i] + before + 1 - cut.after[i]);
-  }
-  Value y = cx(graph::Conv{groups, window},
-               {insert_zeros(cx, x, geometry), mirror_filters(cx, w, groups)});
-  for (int i = 0; i < geometry.axes(); ++i) y = slice(cx.build, y, i + 2, starts[i], sizes[i]);
-  return y;
+  return add_bias(cx, convolve(cx, x, w), 2);
 }
 
 // Here the padding is what is cut from the full result, so a negative amount adds to it.
 Geometry transposed_geometry(Context& cx, Value x, Value w) {
-  Geometry geometry(cx, x, filter_size(cx, w));
+  Geometry geometry(cx, spatial_sizes(x), filter_size(cx, w));
   const Integers extra = per_axis(cx, "output_padding", geometry.axes(), 0);
   auto wanted = cx.get<Integers>("output_shape", Integers());
   if (wanted.size() == x.rank()) wanted.erase(wanted.begin(), wanted.begin() + 2);
@@ -178,84 +41,196 @@ Geometry transposed_geometry(Context& cx, Value x, Value w) {
   return geometry;
 }
 
-Results conv_transpose(Context& cx) {
-  const Formula x = cx.input(0);
-  const Formula w = cx.input(1);
-  const int64_t groups = cx.integer("group", 1);
-  if (groups < 1) fail("group must be positive, got {}", groups);
-  const Geometry geometry = transposed_geometry(cx, x, w);
-  const Window& window = geometry.window;
-  bool side_by_side = groups == 1;
-  for (int i = 0; i < geometry.axes(); ++i) {
-    side_by_side &= geometry.size[i] == window.strides[i] && window.dilations[i] == 1 &&
-                    window.before[i] == 0 && window.after[i] == 0;
-  }
-  return add_bias(cx, side_by_side ? spread_into_blocks(cx, x, w, geometry)
-                                   : convolve_spread_pixels(cx, x, w, geometry, groups));
+// Lengthens each axis by so many zeros.
+Formula append_zeros(Context& cx, Value x, const Shape& counts) {
+  const Shape none(counts.size(), 0);
+  if (counts == none) return cx(x);
+  return cx(graph::Pad{none, counts}, {x, scalar(cx.build, x.dtype(), 0)});
 }
 
-struct Pooling {
-  graph::Pool pool;
-  Window stated;  // Without the padding that ceil_mode adds.
+// Puts step - 1 zeros after each element along the spatial axes.
+Value insert_zeros(Context& cx, Value x, const Integers& steps) {
+  Shape split = {x.shape()[0], x.shape()[1]};
+  Shape joined = split;
+  Shape zeros = {0, 0};
+  for (size_t i = 0; i < steps.size(); ++i) {
+    split.insert(split.end(), {x.shape()[i + 2], 1});
+    zeros.insert(zeros.end(), {0, steps[i] - 1});
+    joined.push_back(x.shape()[i + 2] * steps[i]);
+  }
+  if (joined == x.shape()) return x;
+  return reshape(cx.build, append_zeros(cx, reshape(cx.build, x, split), zeros), joined);
+}
+
+// With a stride of s, the result's pixels s * i + p, for one phase p, see only the taps s * t + p.
+// So each phase is a plain convolution, and none of them multiplies the gaps between pixels.
+struct Phases {
+  Integers counts;
+  Shape taps;
+  Window window;
+  Shape starts;  // Of what is kept, once the phases are interleaved.
 };
 
-Pooling pooling(Context& cx, Reducer reducer) {
-  const auto size = cx.get<Integers>("kernel_shape");
-  const Geometry geometry = sliding(cx, cx.input(0), Shape(size.begin(), size.end()));
-  Window window = geometry.window;
-  const bool rounds_up = cx.flag("ceil_mode") && !geometry.pads_to_same();
-  for (int i = 0; rounds_up && i < geometry.axes(); ++i) {
-    // A window may hang over the end, but may not start after the last pixel.
-    window.after[i] = min(window.after[i] + (window.strides[i] - 1), geometry.span(i) - 1);
+Phases phases_of(const Geometry& geometry, bool is_spread_already) {
+  const Window& cut = geometry.window;
+  Phases phases;
+  for (int i = 0; i < geometry.axes(); ++i) {
+    const int64_t count = is_spread_already ? 1 : cut.strides[i];
+    const int64_t dilation = count == 1 ? cut.dilations[i] : 1;
+    const Dim taps = count == 1 ? geometry.size[i] : ceil_div(geometry.span(i), count);
+    const Dim reach = (taps - 1) * dilation;
+    const Dim before = max(reach - cut.before[i] / count, 0);
+    const Dim past_last_pixel = geometry.span(i) - cut.after[i] - cut.strides[i] / count;
+    phases.counts.push_back(count);
+    phases.taps.push_back(taps);
+    phases.window.strides.push_back(1);
+    phases.window.dilations.push_back(dilation);
+    phases.window.before.push_back(before);
+    phases.window.after.push_back(max(past_last_pixel / count, 0));
+    phases.starts.push_back(cut.before[i] - (reach - before) * count);
   }
-  return {{reducer, size, window}, geometry.window};
+  return phases;
 }
 
-Results max_pool(Context& cx) {
-  cx.ignore("storage_order");  // It orders the indices, which are refused.
-  return cx(pooling(cx, Reducer::Max).pool, {cx.input(0)});
+// Gives the filters count * taps elements along each axis. Only a single phase keeps its dilation.
+Value fill_phases(Context& cx, Value w, const Geometry& geometry, const Phases& phases) {
+  Integers steps = geometry.window.dilations;
+  for (int i = 0; i < geometry.axes(); ++i) steps[i] /= phases.window.dilations[i];
+  w = insert_zeros(cx, w, steps);
+  Shape missing = {0, 0};
+  for (int i = 0; i < geometry.axes(); ++i) {
+    if (steps[i] > 1) w = slice(cx.build, w, i + 2, 0, geometry.span(i));
+    missing.push_back(phases.taps[i] * phases.counts[i] - w.shape()[i + 2]);
+  }
+  return append_zeros(cx, w, missing);
 }
 
-Results average_pool(Context& cx) {
-  const Formula x = cx.input(0).widened();
-  auto [pool, stated] = pooling(cx, Reducer::Sum);
-  const Formula sums = cx(pool, {x});
-
-  // The divisor is the same pool over ones, which cover the padding too if that counts.
-  const bool counts_padding = cx.flag("count_include_pad");
-  Shape ones = {1, 1};
-  bool always_full = true;
-  Dim full = 1;
-  for (size_t i = 0; i < pool.size.size(); ++i) {
-    ones.push_back(x.shape()[i + 2]);
-    if (counts_padding) {
-      const Dim after = min(stated.after[i], pool.window.after[i]);
-      ones.back() += stated.before[i] + after;
-      pool.window.before[i] = 0;
-      pool.window.after[i] += -after;
-    }
-    always_full &= pool.window.before[i] == 0 && pool.window.after[i] == 0;
-    full *= pool.size[i];
+// [channels, filters / groups, ...] to [groups * phases * filters / groups, channels / groups,
+// taps...], with the taps reversed.
+Value phase_filters(Context& cx, Value w, const Phases& phases, int64_t groups) {
+  const int64_t axes = std::ssize(phases.taps);
+  Shape split = {groups, w.shape()[0] / groups, w.shape()[1]};
+  Shape joined = {groups * w.shape()[1], split[1]};
+  Integers perm = {0, 2, 1};
+  for (int64_t i = 0; i < axes; ++i) {
+    split.insert(split.end(), {phases.taps[i], phases.counts[i]});
+    perm.insert(perm.begin() + 1 + i, 4 + 2 * i);
+    perm.push_back(3 + 2 * i);
+    joined[0] *= phases.counts[i];
+    joined.push_back(phases.taps[i]);
   }
-  const Formula count = always_full ? x.like(static_cast<double>(full.value()))
-                                    : cx(pool, {broadcast_to(cx.build, x.like(1), ones)});
-  return (sums / count).to(cx.input(0).dtype());
+  w = reshape(cx.build, transpose(cx.build, reshape(cx.build, w, split), perm), joined);
+  for (int i = 2; i < w.rank(); ++i) w = slice(cx.build, w, i, joined[i] - 1, joined[i], -1);
+  return w;
+}
+
+Value interleave(Context& cx, Value y, const Phases& phases, int64_t groups, const Dim& filters) {
+  const int64_t axes = std::ssize(phases.taps);
+  Shape split = {y.shape()[0], groups, filters};  // [batch, groups, phases..., filters, pixels...]
+  Shape joined = {y.shape()[0], groups * filters};
+  Integers perm = {0, 1, 2 + axes};
+  for (int64_t i = 0; i < axes; ++i) {
+    split.insert(split.begin() + 2 + i, phases.counts[i]);
+    split.push_back(y.shape()[i + 2]);
+    perm.insert(perm.end(), {3 + axes + i, 2 + i});
+    joined.push_back(y.shape()[i + 2] * phases.counts[i]);
+  }
+  if (joined == y.shape()) return y;
+  return reshape(cx.build, transpose(cx.build, reshape(cx.build, y, split), perm), joined);
+}
+
+Results conv_transpose(Context& cx) {
+  Value x = cx.input(0);
+  const Formula w = cx.input(1);
+  const int64_t groups = positive_or_one(cx, "group");
+  const Geometry geometry = transposed_geometry(cx, x, w);
+  const Window& cut = geometry.window;
+  const Dim& filters = w.shape()[1];
+  cx.build.require(equal(w.shape()[0] % groups, 0), "{} channels do not divide into {} groups",
+                   {w.shape()[0], groups});
+
+  // One filter for each channel has a template of its own, which is worth multiplying zeros for.
+  const bool is_depthwise = groups > 1 && w.shape()[0] == groups && filters == 1;
+  if (is_depthwise) x = insert_zeros(cx, x, cut.strides);
+  const Phases phases = phases_of(geometry, is_depthwise);
+  Value y = cx(graph::Conv{groups, phases.window},
+               {x, phase_filters(cx, fill_phases(cx, w, geometry, phases), phases, groups)});
+  y = interleave(cx, y, phases, groups, filters);
+  for (int i = 0; i < geometry.axes(); ++i) {
+    const Dim full = (geometry.image[i] - 1) * cut.strides[i] + geometry.span(i);
+    y = slice(cx.build, y, i + 2, phases.starts[i], full - cut.before[i] - cut.after[i]);
+  }
+  return add_bias(cx, y, 2);
+}
+
+// The index along one axis of each element of a shape, as a vector.
+Formula flat_positions(Context& cx, const Shape& shape, int axis) {
+  const Dim inner = product(std::span(shape).subspan(axis + 1));
+  return (positions(cx, product(shape), 0, 1) / inner)(Fn::Rem, shape[axis]);
+}
+
+// [batch, groups * taps * parts, places...] to [batch, places, taps, groups, parts].
+Formula for_each_tap(Context& cx, int input, const Shape& places, const Shape& wanted) {
+  Shape given = {wanted[0], product(std::span(wanted).subspan(2))};
+  given.insert(given.end(), places.begin(), places.end());
+  const Value split = reshape(cx.build, input_of_shape(cx, input, given),
+                              {wanted[0], wanted[3], wanted[2], wanted[4], wanted[1]});
+  return cx(transpose(cx.build, split, {0, 4, 2, 1, 3})).widened();
+}
+
+// What each tap of each window reads: [batch, places, taps, channels].
+Value deformed_windows(Context& cx, Value x, const Geometry& geometry, const Shape& places) {
+  const int axes = geometry.axes();
+  const int64_t groups = positive_or_one(cx, "offset_group");
+  const Shape picks = {x.shape()[0], product(places), product(geometry.size), groups};
+  const auto with_parts = [&](int64_t parts) {
+    return Shape{picks[0], picks[1], picks[2], picks[3], parts};
+  };
+  const Formula offsets = for_each_tap(cx, 2, places, with_parts(axes));
+  std::vector<Taps> taps;
+  for (int i = 0; i < axes; ++i) {
+    const Formula pixel = tapped_pixels(
+        geometry.window, i, cx(along_axis(cx.build, flat_positions(cx, places, i), 1, 4)),
+        cx(along_axis(cx.build, flat_positions(cx, geometry.size, i), 2, 4)));
+    const Formula offset = item(cx, offsets, 4, i);
+    const Taps around = taps_around(cx, pixel.to(offset.dtype()) + offset, kLinear);
+    taps.push_back(zero_outside(around, geometry.image[i]));
+  }
+
+  Shape split = x.shape();
+  split[1] = split[1] / groups;
+  split.insert(split.begin() + 1, groups);
+  const Value pixels = move_axis(cx.build, reshape(cx.build, x, split), 2, axes + 2);
+  Formula values = blend(cx, cx(pixels).widened(),
+                         {positions(cx, picks[0], 0, 4), positions(cx, groups, 3, 4)}, taps);
+  if (cx.has_input(4)) values = values * for_each_tap(cx, 4, places, with_parts(1));
+  return reshape(cx.build, values.to(x.dtype()), {picks[0], picks[1], picks[2], x.shape()[1]});
+}
+
+// The windows are written out as the rows of an image, over which a plain convolution runs.
+Results deform_conv(Context& cx) {
+  const Formula x = cx.input(0);
+  const Formula w = cx.input(1);
+  const Geometry geometry = sliding(cx, x, filter_size(cx, w));
+  Shape places;
+  for (int i = 0; i < geometry.axes(); ++i) places.push_back(geometry.places(i));
+  const Value rows = move_axis(cx.build, deformed_windows(cx, x, geometry, places), 3, 1);
+  const Value filters = reshape(cx.build, w, {w.shape()[0], w.shape()[1], 1, rows.shape()[3]});
+  const Window still = {{1, 1}, {1, 1}, {0, 0}, {0, 0}};
+  const Value y = cx(graph::Conv{positive_or_one(cx, "group"), still}, {rows, filters});
+  places.insert(places.begin(), {y.shape()[0], y.shape()[1]});
+  return reshape(cx.build, add_bias(cx, y, 3), places);
 }
 
 }  // namespace
 
 Formula convolve(Context& cx, Value x, Value w) {
   const Window window = sliding(cx, x, filter_size(cx, w)).window;
-  return cx(graph::Conv{cx.integer("group", 1), window}, {x, w});
+  return cx(graph::Conv{positive_or_one(cx, "group"), window}, {x, w});
 }
 
 std::vector<Operator> window_operators() {
-  return {
-      {"AveragePool", average_pool},
-      {"Conv", conv},
-      {"ConvTranspose", conv_transpose},
-      {"MaxPool", max_pool},
-  };
+  return {{"Conv", conv}, {"ConvTranspose", conv_transpose}, {"DeformConv", deform_conv}};
 }
 
 }  // namespace lissom::onnx
