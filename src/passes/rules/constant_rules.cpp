@@ -1,5 +1,6 @@
 // What is known at compile time becomes a constant, unless that means arithmetic on weights.
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "graph/ops/assemble.h"
@@ -92,6 +93,23 @@ Value reshape_constant(Rewriter& make, const Reshape& reshape, const Value& valu
                                : tensor->dense().view(*shape, dense_strides(*shape))});
 }
 
+// Filters are padded to a multiple of their stride, and only constant ones are packed.
+Value pad_constant(Rewriter& make, const Pad& pad, const Value& value) {
+  constexpr int64_t kMostGrowth = 8;
+  const Tensor* tensor = constant_of(value.operand(0));
+  const Tensor* fill = constant_of(value.operand(1));
+  const auto shape = static_sizes(value.shape());
+  const auto before = static_sizes(pad.before);
+  if (tensor == nullptr || fill == nullptr || !shape || !before) return {};
+  if (*fill != Tensor(fill->dtype(), {}) || tensor->count() == 0) return {};
+  if (value.type().count().value() > kMostGrowth * tensor->count()) return {};
+  Tensor padded(tensor->dtype(), *shape);
+  const int64_t offset =
+      std::inner_product(before->begin(), before->end(), padded.strides().begin(), int64_t{0});
+  padded.view(tensor->shape(), padded.strides(), offset).copy_from(*tensor);
+  return make(Constant{std::move(padded)});
+}
+
 // A constant, or a broadcast of one to static sizes, which is seen through strides of zero.
 std::optional<Tensor> as_tensor(const Value& value) {
   const Tensor* tensor = constant_of(before_broadcast(value));
@@ -138,6 +156,7 @@ std::vector<Rule> constant_rules() {
       {"slice of a constant", on(slice_constant)},
       {"reshape of a constant", on(reshape_constant)},
       {"bitcast of a constant", on(bitcast_constant)},
+      {"zeros around a constant", on(pad_constant)},
       {"evaluate a small node", evaluate_small},
   };
 }
