@@ -73,7 +73,6 @@ const std::vector<Table> kTables = {
     {"Sources", source_operators},
     {"Strings", string_operators},
     {"Signals", signal_operators},
-    {"Sources", source_operators},
     {"Windows", pool_operators},
     {"Windows", window_operators},
 };
