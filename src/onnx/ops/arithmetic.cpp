@@ -52,8 +52,11 @@ Results mod(Context& cx) {
   const Formula rest = cx.input(0)(Fn::Rem, divisor);
   if (cx.flag("fmod") || !is_signed(rest.dtype())) return rest;
   // The result takes the divisor's sign.
-  return (rest + divisor)
-      .where((rest > 0)(Fn::And, divisor < 0)(Fn::Or, (rest < 0)(Fn::And, divisor > 0)), rest);
+  const Formula differs =
+      (rest > 0)(Fn::And, divisor < 0)(Fn::Or, (rest < 0)(Fn::And, divisor > 0));
+  const Formula result = (rest + divisor).where(differs, rest);
+  if (!is_float(rest.dtype())) return result;
+  return rest.like(-0.0).where(divisor < 0, 0).where(rest(Fn::Equal, 0), result);
 }
 
 Results sign(Context& cx) {
@@ -143,6 +146,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Equal", binary<Fn::Equal>},
       {"Erf", unary<Fn::Erf>},
       {"Exp", unary<Fn::Exp>},
+      {"Expm1", unary<Fn::Expm1>},
       {"Floor", unary<Fn::Floor>},
       {"Greater", swapped<Fn::Less>},
       {"GreaterOrEqual", swapped<Fn::LessEqual>},
@@ -151,6 +155,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Less", binary<Fn::Less>},
       {"LessOrEqual", binary<Fn::LessEqual>},
       {"Log", unary<Fn::Log>},
+      {"Log1p", unary<Fn::Log1p>},
       {"Max", variadic<Fn::Max>},
       {"Mean", mean},
       {"Min", variadic<Fn::Min>},
