@@ -122,6 +122,11 @@ Expr cast(const Expr& value, DType dtype) {
   if (value->kind == ExprKind::Constant && is_float(dtype) && is_float(value.type().dtype)) {
     return constant(type, value->real);
   }
+  // Bits that were only widened come back as they were, which those of a NaN otherwise would not.
+  if (value->kind == ExprKind::Cast && value.type().dtype == DType::F32 && is_half(dtype)) {
+    const Expr& source = value->operands[0];
+    if (source->kind == ExprKind::Bitcast && source.type() == type) return source;
+  }
   return Expr({.kind = ExprKind::Cast, .type = type, .operands = {value}});
 }
 

@@ -133,7 +133,7 @@ def test_constants_are_written_as_their_codes(tmp_path, device):
 
 
 def test_bitcasts_keep_the_bits(device):
-    x = np.random.default_rng(0).standard_normal(37).astype(np.float16)
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16)
     body = f"y0 = BitCast<to={type_number('bfloat16')}>(x) y1 = BitCast<to=5>(y0)"
     for got in run(model_of(body, {"x": x}, opset=26), {"x": x}, device):
         same_bits(got, x.view(got.dtype))

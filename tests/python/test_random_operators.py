@@ -92,6 +92,13 @@ def test_dropout_trains_when_the_run_says_so(device):
         model.run(feed | {"ratio": np.array(1, np.float32)})
 
 
+def test_the_rank_need_not_be_known(device):
+    feed = {"x": np.ones((2, 3, 5), np.float32)}
+    model = model_of("y0 = RandomNormalLike(x)  y1, y2 = Dropout(x)", feed)
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    assert [y.shape for y in run(model, feed, device)] == [(2, 3, 5)] * 3
+
+
 def test_a_seed_is_a_whole_number():
     with pytest.raises(lissom.Error, match="is not a seed"):
         runs(PAIR, "cpu", seed="-1")
