@@ -183,7 +183,9 @@ class GraphImporter {
       call.attributes.insert(function.defaults.begin(), function.defaults.end());
       return import_graph(call, function.body, nullptr, inputs, origin);
     }
-    if (node.domain.empty()) refuse_unknown_opset(call_.opset);
+    // Not has only ever had its first version, so a model of it alone may ask for no more.
+    const bool is_timeless = node.op_type == "Not" && call_.opset < kOldestOpset;
+    if (node.domain.empty() && !is_timeless) refuse_unknown_opset(call_.opset);
     const Context::ImportGraph import_subgraph = [&](const Graph& graph,
                                                      const std::vector<Value>& values) {
       if (values.size() != graph.inputs.size()) {
