@@ -1,11 +1,13 @@
 // Scaled dot-product attention and rotary embeddings.
 #include "onnx/ops/attention.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
+#include "graph/ops/views.h"
 #include "onnx/operators.h"
 #include "onnx/ops/layer_parts.h"
 
@@ -20,11 +22,8 @@ Attended attend_in_stages(Context& cx, Formula q, Formula k, Formula v, double s
   const Formula scaled = cx(matmul(cx.build, q.widened(), transposed(cx, k.widened()))) * scale;
   const double cap = options.softcap;
   const Formula capped = cap > 0 ? (scaled / cap)(Fn::Tanh)*cap : scaled;
-  Formula biased = capped;
-  if (options.bias) {
-    biased = capped + broadcast_to(cx.build, cx(options.bias).to(capped.dtype()), capped.shape());
-  }
-  Formula weights = cx(softmax(cx.build, biased, {3}));
+  const Formula biased = options.bias ? capped + cx(options.bias).widened() : capped;
+  Formula weights = cx(softmax(cx.build, biased, {biased.rank() - 1}));
   if (options.may_hide_all) weights = weights.like(0).where(weights(Fn::IsNan), weights);
   return {cx(matmul(cx.build, weights, v.widened())), {scaled, capped, biased, weights}};
 }
@@ -32,11 +31,7 @@ Attended attend_in_stages(Context& cx, Formula q, Formula k, Formula v, double s
 Formula attend_at_once(Context& cx, Formula q, Formula k, Formula v, double scale,
                        const AttentionOptions& options) {
   std::vector<Value> operands = {q, k, v};
-  if (options.bias) {
-    Shape scores = q.shape();
-    scores[3] = k.shape()[2];
-    operands.push_back(broadcast_to(cx.build, cx(options.bias).to(q.dtype()), scores));
-  }
+  if (options.bias) operands.push_back(options.bias);
   return cx(graph::Attention{scale, options.may_hide_all}, std::move(operands));
 }
 
@@ -154,7 +149,7 @@ Value ScoreBias::total() const {
   return cx_(sum_ ? sum_ : scalar(cx_.build, dtype_, 0)).where(kept_, kHidden);
 }
 
-Attended attend(Context& cx, Formula q, Formula k, Formula v, const AttentionOptions& options) {
+Attended attend(Context& cx, Formula q, Formula k, Formula v, AttentionOptions options) {
   const DType dtype = q.dtype();
   if (!is_float(dtype)) fail("expected floats, got {}", q.type());
   const Dim depth = q.shape()[3];
@@ -165,13 +160,25 @@ Attended attend(Context& cx, Formula q, Formula k, Formula v, const AttentionOpt
     q = q.widened() / q.widened().like(depth)(Fn::Sqrt);
   }
   if (v.dtype() != dtype) q = q.to(v.dtype() == DType::F64 ? DType::F64 : compute_type(dtype));
-  cx.build.require(equal(q.shape()[0], k.shape()[0]) * equal(q.shape()[0], v.shape()[0]),
-                   "the batch sizes of queries, keys and values differ: {}, {} and {}",
-                   {q.shape()[0], k.shape()[0], v.shape()[0]});
+
+  // The heads that share keys get an axis of their own, along which those are then a mere view.
+  const Shape& shape = q.shape();
+  const bool is_grouped = k.shape()[1] != shape[1];
+  const auto grouped = [&](Value x) {
+    return is_grouped ? group_heads(cx, x, k.shape()[1]) : cx(x);
+  };
+  if (options.bias) {
+    const Shape scores = {shape[0], shape[1], shape[2], k.shape()[2]};
+    options.bias = grouped(broadcast_to(cx.build, cx(options.bias).to(q.dtype()), scores));
+  }
+  q = grouped(q);
   const auto for_each_query = [&](Formula x) {
-    Shape shape = x.shape();
-    shape[0] = q.shape()[0];
-    return repeat_heads(cx, reshape(cx.build, x.to(q.dtype()), shape), q.shape()[1]);
+    Shape own = x.shape();
+    std::copy_n(q.shape().begin(), 2, own.begin());
+    x = cx(graph::MatchCast{own}, {x.to(q.dtype())});
+    if (!is_grouped) return x;
+    own.insert(own.begin() + 2, q.shape()[2]);
+    return cx(broadcast_to(cx.build, unsqueezed(cx, x, 2), own));
   };
   k = for_each_query(k);
   v = for_each_query(v);
@@ -179,7 +186,11 @@ Attended attend(Context& cx, Formula q, Formula k, Formula v, const AttentionOpt
   Attended result = options.softcap > 0 || options.keeps_stages
                         ? attend_in_stages(cx, q, k, v, scale, options)
                         : Attended{attend_at_once(cx, q, k, v, scale, options)};
-  result.output = result.output.to(dtype);
+  const auto ungrouped = [&](Value x) {
+    return cx(reshape(cx.build, x, {shape[0], shape[1], shape[2], x.shape().back()})).to(dtype);
+  };
+  result.output = ungrouped(result.output);
+  for (Value& stage : result.stages) stage = ungrouped(stage);
   return result;
 }
 

@@ -39,7 +39,7 @@ struct Attended {
 };
 
 // There may be fewer heads of keys and values than of queries.
-Attended attend(Context& cx, Formula q, Formula k, Formula v, const AttentionOptions& options);
+Attended attend(Context& cx, Formula q, Formula k, Formula v, AttentionOptions options);
 
 // The keys or values of an input, if it is there, and then the fresh ones.
 Formula after_past(Context& cx, int past_input, Formula fresh);

@@ -85,16 +85,14 @@ Formula merge_heads(Context& cx, Value x) {
       reshape(cx.build, move_axis(cx.build, x, 1, 2), {shape[0], shape[2], shape[1] * shape[3]}));
 }
 
-Formula repeat_heads(Context& cx, Value x, const Dim& heads) {
+Formula group_heads(Context& cx, Value x, const Dim& groups) {
   Shape shape = x.shape();
-  if (shape[1] == heads) return cx(x);
-  const Dim group = heads / max(shape[1], 1);
-  cx.build.require(equal(shape[1] * group, heads), "{} heads cannot share {} evenly",
-                   {heads, shape[1]});
-  Shape grouped = shape;
-  grouped.insert(grouped.begin() + 2, group);
-  shape[1] = heads;
-  return cx(reshape(cx.build, broadcast_to(cx.build, unsqueezed(cx, x, 2), grouped), shape));
+  const Dim each = shape[1] / max(groups, 1);
+  cx.build.require(equal(groups * each, shape[1]), "{} heads cannot share {} evenly",
+                   {shape[1], groups});
+  shape[1] = each;
+  shape.insert(shape.begin() + 1, groups);
+  return cx(reshape(cx.build, x, std::move(shape)));
 }
 
 Formula at_step(Context& cx, Value x, int64_t axis, const Dim& step) {

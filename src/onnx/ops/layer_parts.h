@@ -29,8 +29,8 @@ Formula at_most(Context& cx, Formula counts, const Dim& most);
 // [batch, length, heads * depth] to [batch, heads, length, depth], and back.
 Formula split_heads(Context& cx, Value x, const Dim& heads);
 Formula merge_heads(Context& cx, Value x);
-// A view in which each head of x[batch, heads, ...] comes as often in a row as makes `heads`.
-Formula repeat_heads(Context& cx, Value x, const Dim& heads);
+// [batch, heads, ...] to [batch, groups, heads / groups, ...].
+Formula group_heads(Context& cx, Value x, const Dim& groups);
 
 // What one step of a loop along an axis reads: x[..., step, ...]. The axis may be empty.
 Formula at_step(Context& cx, Value x, int64_t axis, const Dim& step);

@@ -1,6 +1,7 @@
 // Losses for classification.
 #include "graph/ops/assemble.h"
 #include "onnx/operators.h"
+#include "onnx/ops/indexing.h"
 #include "onnx/ops/layer_parts.h"
 
 namespace lissom::onnx {
@@ -14,17 +15,6 @@ Formula class_scores(Context& cx) {
     fail("expected floats of rank 2 or more, got {}", x.type());
   }
   return x.widened();
-}
-
-// x[n, classes[n, d...], d...]
-Formula at_classes(Context& cx, Value x, Value classes) {
-  std::vector<Value> operands = {x};
-  for (int axis = 0; axis < classes.rank(); ++axis) {
-    const Value own = positions(cx, classes.shape()[axis], axis, classes.rank());
-    operands.push_back(broadcast_to(cx.build, own, classes.shape()));
-    if (axis == 0) operands.push_back(classes);
-  }
-  return cx(graph::Gather{0}, std::move(operands));
 }
 
 Formula loss_of(Context& cx, Formula log_likelihoods) {
@@ -41,7 +31,8 @@ Formula loss_of(Context& cx, Formula log_likelihoods) {
   if (cx.has_input(2)) {
     weight = cx(graph::Gather{0}, {input_of_shape(cx, 2, {classes}), target}).widened();
   }
-  const Formula loss = unless_ignored(-at_classes(cx, log_likelihoods, target) * weight);
+  const Value picked = gather_along(cx, log_likelihoods, unsqueezed(cx, target, 1), 1);
+  const Formula loss = unless_ignored(-item(cx, picked, 1, 0) * weight);
   const auto total = [&](Value x) {
     return cx.as_scalar(reduce(cx.build, Reducer::Sum, x, axes_between(0, x.rank())));
   };

@@ -2,6 +2,7 @@
 #include "graph/ops/assemble.h"
 #include "onnx/operators.h"
 #include "onnx/ops/attention.h"
+#include "onnx/ops/indexing.h"
 #include "onnx/ops/layer_parts.h"
 #include "onnx/ops/layers.h"
 
@@ -161,7 +162,7 @@ Results multi_head_attention(Context& cx) {
   const auto [y, stages] =
       attend_masked(cx, heads, heads.k.shape()[2] - fresh, 4, cx.has_output(3));
   std::vector<Value> results = {merge_heads(cx, y), heads.k, heads.v};
-  if (cx.has_output(3)) results.push_back(cx(stages[2]).to(y.dtype()));
+  if (cx.has_output(3)) results.push_back(stages[2]);
   return results;
 }
 
@@ -278,7 +279,7 @@ class GroupQueryAttention {
     graph::Builder& build = cx_.build;
     const Dim rows = max(longest_, past_rows_);
     const Formula offset = positions(cx_, rows, 1, 2) - cached_;
-    const Value sequence = broadcast_to(build, positions(cx_, batch_, 0, 2), offset.shape());
+    const Value sequence = own_index(cx_, offset.shape(), 0);
     const Value source = move_axis(build, extended(cx_, fresh, 2, length_ + 1), 2, 1);
     const Value picked = cx_(graph::Gather{0}, {source, sequence, offset.clamp(0, length_)});
     const Formula placed = cx_(move_axis(build, picked, 1, 2));

@@ -5,6 +5,7 @@
 #include "graph/ops/assemble.h"
 #include "onnx/operators.h"
 #include "onnx/ops/activations.h"
+#include "onnx/ops/indexing.h"
 #include "onnx/ops/layer_parts.h"
 
 namespace lissom::onnx {
@@ -234,8 +235,7 @@ class Layer {
     const Formula time = positions(cx_, steps_, 0, 2);
     const Formula lengths = transposed(cx_, lengths_);
     const Formula source = (lengths - time - 1).where(time < lengths, time);
-    const Value sequence = broadcast_to(cx_.build, positions(cx_, batch_, 1, 2), source.shape());
-    return cx_(graph::Gather{0}, {x, source, sequence});
+    return cx_(graph::Gather{0}, {x, source, own_index(cx_, source.shape(), 1)});
   }
 
   // ONNX Runtime takes the range of the inputs only up to the end of the longest sequence.

@@ -16,6 +16,15 @@ struct Tokens {
   Value rates;   // Null unless it is a delta rule.
 };
 
+// Each head of x[batch, heads, tokens, depth] as often in a row as makes `heads`.
+Formula repeat_heads(Context& cx, Value x, const Dim& heads) {
+  const Shape& shape = x.shape();
+  if (shape[1] == heads) return cx(x);
+  const Value repeated = broadcast_to(cx.build, unsqueezed(cx, x, 2),
+                                      {shape[0], shape[1], heads / shape[1], shape[2], shape[3]});
+  return cx(reshape(cx.build, repeated, {shape[0], heads, shape[2], shape[3]}));
+}
+
 Tokens read_tokens(Context& cx) {
   const Shape& shape = input_of_rank(cx, 0, 3).shape();
   const auto of_tokens = [&](int input) {
@@ -26,16 +35,17 @@ Tokens read_tokens(Context& cx) {
   const int64_t key_heads = positive(cx, "kv_num_heads");
   const bool has_own_heads = cx.integer("v_num_heads", 0) != 0;
   const int64_t heads = has_own_heads ? positive(cx, "v_num_heads") : key_heads;
-  if (has_own_heads ? query_heads != key_heads : query_heads % key_heads != 0) {
-    fail("{} query heads do not suit {} key heads", query_heads, key_heads);
+  if (query_heads % key_heads != 0 || heads % key_heads != 0 ||
+      (has_own_heads && query_heads != key_heads)) {
+    fail("{} query, {} key and {} value heads do not go together", query_heads, key_heads, heads);
   }
   const int64_t group = query_heads / key_heads;
   const Formula q = repeat_heads(cx, split_heads(cx, of_tokens(0), query_heads), heads * group);
   const Dim depth = q.shape()[3];
   const Formula k = input_of_shape(cx, 1, {shape[0], shape[1], key_heads * depth}).widened();
-  Tokens tokens = {
-      move_axis(cx.build, reshape(cx.build, q, {shape[0], heads, group, shape[1], depth}), 3, 2),
-      repeat_heads(cx, split_heads(cx, k, key_heads), heads), split_heads(cx, of_tokens(2), heads)};
+  Tokens tokens = {move_axis(cx.build, group_heads(cx, q, heads), 3, 2),
+                   repeat_heads(cx, split_heads(cx, k, key_heads), heads),
+                   split_heads(cx, of_tokens(2), heads)};
 
   const std::string rule = cx.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   if (rule.starts_with("gated")) {
