@@ -78,6 +78,9 @@ CASES = {
         ", softcap=1.5", ', "", "", "", "", wsink', ", float[4] wsink"
     ),
     "group query, smooth and not causal": grouped(", smooth_softmax=1, causal=0"),
+    "group query in float16": grouped(", do_rotary=1", ", wc, ws")._replace(
+        inputs=(SEPARATE + TABLES).replace("float", "float16"), tolerance=1e-2
+    ),
     "group query, packed": Case(
         f"float[n,a,128] x, {PAST}",
         """y, yk, yv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>

@@ -175,6 +175,17 @@ Formula inverse_root_mean_square(Context& cx, Formula x, int64_t first_axis, dou
   return (cx(mean(cx.build, x * x, axes_between(first_axis, x.rank()))) + epsilon)(Fn::Rsqrt);
 }
 
+// The largest adds exactly 1 to the sum. Without that, a result near 0 keeps its digits.
+Formula log_softmax_over(Context& cx, Formula x, const Integers& axes) {
+  const Formula shifted = x - reduce(cx.build, kernel::Reducer::Max, x, axes);
+  const Formula is_largest = shifted(Fn::Equal, 0);
+  const auto sum = [&](Value terms) {
+    return cx(reduce(cx.build, kernel::Reducer::Sum, terms, axes));
+  };
+  const Formula ties = sum(is_largest.to(x.dtype())) - 1;
+  return shifted - (sum(x.like(0).where(is_largest, shifted(Fn::Exp))) + ties)(Fn::Log1p);
+}
+
 Formula normalize_groups(Context& cx, Value x, int64_t groups, bool scales_groups) {
   if (x.rank() < 2 || groups < 1) fail("cannot split {} into {} groups", x.type(), groups);
   Shape split = x.shape();

@@ -3,6 +3,7 @@
 #include "onnx/operators.h"
 #include "onnx/ops/indexing.h"
 #include "onnx/ops/layer_parts.h"
+#include "onnx/ops/layers.h"
 
 namespace lissom::onnx {
 namespace {
@@ -46,14 +47,7 @@ Results negative_log_likelihood_loss(Context& cx) {
 }
 
 Results softmax_cross_entropy_loss(Context& cx) {
-  const Formula x = class_scores(cx);
-  const Formula shifted = x - reduce(cx.build, Reducer::Max, x, {1});
-  // The best class adds exactly 1 to the sum. Without that, a tiny loss keeps its digits.
-  const Formula is_best = shifted(Fn::Equal, 0);
-  const auto sum = [&](Value terms) { return cx(reduce(cx.build, Reducer::Sum, terms, {1})); };
-  const Formula others =
-      sum(x.like(0).where(is_best, shifted(Fn::Exp))) + (sum(is_best.to(x.dtype())) - 1);
-  const Formula logs = shifted - others(Fn::Log1p);
+  const Formula logs = log_softmax_over(cx, class_scores(cx), {1});
   const DType dtype = cx.input(0).dtype();
   return std::vector<Value>{loss_of(cx, logs).to(dtype), logs.to(dtype)};
 }

@@ -7,6 +7,7 @@
 #include "onnx/ops/activations.h"
 #include "onnx/ops/indexing.h"
 #include "onnx/ops/layer_parts.h"
+#include "onnx/ops/quantized.h"
 
 namespace lissom::onnx {
 namespace {
@@ -63,13 +64,9 @@ struct Weights {
 
   Formula times(Context& cx, Formula rows) const {
     if (!scale) return cx(matmul(cx.build, rows, matrix));
-    const Integers axes = axes_between(0, rows.rank());
-    const Formula low = cx(reduce(cx.build, Reducer::Min, rows, axes))(Fn::Min, 0);
-    const Formula high = cx(reduce(cx.build, Reducer::Max, rows, axes))(Fn::Max, 0);
-    const Formula unit = ((high - low) / 255).where(low < high, 1);
-    const Formula zero = (-low / unit).clamp(0, 255)(Fn::Round);
-    const Formula levels = ((rows / unit)(Fn::Round) + zero).clamp(0, 255) - zero;
-    return cx(matmul(cx.build, levels, matrix)) * (unit * scale);
+    const auto [q, by] = quantize_dynamically(cx, rows);
+    const Formula levels = centered(cx, q, by.zero).to(DType::F32);
+    return cx(matmul(cx.build, levels, matrix)) * (cx(by.scale) * scale);
   }
 };
 

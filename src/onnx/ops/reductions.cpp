@@ -4,6 +4,7 @@
 
 #include "onnx/operators.h"
 #include "onnx/ops/axes.h"
+#include "onnx/ops/layers.h"
 
 namespace lissom::onnx {
 namespace {
@@ -117,9 +118,7 @@ Results softmax(Context& cx) {
 
 Results log_softmax(Context& cx) {
   const Formula x = cx.input(0).widened();
-  const Integers axes = softmax_axes(cx, x.rank());
-  const Formula shifted = x - plain<Reducer::Max>(cx, x, axes);
-  return (shifted - log_sum(cx, shifted(Fn::Exp), axes)).to(cx.input(0).dtype());
+  return log_softmax_over(cx, x, softmax_axes(cx, x.rank())).to(cx.input(0).dtype());
 }
 
 Results hardmax(Context& cx) {
