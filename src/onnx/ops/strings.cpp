@@ -75,7 +75,16 @@ Results regex_full_match(Context& cx) {
   return call_external(cx.build, "full_match", {x}, {Bool, x.shape()}, {}, {pattern});
 }
 
-// The n-grams of the lengths that count, one after another.
+// One for each n-gram.
+std::vector<double> weights_of(Context& cx, size_t count) {
+  const auto weights = cx.get<std::vector<double>>("weights", std::vector<double>());
+  if (!weights.empty() && weights.size() != count)
+    fail("there are {} weights for {} n-grams", weights.size(), count);
+  const bool is_weighted = cx.choice("mode", {"TF", "IDF", "TFIDF"}) != "TF" && !weights.empty();
+  return is_weighted ? weights : std::vector<double>(count, 1);
+}
+
+// The tokens, lengths, columns and weights of the n-grams that count.
 template <class Token>
 std::vector<Value> vocabulary(Context& cx, const std::vector<Token>& pool,
                               const Integers& columns) {
@@ -92,6 +101,8 @@ std::vector<Value> vocabulary(Context& cx, const std::vector<Token>& pool,
   std::vector<Token> tokens;
   Integers lengths;
   Integers kept_columns;
+  const std::vector<double> weights = weights_of(cx, columns.size());
+  Tensor kept_weights(F32, {std::ssize(weights)});
   size_t number = 0;
   for (int64_t length = 1; length < std::ssize(starts); ++length) {
     if ((starts[length] - starts[length - 1]) % length != 0) {
@@ -101,27 +112,13 @@ std::vector<Value> vocabulary(Context& cx, const std::vector<Token>& pool,
       if (length < shortest || length > longest) continue;
       if (number >= columns.size()) fail("ngram_indexes has no entry for n-gram {}", number);
       tokens.insert(tokens.end(), pool.begin() + at, pool.begin() + at + length);
+      kept_weights.set_float(std::ssize(lengths), weights[number]);
       lengths.push_back(length);
       kept_columns.push_back(columns[number]);
     }
   }
-  return {vector_of(cx, tokens), vector_of(cx, lengths), vector_of(cx, kept_columns)};
-}
-
-// ONNX Runtime and the reference give weight i to column i, and the specification to n-gram i.
-// Ours go by column wherever there are enough for that.
-Value column_weights(Context& cx, const Integers& columns, int64_t width) {
-  const auto weights = cx.get<std::vector<double>>("weights", std::vector<double>());
-  if (weights.empty()) return scalar(cx.build, F32, 1);
-  if (weights.size() != columns.size()) {
-    fail("there are {} weights for {} n-grams", weights.size(), columns.size());
-  }
-  const bool by_column = std::ssize(weights) >= width;
-  Tensor tensor(F32, {width});
-  for (int64_t i = 0; i < std::min(width, std::ssize(weights)); ++i) {
-    tensor.set_float(by_column ? i : columns[i], weights[i]);
-  }
-  return value_of(cx.build, tensor);
+  return {vector_of(cx, tokens), vector_of(cx, lengths), vector_of(cx, kept_columns),
+          value_of(cx.build, kept_weights.view({std::ssize(lengths)}, {1}))};
 }
 
 Results tf_idf_vectorizer(Context& cx) {
@@ -143,15 +140,11 @@ Results tf_idf_vectorizer(Context& cx) {
                                     : vocabulary(cx, cx.get<Integers>("pool_int64s"), columns);
   const Value rows = x.rank() == 2 ? x : reshape(cx.build, x, {1, x.type().count()});
   operands.insert(operands.begin(), rows);
-  Formula counts =
-      cx(call_external(cx.build, "count_ngrams", std::move(operands),
-                       {F32, {rows.shape()[0], width}}, {width, std::min(skips, kSizeRange.max)}));
-  if (x.rank() != 2) counts = cx(reshape(cx.build, counts, {width}));
-
-  const std::string mode = cx.choice("mode", {"TF", "IDF", "TFIDF"});
-  const Value weights = column_weights(cx, columns, width);
-  if (mode == "TF") return counts;
-  return (mode == "IDF" ? counts(Fn::Min, 1.0) : counts) * weights;
+  const int64_t counts_once = cx.get<std::string>("mode", "TF") == "IDF" ? 1 : 0;
+  const Value counts =
+      call_external(cx.build, "count_ngrams", std::move(operands), {F32, {rows.shape()[0], width}},
+                    {width, std::min(skips, kSizeRange.max), counts_once});
+  return x.rank() == 2 ? counts : reshape(cx.build, counts, {width});
 }
 
 }  // namespace
