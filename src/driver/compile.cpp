@@ -2,16 +2,19 @@
 #include "driver/compile.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "driver/likely_sizes.h"
 #include "emit/emit.h"
 #include "graph/builder.h"
+#include "graph/origin.h"
 #include "onnx/import.h"
 #include "passes/passes.h"
 #include "plan/plan.h"
 #include "runtime/devices.h"
+#include "schedule/generic.h"
 #include "schedule/schedule.h"
 #include "text/text.h"
 
@@ -65,11 +68,15 @@ void widen_convolutions(Module& module, const Options& options) {
   }
 }
 
-void fuse(Module& module, const Options& options) {
+void fuse_with(Module& module, DType precision, const passes::FuseOptions& options) {
   if (!module.kernels.empty()) fail("fuse: the module is fused already");
-  Module fused = passes::fuse(module.main, options.precision);
+  Module fused = passes::fuse(module.main, precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);
+}
+
+void fuse(Module& module, const Options& options) {
+  fuse_with(module, options.precision, {.keep_fp32 = options.keep_fp32});
 }
 
 void schedule(Module& module, const Options& options) {
@@ -130,15 +137,31 @@ bool is_past(const Module& module, const Stage& stage) {
          any_node(module, [](const graph::Node& node) { return node.op.name() == "alloc"; });
 }
 
-}  // namespace
-
-Module read_model(const Source& source, const Options& options) {
+Module read_source(const Source& source, const Options& options) {
   const onnx::ImportOptions import = {options.fix_shapes, options.seed};
   const auto* path = std::get_if<std::string>(&source);
   if (path == nullptr) return onnx::import_bytes(std::get<SharedBytes>(source), import);
   if (!path->ends_with(".lir")) return onnx::import_file(*path, import);
   if (!options.fix_shapes.empty()) fail("{}: fix_shapes applies only to ONNX models", *path);
   return text::load(*path);
+}
+
+void refuse_unknown_nodes(const Module& module, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  std::set<std::string_view> unknown(names.begin(), names.end());
+  graph::for_each_node(module.main, [&](const graph::Node& node) {
+    for (const std::string_view name : graph::node_names(node.origin)) unknown.erase(name);
+  });
+  if (unknown.empty()) return;
+  fail("keep_fp32: the model has no node \"{}\" that computes anything", *unknown.begin());
+}
+
+}  // namespace
+
+Module read_model(const Source& source, const Options& options) {
+  Module module = read_source(source, options);
+  refuse_unknown_nodes(module, options.keep_fp32);
+  return module;
 }
 
 Module lower(Module module, const Options& options, std::string_view stop_after) {
@@ -180,9 +203,10 @@ std::vector<std::string> pass_names() {
   return names;
 }
 
-runtime::Program compile(Module module, const Options& options) {
+namespace {
+
+runtime::Program emit_and_plan(const Module& module, const Options& options) {
   const kernel::Target target = target_of(options);
-  module = lower(std::move(module), options);
   graph::verify(module);
   for (const auto& [name, kernel] : module.kernels) {
     if ((kernel.thread != 0) == target.is_gpu()) continue;
@@ -199,6 +223,30 @@ runtime::Program compile(Module module, const Options& options) {
 
   return plan::make_program(module, target, std::move(code),
                             likely_sizes(module.main, options.opt_shapes));
+}
+
+}  // namespace
+
+runtime::Program compile(Module module, const Options& options) {
+  return emit_and_plan(lower(std::move(module), options), options);
+}
+
+Module fuse_watching(Module module, const Options& options, const passes::Watcher& watcher) {
+  module = lower(std::move(module), options, "simplify");
+  fuse_with(module, options.precision, {.keep_fp32 = options.keep_fp32, .watcher = watcher});
+  return module;
+}
+
+runtime::Program compile_unoptimised(Module module, const Shapes& likely_shapes,
+                                     const passes::Watcher& watcher) {
+  const Options options = {.opt_shapes = likely_shapes};
+  fuse_with(module, DType::F32, {.is_plain = true, .watcher = watcher});
+  const auto generic = [](const schedule::Task& task) {
+    std::optional<schedule::Scheduled> rows = schedule::cpu::rows(task);
+    return rows ? rows : schedule::cpu::map(task);
+  };
+  const Bindings likely = likely_sizes(module.main, likely_shapes);
+  return emit_and_plan(schedule::schedule(module, target_of(options), likely, generic), options);
 }
 
 }  // namespace lissom::driver

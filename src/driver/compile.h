@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "driver/options.h"
 #include "graph/graph.h"
+#include "passes/fuse/options.h"
 #include "runtime/program.h"
 
 namespace lissom::driver {
@@ -26,5 +27,12 @@ graph::Module run_passes(graph::Module module, const Options& options,
 std::vector<std::string> pass_names();
 
 runtime::Program compile(graph::Module module, const Options& options);
+
+// The pipeline up to fusion, whose decisions stay as they are, with some values shown to the host.
+graph::Module fuse_watching(graph::Module module, const Options& options,
+                            const passes::Watcher& watcher);
+// For this machine's CPU, with no rewrites, no fusion and only the generic templates.
+runtime::Program compile_unoptimised(graph::Module module, const Shapes& likely_shapes,
+                                     const passes::Watcher& watcher = {});
 
 }  // namespace lissom::driver

@@ -80,13 +80,17 @@ void Options::set(std::string_view key, std::string_view value) {
   } else if (key == "seed") {
     seed = parse_count(value);
     if (!seed) fail("\"{}\" is not a seed; write a whole number from 0 to 2^63 - 1", value);
+  } else if (key == "keep_fp32") {
+    const std::vector<std::string_view> names = split(value, ",");
+    keep_fp32.assign(names.begin(), names.end());
+    std::erase(keep_fp32, "");
   } else if (key == "opt_shapes" || key == "fix_shapes") {
     (key == "opt_shapes" ? opt_shapes : fix_shapes) =
         with_context(key, [&] { return parse_shapes(value); });
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
-        "fix_shapes, seed, threads and check_weights",
+        "fix_shapes, keep_fp32, seed, threads and check_weights",
         key);
   }
 }

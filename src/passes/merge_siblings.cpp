@@ -1,9 +1,11 @@
 #include <unordered_map>
 
+#include "base/str.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
+#include "graph/origin.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
@@ -17,6 +19,7 @@ struct Linear {
   const Tensor* weights = nullptr;  // [k, n]
   const Tensor* bias = nullptr;     // [1, ..., 1, n]
   const Node* last = nullptr;       // The add, or else the matmul.
+  std::string origin;               // Of the matmul.
 
   int64_t width() const { return weights->shape()[1]; }
 };
@@ -35,7 +38,7 @@ struct Place {
 
 std::optional<Linear> as_linear(const Node& node, const Uses& uses) {
   if (node.op.as<MatMul>() == nullptr || node.operands[1].rank() != 2) return {};
-  Linear layer{.weights = constant_of(node.operands[1]), .last = &node};
+  Linear layer{.weights = constant_of(node.operands[1]), .last = &node, .origin = node.origin};
   if (layer.weights == nullptr || layer.weights->count() == 0) return {};
   const Node* add = uses.only_user(node.result());
   if (add == nullptr || add->op.as<Map>() == nullptr) return layer;
@@ -95,10 +98,13 @@ Tensor join_biases(const std::vector<Linear>& layers, int64_t width, int rank) {
 Value build_merged(Builder& build, const std::vector<Linear>& layers, const Value& input) {
   int64_t width = 0;
   bool has_bias = false;
+  std::vector<std::string_view> origins;
   for (const Linear& layer : layers) {
+    if (!layer.origin.empty()) origins.emplace_back(layer.origin);
     width += layer.width();
     has_bias |= layer.bias != nullptr;
   }
+  build.set_origin(join(origins, graph::kWith));
   const Value product = build(MatMul{}, {input, build(Constant{join_weights(layers, width)})});
   if (!has_bias) return product;
   const Value bias = build(Constant{join_biases(layers, width, product.rank())});
@@ -129,6 +135,7 @@ Function merge_siblings(const Function& function) {
       const auto found = by_input.find(node.operands[0]);
       if (found != by_input.end() && !found->second.merged) {
         found->second.merged = build_merged(build, found->second.layers, operands[0]);
+        build.set_origin(node.origin);
       }
     }
     const auto found = places.find(&node);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "passes/fuse/options.h"
 
 namespace lissom::passes {
 
@@ -26,6 +27,7 @@ graph::Function widen_convolutions(const graph::Function& function, int channels
 // the regions too.
 // With a half type as `precision`, f32 activations and the factors of contractions are stored in
 // it; arithmetic, reductions and their statistics stay in f32.
-graph::Module fuse(const graph::Function& function, DType precision = DType::F32);
+graph::Module fuse(const graph::Function& function, DType precision = DType::F32,
+                   const FuseOptions& options = {});
 
 }  // namespace lissom::passes

@@ -2,10 +2,12 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/str.h"
 #include "graph/compose.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/views.h"
+#include "graph/origin.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
@@ -32,6 +34,7 @@ struct Match {
   Factor query;
   Factor transposed_key;
   Value bias;
+  std::string origin;  // Of the scores.
 };
 
 bool swaps_last_axes(const Value& value) {
@@ -136,6 +139,7 @@ class Matcher {
       scores = before;
     }
     if (scores.dtype() != dtype || scores.operand(1).rank() != scores.rank()) return false;
+    match_.origin = scores.node->origin;
     match_.attention.scale = scale;
     match_.query = unscaled(scores.operand(0));
     match_.transposed_key = unscaled(scores.operand(1));
@@ -179,14 +183,14 @@ class Recognizer {
     if (node.op.as<MatMul>() == nullptr || operands[0].rank() != operands[1].rank()) return {};
     if (!is_float(node.results[0].dtype)) return {};
     if (const auto match = Matcher(uses_).match(node.operands[0])) {
-      return spelled_as(build, attend(build, *match, operands[1]), node.results[0].shape);
+      return spelled_as(build, attend(build, node, *match, operands[1]), node.results[0].shape);
     }
     // v' p' is (p v)'.
     const Value transposed = node.operands[1];
     if (!swaps_last_axes(transposed) || uses_.count(transposed) != 1) return {};
     const auto match = Matcher(uses_).match(transposed.operand(0));
     if (!match) return {};
-    const Value result = attend(build, *match, swap_last_axes(build, operands[0]));
+    const Value result = attend(build, node, *match, swap_last_axes(build, operands[0]));
     return spelled_as(build, swap_last_axes(build, result), node.results[0].shape);
   }
 
@@ -197,7 +201,9 @@ class Recognizer {
     return value;
   }
 
-  Value attend(Builder& build, const Match& match, const Value& values) const {
+  Value attend(Builder& build, const Node& last, const Match& match, const Value& values) const {
+    if (match.origin != last.origin)
+      build.set_origin(str("{}{}{}", last.origin, graph::kWith, match.origin));
     std::vector<Value> operands = {
         copy(build, match.query), swap_last_axes(build, copy(build, match.transposed_key)), values};
     if (match.bias) operands.push_back(copies_.at(match.bias));

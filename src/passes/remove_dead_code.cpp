@@ -3,6 +3,7 @@
 
 #include "dim/analysis.h"
 #include "graph/builder.h"
+#include "graph/ops/host.h"
 #include "graph/ops/sources.h"
 #include "passes/passes.h"
 
@@ -33,7 +34,8 @@ std::vector<bool> find_live(const Function& function) {
   for (const Output& output : function.outputs) live[output.value.node->position] = true;
   for (size_t i = live.size(); i-- > 0;) {
     const Node& node = *function.nodes[i];
-    const bool has_effect = node.results.empty() && !node.op.on_host();
+    const bool has_effect =
+        node.results.empty() && (!node.op.on_host() || node.op.as<External>() != nullptr);
     if (has_effect || node.op.as<Input>() != nullptr ||
         std::ranges::any_of(symbols_bound_by(node.op), is_needed)) {
       live[i] = true;

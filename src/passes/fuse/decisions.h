@@ -21,6 +21,8 @@ struct Decision {
   // Whether it has one element for each row that is reduced, as a mean has.
   bool is_statistic = false;
 
+  bool is_pinned = false;  // The user keeps its node in f32.
+
   // The storage of a stored value: row-major, but with this axis innermost.
   std::optional<int> minor_axis;
   DType dtype = DType::F32;
@@ -48,7 +50,10 @@ class Decisions {
 };
 
 Decisions choose_stored_values(const graph::Function& function);
+Decisions store_everything(const graph::Function& function);
 void choose_layouts(const graph::Function& function, Decisions& decisions);
+void pin(const graph::Function& function, const std::vector<std::string>& names,
+         Decisions& decisions);
 void choose_storage_types(const graph::Function& function, DType precision, Decisions& decisions);
 
 }  // namespace lissom::passes::fusion

@@ -2,10 +2,12 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
+#include <utility>
 
 #include "dim/analysis.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
+#include "graph/ops/host.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
@@ -19,14 +21,20 @@ using namespace fusion;
 
 class Fuser {
  public:
-  Fuser(const graph::Function& function, DType precision, graph::Kernels& kernels)
+  Fuser(const graph::Function& function, DType precision, const FuseOptions& options,
+        graph::Kernels& kernels)
       : function_(function),
         precision_(precision),
-        decisions_(choose_stored_values(function)),
+        options_(options),
+        decisions_(options.is_plain ? store_everything(function) : choose_stored_values(function)),
         build_(function.name),
         kernels_(kernels) {
-    choose_layouts(function, decisions_);
-    choose_storage_types(function, precision, decisions_);
+    if (!options.is_plain) {
+      choose_layouts(function, decisions_);
+      pin(function, options.keep_fp32, decisions_);
+      choose_storage_types(function, precision, decisions_);
+    }
+    if (options.watcher) watched_ = options.watcher(function, decisions_);
   }
 
   // The caller's outputs share their storage with nothing else; those of a region may.
@@ -36,10 +44,12 @@ class Fuser {
       if (node->op.as<graph::Check>() != nullptr) {
         build_.add(node->op);
       } else if (node->op.as<graph::Input>() != nullptr || stands_alone(*node)) {
+        if (node->op.on_host()) show_watched();
         keep(*node);
       } else {
         compute(*node);
       }
+      if (watched_.contains(node->position)) watch(node->result());
     }
     std::vector<graph::Output> outputs = function_.outputs;
     std::unordered_set<Value> returned;
@@ -50,6 +60,7 @@ class Fuser {
                   ? whole(value)
                   : copy(value, value.dtype(), std::nullopt).storage;
     }
+    show_watched();
     return std::move(build_).finish(std::move(outputs));
   }
 
@@ -65,7 +76,7 @@ class Fuser {
     operands.reserve(node.operands.size());
     for (const Value operand : node.operands) operands.push_back(whole(operand));
     const graph::Op op = with_regions(node.op, [&](const graph::Function& region) {
-      return Fuser(remove_dead_code(region), precision_, kernels_).fuse(true);
+      return Fuser(remove_dead_code(region), precision_, options_, kernels_).fuse(true);
     });
     for (const Value made : results_of(build_.add(op, std::move(operands)))) {
       memory_.places[node.result(made.index)] = {made, made.shape(),
@@ -88,8 +99,33 @@ class Fuser {
     memory_.places[value] = place_for(value);
   }
 
+  void watch(Value value) {
+    const int64_t number = watched_.at(value.node->position);
+    if (options_.is_plain) {
+      Value& storage = memory_.places.at(value).storage;
+      const graph::Type type = {storage.dtype(), storage.shape()};
+      storage = build_(graph::External{"exchange", {number}, {}, {type}}, {storage});
+    } else {
+      unshown_.push_back(copy(value, compute_type(value.dtype()), std::nullopt).storage);
+      unshown_numbers_.emplace_back(number);
+    }
+  }
+
+  // Only where the host has a turn anyway, so that the launches stay as close as they were.
+  void show_watched() {
+    if (unshown_.empty()) return;
+    build_.add(graph::External{"show", std::exchange(unshown_numbers_, {})},
+               std::exchange(unshown_, {}));
+  }
+
+  // Of the factors of a contraction.
+  DType precision_of(const Node* anchor) const {
+    return anchor != nullptr && decisions_[*anchor].is_pinned ? DType::F32 : precision_;
+  }
+
   void write(Value value, const Place& target) {
-    BlockWriter(build_, decisions_, memory_, precision_).write(value, target, kernels_);
+    BlockWriter(build_, decisions_, memory_, precision_of(decisions_[value].anchor))
+        .write(value, target, kernels_);
   }
 
   Place allocate(const Shape& shape, DType dtype, std::optional<int> minor_axis) {
@@ -143,13 +179,13 @@ class Fuser {
     for (int i = 0; i < anchor.operands.size(); ++i) {
       const std::optional<int> axis = wanted_minor_axis(anchor, i);
       const Value value = anchor.operands[i];
-      const DType dtype = value.dtype() == DType::F32 ? precision_ : value.dtype();
+      const DType dtype = value.dtype() == DType::F32 ? precision_of(&anchor) : value.dtype();
       if (!axis || is_usable(value, dtype, *axis)) continue;
       // A matmul's second operand is rearranged as it is read, whichever way it lies.
       const bool may_be_transposed =
           i == 1 && anchor.op.as<graph::MatMul>() != nullptr && !is_weight(anchor.operands[0]);
       if (may_be_transposed && is_usable(value, dtype, *axis - 1)) continue;
-      const auto [entry, is_new] = copies_[value].try_emplace(*axis);
+      const auto [entry, is_new] = copies_[value].try_emplace({*axis, dtype});
       if (is_new) entry->second = copy(value, dtype, axis);
       memory_.staged[{&anchor, i}] = entry->second;
     }
@@ -173,20 +209,24 @@ class Fuser {
 
   const graph::Function& function_;
   DType precision_;
+  const FuseOptions& options_;
   Decisions decisions_;
   graph::Builder build_;
   graph::Kernels& kernels_;
   Memory memory_;
   std::unordered_map<const Node*, Shape> starts_;  // Of a concat's operands, along its axis.
   std::unordered_map<Value, Place> reserved_;      // Places that may not be written yet.
-  std::unordered_map<Value, std::map<int, Place>> copies_;  // By their innermost axis.
+  std::unordered_map<Value, std::map<std::pair<int, DType>, Place>> copies_;  // By innermost axis.
+  std::map<int, int64_t> watched_;
+  std::vector<Value> unshown_;  // Copies of watched values.
+  Shape unshown_numbers_;
 };
 
 }  // namespace
 
-graph::Module fuse(const graph::Function& function, DType precision) {
+graph::Module fuse(const graph::Function& function, DType precision, const FuseOptions& options) {
   graph::Module module;
-  module.main = Fuser(remove_dead_code(function), precision, module.kernels).fuse(false);
+  module.main = Fuser(remove_dead_code(function), precision, options, module.kernels).fuse(false);
   return module;
 }
 

@@ -2,10 +2,12 @@
 // kernels compute in f32, so a value that is never stored is never rounded.
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
 
 #include "graph/builder.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/reductions.h"
+#include "graph/origin.h"
 #include "passes/fuse/decisions.h"
 
 namespace lissom::passes::fusion {
@@ -42,13 +44,37 @@ void take_out_of_narrowed_concats(const graph::Function& function, Decisions& de
   }
 }
 
+// By position: the pinned values, and those that their kernels go on to compute.
+std::vector<bool> follow_pins(const graph::Function& function, const Decisions& decisions) {
+  std::vector<bool> follows(function.nodes.size());
+  for (const auto& node : function.nodes) {
+    follows[node->position] =
+        decisions[*node].is_pinned || std::ranges::any_of(node->operands, [&](Value operand) {
+          return follows[operand.node->position] && !decisions.in_memory(operand);
+        });
+  }
+  return follows;
+}
+
 }  // namespace
+
+void pin(const graph::Function& function, const std::vector<std::string>& names,
+         Decisions& decisions) {
+  if (names.empty()) return;
+  const std::unordered_set<std::string_view> pinned(names.begin(), names.end());
+  for (const auto& node : function.nodes) {
+    for (const std::string_view name : graph::node_names(node->origin)) {
+      decisions[*node].is_pinned |= pinned.contains(name) && kind_of(*node) != Kind::Memory;
+    }
+  }
+}
 
 void choose_storage_types(const graph::Function& function, DType precision, Decisions& decisions) {
   // Activations are what follows from a contraction. Masks, coordinates and the like do not, and
   // often need the range of f32.
   std::vector<bool> is_activation(function.nodes.size());
   std::vector<bool> is_factor(function.nodes.size());
+  std::vector<bool> is_pinned = follow_pins(function, decisions);
   for (const auto& node : function.nodes) {
     const bool is_contraction = multiplies_matrices(*node);
     is_activation[node->position] =
@@ -59,8 +85,10 @@ void choose_storage_types(const graph::Function& function, DType precision, Deci
       if (!wanted_minor_axis(*node, i)) continue;
       Value source = node->operands[i];
       while (!decisions.in_memory(source)) source = source.operand(0);
-      is_factor[source.node->position] = true;
-      is_factor[decisions.home(source).node->position] = true;
+      const bool is_wide = decisions[*node].is_pinned;
+      for (const Value stored : {source, decisions.home(source)}) {
+        (is_wide ? is_pinned : is_factor)[stored.node->position] = true;
+      }
     }
   }
   const std::vector<bool> is_logit = find_logits(function, decisions);
@@ -68,6 +96,10 @@ void choose_storage_types(const graph::Function& function, DType precision, Deci
     if (node->results.empty()) continue;
     Decision& decision = decisions[*node];
     decision.dtype = node->results[0].dtype;
+    if (is_pinned[node->position]) {
+      if (is_half(decision.dtype) && !decision.is_output) decision.dtype = DType::F32;
+      continue;
+    }
     const bool needs_range = decision.is_statistic || is_logit[node->position];
     const bool is_narrowed =
         is_factor[node->position] || (is_activation[node->position] && !needs_range);
@@ -75,7 +107,7 @@ void choose_storage_types(const graph::Function& function, DType precision, Deci
       decision.dtype = precision;
     }
   }
-  if (is_half(precision)) take_out_of_narrowed_concats(function, decisions);
+  take_out_of_narrowed_concats(function, decisions);
 }
 
 }  // namespace lissom::passes::fusion
