@@ -4,7 +4,7 @@ find_path(JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
 find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_package(ZLIB REQUIRED)
 
-add_executable(cli main.cpp commands.cpp output.cpp npy.cpp zip.cpp)
+add_executable(cli main.cpp commands.cpp output.cpp npy.cpp npy_strings.cpp zip.cpp)
 target_include_directories(cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
 target_link_libraries(cli PRIVATE
   liblissom lissom_internal_headers lissom_base ${MINIZIP_LIBRARY} ZLIB::ZLIB)

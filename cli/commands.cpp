@@ -5,7 +5,6 @@
 #include <lissom/lissom.hpp>
 
 #include "base/error.h"
-#include "capi/dlpack_types.h"
 #include "npy.h"
 #include "output.h"
 
@@ -25,71 +24,43 @@ void refuse_overwriting(const std::string& model, const std::string& output) {
   }
 }
 
-// One of --inputs. An array that has no name has the name "".
-tools::NamedTensors read_input(const std::string& argument) {
+// One of --inputs or --outputs. An array that has no name has the name "".
+tools::NamedValues read_argument(const std::string& argument) {
   const size_t equals = std::filesystem::exists(argument) ? std::string::npos : argument.find('=');
   const bool named = equals != std::string::npos;
+  const std::string name = named ? argument.substr(0, equals) : "";
   const std::string path = named ? argument.substr(equals + 1) : argument;
-  const auto arrays = read_arrays(path);
-  if (const auto* array = std::get_if<Tensor>(&arrays)) {
-    return {{named ? argument.substr(0, equals) : "", *array}};
+  if (path.ends_with(".pb")) {
+    const auto [own_name, array] = capi::read_tensor_proto(path);
+    return {{named ? name : own_name, array}};
   }
+  const auto arrays = read_arrays(path);
+  if (const auto* array = std::get_if<runtime::Object>(&arrays)) return {{name, *array}};
   if (named) fail("{}: an .npz file names its own arrays; leave out NAME=", path);
-  return std::get<tools::NamedTensors>(arrays);
+  return std::get<tools::NamedValues>(arrays);
 }
 
-tools::NamedTensors read_inputs(const Arguments& args) {
-  tools::NamedTensors all;
-  for (const std::string& argument : args.inputs) {
-    for (const auto& [name, tensor] : read_input(argument)) {
-      if (all.emplace(name, tensor).second) continue;
-      if (name.empty()) fail("{}: say which input this is, as NAME=FILE", argument);
-      fail("{}: the input \"{}\" is given twice", argument, name);
+tools::NamedValues read_all(const std::vector<std::string>& arguments, std::string_view role) {
+  tools::NamedValues all;
+  for (const std::string& argument : arguments) {
+    for (const auto& [name, array] : read_argument(argument)) {
+      if (all.emplace(name, array).second) continue;
+      if (name.empty()) fail("{}: say which {} this is, as NAME=FILE", argument, role);
+      fail("{}: the {} \"{}\" is given twice", argument, role, name);
     }
   }
   return all;
 }
 
-// A lone .npy file is for the model's only input.
-void name_lone_array(tools::NamedTensors& inputs, const Model& model) {
-  if (!inputs.contains("")) return;
-  const std::vector<lissom_port> ports = model.inputs();
-  if (ports.size() != 1 || inputs.size() != 1) {
-    fail("say which input the .npy file is, as NAME=FILE; the model has {}", ports.size());
+// An absent value has no array, and a sequence one for each item.
+tools::Outputs as_arrays(const tools::Outputs& outputs) {
+  tools::Outputs arrays;
+  for (const auto& [name, value] : outputs) {
+    if (value.kind == runtime::Object::Kind::Tensor) arrays.emplace_back(name, value);
+    for (size_t i = 0; i < value.items.size(); ++i)
+      arrays.emplace_back(str("{}/{}", name, i), value.items[i]);
   }
-  inputs = {{ports[0].name, inputs[""]}};
-}
-
-Value borrow(const Tensor& tensor) {
-  return Value(DLTensor{
-      .data = tensor.storage().get(),
-      .device = {kDLCPU, 0},
-      .ndim = static_cast<int32_t>(tensor.shape().size()),
-      .dtype = capi::to_dlpack(tensor.dtype()),
-      .shape = const_cast<int64_t*>(tensor.shape().data()),
-  });
-}
-
-Tensor adopt(Value value) {
-  const auto owner = std::make_shared<Value>(std::move(value));
-  const DLTensor& tensor = owner->tensor();
-  return {capi::from_dlpack(tensor.dtype),
-          {tensor.shape, tensor.shape + tensor.ndim},
-          {owner, static_cast<const std::byte*>(tensor.data)}};
-}
-
-Outputs run_once(const Model& model, const tools::NamedTensors& inputs) {
-  std::vector<Value> values;
-  Context::Inputs feed;
-  for (const auto& [name, tensor] : inputs) {
-    feed.emplace_back(name.c_str(), values.emplace_back(borrow(tensor)).get());
-  }
-  std::vector<Value> results = Context(model).run(feed);
-  Outputs outputs;
-  for (const lissom_port& port : model.outputs()) {
-    outputs.emplace_back(port.name, adopt(std::move(results[outputs.size()])));
-  }
-  return outputs;
+  return arrays;
 }
 
 }  // namespace
@@ -105,22 +76,27 @@ void compile(const Arguments& args) {
 
 void run(const Arguments& args) {
   refuse_overwriting(args.model, args.output);
-  tools::NamedTensors inputs = read_inputs(args);
+  const tools::NamedValues inputs = read_all(args.inputs, "input");
   const Model model = Model::compile(args.model, options_of(args));
-  name_lone_array(inputs, model);
-  // Made-up inputs must be asked for: one that was merely forgotten is an error.
-  if (!args.shapes.empty()) inputs = capi::complete_inputs(model.get(), inputs, args.shapes);
-  const Outputs outputs = run_once(model, inputs);
-  if (!args.output.empty()) write_npz(args.output, {outputs.begin(), outputs.end()});
+  const tools::Outputs outputs = capi::run(model.get(), inputs, args.shapes);
+  const tools::Outputs arrays = as_arrays(outputs);
+  if (!args.output.empty()) write_npz(args.output, {arrays.begin(), arrays.end()});
   show(outputs, args.json);
 }
 
 void bench(const Arguments& args) {
-  tools::NamedTensors inputs = read_inputs(args);
+  const tools::NamedValues inputs = read_all(args.inputs, "input");
   const Model model = Model::compile(args.model, options_of(args));
-  name_lone_array(inputs, model);
-  inputs = capi::complete_inputs(model.get(), inputs, args.shapes);
-  show(capi::bench(model.get(), inputs, args.bench), args.json);
+  show(capi::bench(model.get(), inputs, args.shapes, args.bench), args.json);
+}
+
+bool check_model(const Arguments& args) {
+  tools::CheckRequest request{read_all(args.inputs, "input"), args.shapes, {}, args.tolerance};
+  if (!args.saved_outputs.empty()) request.saved_outputs = read_all(args.saved_outputs, "output");
+  const tools::CheckReport report = capi::check_model(args.model, options_of(args).get(), request);
+  const auto pinned = args.options.find("keep_fp32");
+  show(report, pinned == args.options.end() ? "" : pinned->second, args.json);
+  return report.passed;
 }
 
 void inspect(const Arguments& args) {

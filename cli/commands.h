@@ -13,6 +13,8 @@ struct Arguments {
   std::string model;
   std::map<std::string, std::string> options;  // As the C API spells them.
   std::vector<std::string> inputs;             // FILE or NAME=FILE.
+  std::vector<std::string> saved_outputs;
+  std::optional<double> tolerance;
   std::string shapes;
   std::string output;
   bool json = false;
@@ -23,6 +25,8 @@ struct Arguments {
 void compile(const Arguments& args);
 void run(const Arguments& args);
 void bench(const Arguments& args);
+// Tells whether the model passed.
+bool check_model(const Arguments& args);
 void inspect(const Arguments& args);
 void opt(const Arguments& args);
 void list_devices(const Arguments& args);

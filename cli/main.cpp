@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
+constexpr int kMismatch = 3;
 
 class Grammar {
  public:
@@ -34,6 +35,10 @@ class Grammar {
         ->check(CLI::Range(0.0, 86400.0).description(""));
     timing.add_flag("--kernels", args_.bench.kernels, "Also time each kernel launch");
 
+    add_comparison(model_command(
+        "check", "Compare a model with an unoptimised run or saved outputs",
+        [this](const Arguments& args) { status_ = check_model(args) ? 0 : kMismatch; }));
+
     CLI::App& inspecting = model_command("inspect", "Describe a model, as compiled", inspect);
     add_shapes(inspecting, "Work out the outputs' shapes and the memory for these");
     add_json(inspecting);
@@ -46,7 +51,7 @@ class Grammar {
     try {
       app_.parse(count, words);
       if (app_.get_subcommands().empty()) throw CLI::RequiredError("A command");
-      return 0;
+      return status_;
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -56,18 +61,21 @@ class Grammar {
   }
 
  private:
-  using Action = void (*)(const Arguments&);
+  using Action = std::function<void(const Arguments&)>;
 
-  CLI::App& command(const std::string& name, const std::string& help, Action action) {
+  CLI::App& command(const std::string& name, const std::string& help, const Action& action) {
     return *app_.add_subcommand(name, help)->callback([this, action] { action(args_); });
   }
 
-  CLI::App& model_command(const std::string& name, const std::string& help, Action action) {
+  CLI::App& model_command(const std::string& name, const std::string& help, const Action& action) {
     CLI::App& made = command(name, help, action);
     made.add_option("MODEL", args_.model, "An .onnx, .lir or .lsm file")->type_name("")->required();
     add_setting(made, "device", "DEVICE", "cpu (the default), cuda or cuda:N");
     add_setting(made, "target", "NAME", "x86-64-v3, sm_90, ... (default: the device at hand)");
     add_setting(made, "precision", "TYPE", "fp32 (the default), fp16 or bf16");
+    add_setting(made, "keep-fp32", "NODES",
+                "ONNX nodes that stay in fp32 whatever the precision: a,b");
+    add_setting(made, "seed", "N", "For the random operators that have no seed of their own");
     add_setting(made, "opt-shapes", "SHAPES", "The shapes to be fastest at: ids:1x128,mask:1x128");
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
     return made;
@@ -89,12 +97,26 @@ class Grammar {
   }
 
   void add_inputs(CLI::App& to) {
-    to.add_option("-i,--inputs", args_.inputs, "An .npz file, or [NAME=]FILE.npy; may be repeated")
+    to.add_option("-i,--inputs", args_.inputs,
+                  "An .npz file, or [NAME=]FILE.npy or .pb; may be repeated")
         ->type_name("FILE")
         ->allow_extra_args(false);
     add_shapes(to, "Make up the other inputs, at these shapes");
     add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
     add_json(to);
+  }
+
+  void add_comparison(CLI::App& to) {
+    add_inputs(to);
+    to.add_option("--outputs", args_.saved_outputs,
+                  "Saved outputs to compare with, given as inputs are")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    const auto store = [this](double value) { args_.tolerance = value; };
+    to.add_option_function<double>(
+          "--tolerance", store,
+          "The relative error allowed (default: 1e-4; 1e-2 in fp16, 8e-2 in bf16)")
+        ->check(CLI::Range(0.0, 1e9).description(""));
   }
 
   void add_passes(CLI::App& to) {
@@ -111,6 +133,7 @@ class Grammar {
   }
 
   Arguments args_;
+  int status_ = 0;
   CLI::App app_{"Lissom compiles ONNX models once, and runs them at any shape.", "lissom"};
 };
 

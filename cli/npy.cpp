@@ -7,16 +7,19 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "npy_strings.h"
 #include "zip.h"
 
 namespace lissom::cli {
 namespace {
 
+using runtime::Object;
+
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kSuffix = ".npy";
 
-// NumPy saves ml_dtypes' bfloat16 as two raw bytes.
-constexpr std::array<std::pair<std::string_view, DType>, 13> kTypes = {{
+// NumPy saves ml_dtypes' bfloat16 as two raw bytes, and most of its narrow types as one.
+constexpr std::array<std::pair<std::string_view, DType>, 15> kTypes = {{
     {"b1", DType::Bool},
     {"i1", DType::I8},
     {"u1", DType::U8},
@@ -30,6 +33,8 @@ constexpr std::array<std::pair<std::string_view, DType>, 13> kTypes = {{
     {"V2", DType::BF16},
     {"f4", DType::F32},
     {"f8", DType::F64},
+    {"V1", tools::kRawByte},
+    {"f1", tools::kRawByte},
 }};
 
 std::string_view take(std::string_view& bytes, size_t count) {
@@ -60,6 +65,7 @@ DType parse_type(std::string_view description) {
   for (const auto& [name, dtype] : kTypes) {
     if (!description.empty() && description.substr(1) == name) return dtype;
   }
+  if (description == "|O") fail("an object array is pickled; save strings as array.astype(str)");
   fail("the element type '{}' is not supported", description);
 }
 
@@ -89,24 +95,42 @@ void swap_byte_order(Tensor& tensor) {
   }
 }
 
-Tensor parse_npy(std::string_view bytes) {
-  const std::string_view header = take_header(bytes);
-  const std::string_view description = field(header, "descr", '\'', '\'');
-  const DType dtype = parse_type(description);
-  const Tensor::Sizes shape = parse_shape(field(header, "shape", '(', ')'));
-  const bool column_major =
-      field(header, "fortran_order", ':', ',').find("True") != std::string_view::npos;
-  const std::string_view elements = take(bytes, byte_count(dtype, shape));
-
-  Tensor stored(dtype, column_major ? Tensor::Sizes(shape.rbegin(), shape.rend()) : shape);
-  elements.copy(reinterpret_cast<char*>(stored.mutable_data()), elements.size());
-  if (description.starts_with('>')) swap_byte_order(stored);
-  if (!column_major) return stored;
-  return stored.view(shape, {stored.strides().rbegin(), stored.strides().rend()}).dense();
+// 'U' for code points or 'S' for bytes, and how many of them each string has.
+std::optional<std::pair<char, int64_t>> parse_string_type(std::string_view description) {
+  if (description.size() < 3 || (description[1] != 'U' && description[1] != 'S'))
+    return std::nullopt;
+  const Tensor::Sizes length = parse_shape(description.substr(2));
+  if (length.size() != 1) return std::nullopt;
+  return std::pair(description[1], length[0]);
 }
 
-tools::NamedTensors parse_npz(std::string_view bytes) {
-  tools::NamedTensors arrays;
+// Strings are read as numbers, with one more axis.
+Object parse_npy(std::string_view bytes) {
+  const std::string_view header = take_header(bytes);
+  const std::string_view description = field(header, "descr", '\'', '\'');
+  const auto strings = parse_string_type(description);
+  const DType unit = strings && strings->first == 'U' ? DType::U32 : DType::U8;
+  const DType dtype = strings ? unit : parse_type(description);
+  Tensor::Sizes shape = parse_shape(field(header, "shape", '(', ')'));
+  const auto rank = std::ssize(shape);
+  if (strings) shape.push_back(strings->second);
+  const bool column_major =
+      field(header, "fortran_order", ':', ',').find("True") != std::string_view::npos;
+  const auto in_stored_order = [&](Tensor::Sizes sizes) {
+    if (column_major) std::reverse(sizes.begin(), sizes.begin() + rank);
+    return sizes;
+  };
+  const std::string_view elements = take(bytes, byte_count(dtype, shape));
+
+  Tensor stored(dtype, in_stored_order(shape));
+  elements.copy(reinterpret_cast<char*>(stored.mutable_data()), elements.size());
+  if (description.starts_with('>')) swap_byte_order(stored);
+  const Tensor array = stored.view(shape, in_stored_order(stored.strides())).dense();
+  return strings ? from_characters(array) : Object::of(array);
+}
+
+tools::NamedValues parse_npz(std::string_view bytes) {
+  tools::NamedValues arrays;
   for (const auto& entry : unzip(bytes)) {
     std::string name = entry.first;
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
@@ -115,38 +139,43 @@ tools::NamedTensors parse_npz(std::string_view bytes) {
   return arrays;
 }
 
-std::string format_npy(const Tensor& tensor) {
+std::string_view name_of(DType dtype) {
+  if (is_coded(dtype)) dtype = tools::kRawByte;
+  return std::ranges::find(kTypes, dtype, [](auto pair) { return pair.second; })->first;
+}
+
+std::string format_npy(const Object& array) {
   constexpr size_t kAlignment = 64;
   constexpr size_t kPreambleBytes = 10;
-  const auto type =
-      std::ranges::find(kTypes, tensor.dtype(), [](auto pair) { return pair.second; });
-  std::string header =
-      str("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", type->first,
-          join(tensor.shape()), tensor.shape().size() == 1 ? "," : "");
+  const Tensor::Sizes& shape = array.tensor.shape();
+  const bool has_strings = array.tensor.dtype() == DType::String;
+  const Tensor dense = has_strings ? to_code_points(array.strings) : array.tensor.dense();
+  const std::string type =
+      has_strings ? str("U{}", dense.shape()[1]) : std::string(name_of(dense.dtype()));
+  std::string header = str("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", type,
+                           join(shape), shape.size() == 1 ? "," : "");
   header.append(kAlignment - 1 - (kPreambleBytes + header.size()) % kAlignment, ' ') += '\n';
 
   std::string bytes(kMagic);
   bytes += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
   bytes += header;
-  const Tensor dense = tensor.dense();
   return bytes.append(reinterpret_cast<const char*>(dense.data()), dense.bytes());
 }
 
 }  // namespace
 
-std::variant<Tensor, tools::NamedTensors> read_arrays(const std::string& path) {
+std::variant<Object, tools::NamedValues> read_arrays(const std::string& path) {
   const SharedBytes file = map_file(path);
-  return with_context(path, [&]() -> std::variant<Tensor, tools::NamedTensors> {
+  return with_context(path, [&]() -> std::variant<Object, tools::NamedValues> {
     if (file.text().starts_with(kMagic)) return parse_npy(file.text());
     if (file.text().starts_with("PK")) return parse_npz(file.text());
     fail(file.size == 0 ? "the file is empty" : "not an .npy or .npz file");
   });
 }
 
-void write_npz(const std::string& path, const tools::NamedTensors& arrays) {
+void write_npz(const std::string& path, const tools::NamedValues& arrays) {
   Archive archive;
-  for (const auto& [name, tensor] : arrays)
-    archive[str("{}{}", name, kSuffix)] = format_npy(tensor);
+  for (const auto& [name, array] : arrays) archive[str("{}{}", name, kSuffix)] = format_npy(array);
   write_file(path, zip(archive));
 }
 

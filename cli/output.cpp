@@ -56,6 +56,68 @@ Summary summarize(const Tensor& tensor) {
   return summary;
 }
 
+// Prints it, unless JSON is wanted.
+Json show_value(const std::string& name, const runtime::Object& value, bool json) {
+  const Tensor& tensor = value.tensor;
+  const bool is_tensor = value.kind == runtime::Object::Kind::Tensor;
+  Json entry = Json::object();
+  std::string text = str("{}: {}", name, tools::type_of(value));
+  if (is_tensor) entry = {{"dtype", to_string(tensor.dtype())}, {"shape", tensor.shape()}};
+  if (is_tensor && !is_coded(tensor.dtype())) {
+    const auto [min, max, mean] = summarize(tensor);
+    entry.update({{"min", min}, {"max", max}, {"mean", mean}});
+    text += str("  min {:.6g}  max {:.6g}  mean {:.6g}", min, max, mean);
+  }
+  if (!json) line("{}", text);
+  if (value.kind == runtime::Object::Kind::Nothing) entry["absent"] = true;
+  if (value.kind == runtime::Object::Kind::Sequence) entry["items"] = Json::array();
+  for (size_t i = 0; i < value.items.size(); ++i) {
+    entry["items"].push_back(show_value(str("{}/{}", name, i), value.items[i], json));
+  }
+  return entry;
+}
+
+std::string pins_for(const tools::CheckReport& report, std::string pinned) {
+  for (const auto& overflow : report.overflows)
+    pinned += (pinned.empty() ? "" : ",") + overflow.node;
+  return pinned;
+}
+
+// An infinite error comes out as null.
+Json to_json(const tools::CheckReport& report, const std::string& pins) {
+  Json json = {{"passed", report.passed},
+               {"against", report.has_saved_outputs ? "saved" : "unoptimised"},
+               {"tolerance", report.tolerance},
+               {"inputs", report.inputs},
+               {"outputs", Json::array()},
+               {"warnings", report.warnings},
+               {"overflows", Json::array()},
+               {"keep_fp32", pins},
+               {"cause", nullptr}};
+  for (const auto& output : report.outputs) {
+    json["outputs"].push_back({{"name", output.name},
+                               {"type", output.type},
+                               {"error", output.error},
+                               {"has_nan", output.has_nan},
+                               {"passed", output.passed}});
+  }
+  for (const auto& overflow : report.overflows) {
+    json["overflows"].push_back({{"node", overflow.node}, {"peak", overflow.peak}});
+  }
+  if (const auto& cause = report.cause) {
+    json["cause"] = {{"kind", cause->kind},
+                     {"node", cause->node},
+                     {"fused", cause->fused},
+                     {"message", cause->message}};
+  }
+  return json;
+}
+
+std::string spell(const tools::Inspection::Port& port) {
+  return str("{}: {}{}", port.name, spell_type(port.form, port.dtype, join(port.shape)),
+             port.has_default ? ", with a default" : "");
+}
+
 Json to_json(const std::vector<tools::Inspection::Port>& ports) {
   Json list = Json::array();
   for (const auto& port : ports) {
@@ -64,7 +126,11 @@ Json to_json(const std::vector<tools::Inspection::Port>& ports) {
       const Json number = Json::parse(size, nullptr, /*allow_exceptions=*/false);
       shape.push_back(number.is_number_unsigned() ? number : Json(size));
     }
+    if (!port.form.has_rank) shape = nullptr;
     list.push_back({{"name", port.name}, {"dtype", to_string(port.dtype)}, {"shape", shape}});
+    if (port.form.is_sequence) list.back()["is_sequence"] = true;
+    if (port.form.is_optional) list.back()["is_optional"] = true;
+    if (port.has_default) list.back()["has_default"] = true;
   }
   return list;
 }
@@ -77,6 +143,7 @@ Json to_json(const tools::Inspection& program) {
           {"metadata", program.metadata},
           {"kernels", program.kernels},
           {"launches", program.launches},
+          {"steered_by_host", program.is_steered},
           {"code_bytes", program.code_bytes},
           {"weight_bytes", program.weight_bytes},
           {"arena_bytes", program.arena_bytes ? Json(*program.arena_bytes) : Json()}};
@@ -122,21 +189,37 @@ void show(const Compiled& compiled, bool json) {
   line("{}: compiled for {} in {:.1f} s", path, target, seconds);
 }
 
-void show(const Outputs& outputs, bool json) {
+void show(const tools::Outputs& outputs, bool json) {
   Json list = Json::array();
-  for (const auto& [name, tensor] : outputs) {
-    const auto [min, max, mean] = summarize(tensor);
-    list.push_back({{"name", name},
-                    {"dtype", to_string(tensor.dtype())},
-                    {"shape", tensor.shape()},
-                    {"min", min},
-                    {"max", max},
-                    {"mean", mean}});
-    if (json) continue;
-    line("{}: {}{}  min {:.6g}  max {:.6g}  mean {:.6g}", name, tensor.dtype(), tensor.shape(), min,
-         max, mean);
+  for (const auto& [name, value] : outputs) {
+    Json& entry = list.emplace_back(Json{{"name", name}});
+    entry.update(show_value(name, value, json));
   }
   if (json) print_json({{"outputs", list}});
+}
+
+void show(const tools::CheckReport& report, const std::string& pinned, bool json) {
+  if (json) return print_json(to_json(report, pins_for(report, pinned)));
+  for (const auto& [name, type] : report.inputs) line("input     {}: {}", name, type);
+  for (const auto& output : report.outputs) {
+    const bool is_as_expected = output.expected_type.empty() || output.expected_type == output.type;
+    line("output    {}: {}  error {:.2g}{}{}{}", output.name, output.type, output.error,
+         is_as_expected ? "" : "  expected " + output.expected_type,
+         output.has_nan ? "  holds NaN" : "", output.passed ? "" : "  FAILED");
+  }
+  for (const std::string& warning : report.warnings) line("warning   {}", warning);
+  for (const auto& overflow : report.overflows) {
+    line("{} {}: values reach {:.3g}", overflow.peak > 1 ? "overflow " : "underflow",
+         overflow.origin, overflow.peak);
+  }
+  if (report.cause) line("cause     {}", report.cause->message);
+  if (report.cause && report.cause->fused.size() > 1) {
+    line("          Its kernel computes the nodes {}", join(report.cause->fused));
+  }
+  if (!report.overflows.empty())
+    line("advice    pin them with --keep-fp32 '{}'", pins_for(report, pinned));
+  line("{} against {}, with the tolerance {:g}", report.passed ? "passed" : "FAILED",
+       report.has_saved_outputs ? "the saved outputs" : "an unoptimised run", report.tolerance);
 }
 
 void show(const tools::Timing& timing, bool json) {
@@ -157,15 +240,11 @@ void show(const std::vector<tools::Inspection>& programs, bool json) {
   }
   for (const auto& program : programs) {
     line("target    {} ({})", program.target, program.device);
-    for (const auto& port : program.inputs) {
-      line("input     {}: {}{}", port.name, port.dtype, port.shape);
-    }
-    for (const auto& port : program.outputs) {
-      line("output    {}: {}{}", port.name, port.dtype, port.shape);
-    }
+    for (const auto& port : program.inputs) line("input     {}", spell(port));
+    for (const auto& port : program.outputs) line("output    {}", spell(port));
     for (const auto& [key, value] : program.metadata) line("metadata  {}: {}", key, value);
-    line("code      {} in {} kernels, {} launches a run", spell_bytes(program.code_bytes),
-         program.kernels, program.launches);
+    line("code      {} in {} kernels, {} launches {}", spell_bytes(program.code_bytes),
+         program.kernels, program.launches, program.is_steered ? "that the host steers" : "a run");
     line("weights   {}", spell_bytes(program.weight_bytes));
     if (program.arena_bytes) line("arena     {}", spell_bytes(*program.arena_bytes));
   }

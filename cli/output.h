@@ -4,7 +4,6 @@
 #include <lissom/lissom.h>
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "tools/reports.h"
@@ -17,13 +16,13 @@ struct Compiled {
   double seconds;
 };
 
-using Outputs = std::vector<std::pair<std::string, Tensor>>;
-
 // Throws an Error if standard output does not take it.
 void print(std::string_view text);
 
 void show(const Compiled& compiled, bool json);
-void show(const Outputs& outputs, bool json);
+void show(const tools::Outputs& outputs, bool json);
+// `pinned` is the option keep_fp32, which the advice adds to.
+void show(const tools::CheckReport& report, const std::string& pinned, bool json);
 void show(const tools::Timing& timing, bool json);
 void show(const std::vector<tools::Inspection>& programs, bool json);
 void show(const std::vector<lissom_device_info>& devices, bool json);

@@ -7,7 +7,7 @@
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
 #include "text/text.h"
-#include "tools/tools.h"
+#include "tools/check/check.h"
 
 namespace lissom::capi {
 namespace {
@@ -65,14 +65,38 @@ std::vector<tools::Inspection> inspect(const std::string& path, const lissom_opt
   return all;
 }
 
-tools::NamedTensors complete_inputs(const lissom_model* model, tools::NamedTensors given,
-                                    const std::string& shapes) {
-  return tools::complete_inputs(model->program, std::move(given), driver::parse_shapes(shapes));
+std::pair<std::string, runtime::Object> read_tensor_proto(const std::string& path) {
+  return tools::read_tensor_proto(path);
 }
 
-tools::Timing bench(const lissom_model* model, const tools::NamedTensors& inputs,
-                    const tools::BenchOptions& options) {
+tools::Outputs run(const lissom_model* model, const tools::NamedValues& arrays,
+                   const std::string& shapes) {
+  const runtime::Program& program = model->program;
+  tools::NamedValues inputs = tools::fit_to_ports(program.inputs, arrays, "input");
+  if (!shapes.empty())
+    inputs = tools::complete_inputs(program, inputs, driver::parse_shapes(shapes));
+  tools::Outputs outputs;
+  for (runtime::Object& value : tools::run(model->on_device(), inputs)) {
+    outputs.emplace_back(program.outputs[outputs.size()].name, std::move(value));
+  }
+  return outputs;
+}
+
+tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
+                    const std::string& shapes, const tools::BenchOptions& options) {
+  const runtime::Program& program = model->program;
+  const tools::NamedValues inputs = tools::complete_inputs(
+      program, tools::fit_to_ports(program.inputs, arrays, "input"), driver::parse_shapes(shapes));
   return tools::bench(model->on_device(), inputs, options);
+}
+
+tools::CheckReport check_model(const std::string& path, const lissom_options* options,
+                               const tools::CheckRequest& request) {
+  const Settings settings = read_settings(options);
+  if (is_compiled(path)) return tools::check(load(path, settings)->on_device(), request);
+  driver::Options chosen = compiler_options(settings);
+  chosen.seed = chosen.seed.value_or(0);  // All the runs must draw the same numbers.
+  return tools::check(driver::read_model(path, chosen), {chosen, settings.load}, request);
 }
 
 }  // namespace lissom::capi

@@ -27,11 +27,17 @@ LISSOM_API std::vector<tools::Inspection> inspect(const std::string& path,
                                                   const lissom_options* options,
                                                   const std::string& shapes);
 
-// Adds seeded inputs for those that `given` lacks, at the sizes that `shapes` says.
-LISSOM_API tools::NamedTensors complete_inputs(const lissom_model* model, tools::NamedTensors given,
-                                               const std::string& shapes);
+// A file that holds an ONNX TensorProto: its name, which may be empty, and its value.
+LISSOM_API std::pair<std::string, runtime::Object> read_tensor_proto(const std::string& path);
 
-LISSOM_API tools::Timing bench(const lissom_model* model, const tools::NamedTensors& inputs,
-                               const tools::BenchOptions& options);
+// These take the arrays of files, and make up the other inputs at the sizes that `shapes` says. For
+// a run that must be asked for: an input that was merely forgotten is an error.
+LISSOM_API tools::Outputs run(const lissom_model* model, const tools::NamedValues& arrays,
+                              const std::string& shapes);
+LISSOM_API tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
+                               const std::string& shapes, const tools::BenchOptions& options);
+
+LISSOM_API tools::CheckReport check_model(const std::string& path, const lissom_options* options,
+                                          const tools::CheckRequest& request);
 
 }  // namespace lissom::capi

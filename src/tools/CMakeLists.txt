@@ -1,1 +1,2 @@
 lissom_layer(tools DEPENDS driver)
+target_include_directories(lissom_tools SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

@@ -7,17 +7,19 @@
 namespace lissom::tools {
 namespace {
 
-const runtime::Port& find_input(const runtime::Program& program, const std::string& name) {
-  std::vector<std::string> names;
-  for (const runtime::Port& port : program.inputs) {
-    if (port.name == name) return port;
-    names.push_back(str("\"{}\"", port.name));
-  }
-  fail("the model has no input \"{}\"; its inputs are {}", name, join(names));
+using runtime::Object;
+
+// Only then can its sizes be symbols.
+bool is_plain(const runtime::Port& port) {
+  return port.form == Form{} && std::ranges::count(port.shape, kUnknownSize) == 0;
 }
 
 Tensor::Sizes sizes_of(const runtime::Port& port, const Bindings& known) {
   Tensor::Sizes sizes;
+  if (!port.form.has_rank || std::ranges::count(port.shape, kUnknownSize) > 0) {
+    fail("input \"{}\" is {}: say what its shape is with --shapes {}:AxB...", port.name,
+         type_of(port), port.name);
+  }
   int64_t bytes = size_of(port.dtype);
   for (const Dim& size : substitute(port.shape, known)) {
     if (!size.is_constant()) {
@@ -32,14 +34,16 @@ Tensor::Sizes sizes_of(const runtime::Port& port, const Bindings& known) {
   return sizes;
 }
 
-// Integers are all 1, which is a valid token, mask and divisor.
-Tensor seeded(DType dtype, const Tensor::Sizes& shape, std::mt19937& random) {
+// Integers are all 1, which is a valid token, mask and divisor, and so are strings.
+Object seeded(DType dtype, const Tensor::Sizes& shape, std::mt19937& random) {
   Tensor tensor(dtype, shape);
+  if (dtype == DType::String)
+    return strings_of(shape, std::vector<std::string>(tensor.count(), "1"));
   std::normal_distribution<double> normal;
   for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
     tensor.set_float(i, is_float(dtype) ? normal(random) : 1);
   }
-  return tensor;
+  return Object::of(std::move(tensor));
 }
 
 }  // namespace
@@ -47,7 +51,9 @@ Tensor seeded(DType dtype, const Tensor::Sizes& shape, std::mt19937& random) {
 Bindings bind_shapes(const runtime::Program& program, const driver::Shapes& shapes) {
   Bindings known;
   for (const auto& [name, sizes] : shapes) {
-    const Shape& declared = find_input(program, name).shape;
+    const runtime::Port& port = find_port(program.inputs, name, "input");
+    if (!is_plain(port)) continue;
+    const Shape& declared = port.shape;
     const Shape expected = substitute(declared, known);
     if (declared.size() == sizes.size()) {
       for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -61,19 +67,27 @@ Bindings bind_shapes(const runtime::Program& program, const driver::Shapes& shap
   return known;
 }
 
-NamedTensors complete_inputs(const runtime::Program& program, NamedTensors given,
-                             driver::Shapes shapes) {
-  for (const auto& [name, tensor] : given) {
-    if (shapes.emplace(name, tensor.shape()).first->second != tensor.shape()) {
-      fail("input \"{}\" has the shape {}, but --shapes says {}", name, tensor.shape(),
-           shapes[name]);
+NamedValues complete_inputs(const runtime::Program& program, NamedValues given,
+                            driver::Shapes shapes, const Bindings& guesses) {
+  for (const auto& [name, value] : given) {
+    if (value.kind != Object::Kind::Tensor) continue;
+    const Tensor::Sizes& own = value.tensor.shape();
+    if (shapes.emplace(name, own).first->second != own) {
+      fail("input \"{}\" has the shape {}, but --shapes says {}", name, own, shapes[name]);
     }
   }
-  const Bindings known = bind_shapes(program, shapes);
+  Bindings known = bind_shapes(program, shapes);
+  known.insert(guesses.begin(), guesses.end());
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): runs should repeat.
-  for (const runtime::Port& port : program.inputs) {
-    if (given.contains(port.name)) continue;
-    given[port.name] = seeded(port.dtype, sizes_of(port, known), random);
+  for (runtime::Port port : program.inputs) {
+    const auto shape = shapes.find(port.name);
+    if (given.contains(port.name) || (port.form.is_optional && shape == shapes.end())) continue;
+    if (shape != shapes.end()) {
+      port.shape.assign(shape->second.begin(), shape->second.end());
+      port.form.has_rank = true;
+    }
+    const auto make = [&] { return seeded(port.dtype, sizes_of(port, known), random); };
+    given[port.name] = port.form.is_sequence ? Object::of(std::vector{make(), make()}) : make();
   }
   return given;
 }

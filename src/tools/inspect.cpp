@@ -8,9 +8,11 @@ std::vector<Inspection::Port> describe(const std::vector<runtime::Port>& ports,
                                        const Bindings& known) {
   std::vector<Inspection::Port> described;
   for (const runtime::Port& port : ports) {
-    described.push_back({port.name, port.dtype});
+    described.push_back({port.name, port.dtype, {}, port.form, port.has_default});
+    described.back().form.is_optional &= !port.has_default;
     for (const Dim& size : substitute(port.shape, known)) {
-      described.back().shape.push_back(size.is_symbol() ? size.name() : to_string(size));
+      const std::string spelled = size.is_symbol() ? size.name() : to_string(size);
+      described.back().shape.push_back(size == kUnknownSize ? "?" : spelled);
     }
   }
   return described;
@@ -42,6 +44,7 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
       .outputs = describe(program.outputs, known),
       .metadata = program.metadata,
       .kernels = std::ssize(program.code),
+      .is_steered = !program.script.empty(),
       .arena_bytes = arena_bytes(program, known),
   };
   for (const runtime::Step& step : program.steps) {

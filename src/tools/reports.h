@@ -6,17 +6,41 @@
 #include <string>
 #include <vector>
 
-#include "base/tensor.h"
+#include "base/form.h"
+#include "base/str.h"
+#include "runtime/object.h"
 
 namespace lissom::tools {
 
-using NamedTensors = std::map<std::string, Tensor>;
+// On the host. As arrays in a file, the items of a sequence are NAME/0, NAME/1, ...
+using NamedValues = std::map<std::string, runtime::Object>;
+// In the model's order.
+using Outputs = std::vector<std::pair<std::string, runtime::Object>>;
+
+// NumPy's files do not tell the narrow types apart, so this stands for any of them.
+inline constexpr DType kRawByte = DType::F8E5M2;
+
+inline runtime::Object strings_of(Tensor::Sizes shape, std::vector<std::string> texts) {
+  runtime::Object strings = runtime::Object::of({DType::String, std::move(shape), nullptr});
+  strings.strings = std::move(texts);
+  return strings;
+}
+
+// "f32[2, 3]", "a sequence of 2" or "absent".
+inline std::string type_of(const runtime::Object& value) {
+  if (value.kind == runtime::Object::Kind::Nothing) return "absent";
+  if (value.kind == runtime::Object::Kind::Sequence)
+    return str("a sequence of {}", value.items.size());
+  return str("{}{}", value.tensor.dtype(), value.tensor.shape());
+}
 
 struct Inspection {
   struct Port {
     std::string name;
     DType dtype;
     std::vector<std::string> shape;  // Numbers, or formulas where they are not known.
+    Form form;
+    bool has_default = false;
   };
 
   std::string device;
@@ -26,6 +50,7 @@ struct Inspection {
   std::map<std::string, std::string> metadata;
   int64_t kernels = 0;
   int64_t launches = 0;
+  bool is_steered = false;  // The host decides which launches run, and how often.
   int64_t code_bytes = 0;
   int64_t weight_bytes = 0;
   std::optional<int64_t> arena_bytes;  // If every input's shape is known.
@@ -52,6 +77,45 @@ struct Timing {
   double pipelined = 0;  // Per run, when each is queued without waiting for the one before.
   int64_t arena_bytes = 0;
   std::vector<Launch> launches;
+};
+
+struct CheckRequest {
+  NamedValues inputs;
+  std::string shapes;  // Of the inputs to make up.
+  std::optional<NamedValues> saved_outputs;
+  std::optional<double> tolerance;  // By default, one that suits the precision.
+};
+
+struct CheckReport {
+  struct Output {
+    std::string name;
+    std::string type;
+    std::string expected_type;
+    double error = 0;
+    bool has_nan = false;
+    bool passed = true;
+  };
+  // A node whose values or factors are too large or too small for the f16 that they are held in.
+  struct Overflow {
+    std::string node;
+    std::string origin;
+    double peak = 0;
+  };
+  struct Cause {
+    std::string kind;  // docs/usage.md lists them.
+    std::string node;
+    std::string message;
+    std::vector<std::string> fused;  // The nodes of a wrong kernel.
+  };
+
+  bool passed = true;
+  bool has_saved_outputs = false;
+  double tolerance = 0;
+  std::map<std::string, std::string> inputs;  // Their types.
+  std::vector<Output> outputs;
+  std::vector<Overflow> overflows;
+  std::optional<Cause> cause;
+  std::vector<std::string> warnings;
 };
 
 }  // namespace lissom::tools

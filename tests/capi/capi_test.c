@@ -129,6 +129,29 @@ static void test_bad_runs(lissom_context* context) {
   free_both(inputs);
 }
 
+static void test_sequences_and_strings(lissom_context* context) {
+  lissom_value* items[2] = {matrix(subtrahend, 1, 3, NULL), matrix(minuend, 2, 3, NULL)};
+  lissom_value* inputs[2] = {NULL, matrix(minuend, 2, 3, NULL)};
+  lissom_value* results[2];
+  const lissom_run_args args = arguments(inputs);
+  FAILS(lissom_context_run(context, &args, results), "input \"b\" (f32[n, 3]) is missing");
+
+  OK(lissom_value_from_sequence((const lissom_value* const*)items, 2, &inputs[0]));
+  free_both(items);
+  EXPECT(lissom_value_is_sequence(inputs[0]) && lissom_value_tensor(inputs[0]) == NULL);
+  EXPECT(lissom_value_item_count(inputs[0]) == 2 && lissom_value_item(inputs[0], 2) == NULL);
+  EXPECT(lissom_value_tensor(lissom_value_item(inputs[0], 1))->data == minuend);
+  FAILS(lissom_value_from_sequence(args.inputs, 1, results), "expected a tensor");
+  FAILS(lissom_context_run(context, &args, results), "input \"b\" must be a tensor");
+  lissom_value_free(inputs[0]);
+
+  lissom_string word = {"word", 4};
+  const DLTensor words = {&word, {kDLCPU, 0}, 0, {kDLOpaqueHandle, LISSOM_STRING_BITS, 1}};
+  OK(lissom_value_from_tensor(&words, &inputs[0]));
+  FAILS(lissom_context_run(context, &args, results), "must have the type f32, but has string");
+  free_both(inputs);
+}
+
 static void test_bad_loads(const char* path) {
   lissom_options* options = NULL;
   lissom_model* model = NULL;
@@ -169,6 +192,7 @@ int main(int argc, char** argv) {
   lissom_model_free(model); /* The context keeps what it needs. */
 
   test_bad_runs(context);
+  test_sequences_and_strings(context);
   test_owned_results_and_strided_input(context);
   test_callers_buffers(context);
   test_callers_allocator(context);
