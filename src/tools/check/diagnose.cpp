@@ -166,9 +166,10 @@ class Diagnosis {
   std::vector<Tag> fused_with(Tag stored) const {
     std::vector<Tag> group;
     lineage_.walk_back({stored}, [&](Tag tag) {
-      const bool is_operand = tag != stored && tracer_.storage().contains(tag);
-      if (is_operand || passes::fusion::kind_of(lineage_.node(tag)) == passes::fusion::Kind::Memory)
-        return false;
+      const bool is_operand =
+          tracer_.storage().contains(tag) ||
+          passes::fusion::kind_of(lineage_.node(tag)) == passes::fusion::Kind::Memory;
+      if (is_operand && tag != stored) return false;
       group.push_back(tag);
       return true;
     });
@@ -272,6 +273,11 @@ class Diagnosis {
       errors[tag].add(finding);
     if (auto cause = find_bad_kernel(local, errors)) return *std::move(cause);
     if (const auto tag = first_cause(failed_, nans_)) return blame_nan(*tag);
+    for (size_t i = 0; i < plain_.outputs.size(); ++i) {
+      // Then it comes from the host or from an input, which are not watched.
+      if (extent_of(plain_.outputs[i]).has_nan)
+        return blame_nan(tag_of(lineage_.function().outputs[i].value));
+    }
     if (const auto tag = first_cause(failed_, errors)) return blame_rounding(*tag, errors);
     if (!report_.has_saved_outputs) {
       return blame(

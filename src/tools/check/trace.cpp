@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "driver/compile.h"
+#include "graph/ops/routines.h"
 #include "graph/ops/views.h"
 #include "passes/fuse/decisions.h"
 #include "runtime/external/watch.h"
@@ -34,9 +35,14 @@ Trace record(const runtime::Model& model, const NamedValues& inputs) {
   return trace;
 }
 
+bool is_stored(Value value, const Decisions& decisions) {
+  return decisions[value].is_stored ||
+         (is_routine(value.node->op) && value.node->results.size() == 1);
+}
+
 // The stored value that this is, or is a view of that repeats nothing.
 Value stored_source(Value value, const Decisions& decisions) {
-  while (!decisions[value].is_stored) {
+  while (!is_stored(value, decisions)) {
     if (!value.node->op.is_view() || value.made_by<graph::Broadcast>() != nullptr) return {};
     value = value.operand(0);
   }
@@ -78,7 +84,8 @@ std::map<int, int64_t> Tracer::pick_stored(const graph::Function& function,
       continue;
     picked[node->position] = *tag;
     const Value home = decisions.home(source);
-    storage_[*tag] = {decisions[home].dtype, {tag_of(source), tag_of(home)}};
+    const DType dtype = decisions[home].is_stored ? decisions[home].dtype : home.dtype();
+    storage_[*tag] = {dtype, {tag_of(source), tag_of(home)}};
   }
   return picked;
 }
@@ -87,7 +94,7 @@ std::map<int, int64_t> Tracer::pick_unoptimised(const graph::Function& function,
                                                 const Decisions& decisions) const {
   std::map<int, int64_t> picked;
   const auto pick = [&](Value value) {
-    if (decisions[value].is_stored && !is_coded(value.dtype()))
+    if (is_stored(value, decisions) && !is_coded(value.dtype()))
       picked[value.node->position] = tag_of(value);
   };
   for (const auto& node : function.nodes) {
