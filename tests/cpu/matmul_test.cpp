@@ -1,5 +1,6 @@
 #include "base/str.h"
 #include "cpu/support.h"
+#include "graph/ops/sources.h"
 
 namespace lissom::testing {
 namespace {
@@ -103,8 +104,18 @@ TEST_P(Matmul, SumsHalvesInSinglePrecision) {
   }
 }
 
+TEST_P(Matmul, SumsIntegersExactly) {
+  for (const DType stored : {DType::I8, DType::I32}) {
+    const Value x = input({m, 300}, DType::I32);
+    const Value w = build(graph::Constant{random_tensor(stored, {300, 19}, 255)});
+    Compiled model = compile({graph::matmul(build, x, graph::cast(build, w, DType::I32))});
+    ASSERT_TRUE(model.uses("matmul"));
+    model.check({random_tensor(DType::I32, {7, 300}, 10000)}, 0);
+  }
+}
+
 TEST_P(Matmul, LeavesOtherTypesToTheGenericTemplates) {
-  for (const DType dtype : {DType::F64, DType::I32}) {
+  for (const DType dtype : {DType::F64, DType::I64}) {
     const Value x = input({m, 10}, dtype);
     Compiled model = compile({graph::matmul(build, x, weights({10, 19}, dtype))});
     EXPECT_FALSE(model.uses("matmul"));

@@ -276,6 +276,17 @@ TEST(Simt, MultipliesRunTimeFactorsOfAnyTypeAndSize) {
   }
 }
 
+TEST(Simt, WidensIntegerWeights) {
+  for (const DType stored : {DType::I8, DType::I16}) {
+    Builder build;
+    const Value x = build.input("x", DType::I32, {Dim::symbol("rows"), 301});
+    const Value w = build(graph::Constant{random_tensor(stored, {301, 19}, 255)});
+    const Subject subject(finish(build, matmul(build, x, cast(build, w, DType::I32))));
+    ASSERT_TRUE(subject.uses("simt")) << to_string(stored);
+    subject.check({random_tensor(DType::I32, {5, 301}, 10000)}, 0);
+  }
+}
+
 TEST(Simt, ReadsATransposedFactor) {
   const Subject subject(batched_product(DType::F32, true));
   ASSERT_TRUE(subject.uses("simt"));
