@@ -3,12 +3,25 @@
 #include <algorithm>
 
 #include "dim/analysis.h"
+#include "graph/ops/host.h"
 
 namespace lissom::onnx {
 
 bool is_from_data(const Dim& number) {
   return std::ranges::any_of(symbols_in(number),
                              [](const Dim& symbol) { return symbol.range().min < 0; });
+}
+
+Shape named(Context& cx, Shape sizes) {
+  graph::Bind bind;
+  for (Dim& size : sizes) {
+    if (size.is_constant() || size.is_symbol()) continue;
+    bind.values.push_back(size);
+    size = cx.build.new_symbol({0, std::min(size.range().max, kSizeRange.max)});
+    bind.symbols.all.push_back(size);
+  }
+  if (!bind.values.empty()) cx.build.add(std::move(bind));
+  return sizes;
 }
 
 Dim size_or_one(const Dim& condition, const Dim& size) {
@@ -25,9 +38,10 @@ Shape sizes_where(const Shape& conditions, const Shape& sizes, int64_t count) {
   return kept;
 }
 
-AxisList::AxisList(Context& cx, const Shape& given, int64_t rank) : rank_(rank) {
+AxisList::AxisList(Context& cx, const Shape& given, int64_t rank) {
   if (std::ranges::all_of(given, &Dim::is_constant)) {
     for (const int64_t axis : normalize_axes(given, rank)) axes_.emplace_back(axis);
+    mark_axes(cx, rank);
     return;
   }
   if (std::ssize(given) > rank) fail("there are no {} distinct axes among {}", given.size(), rank);
@@ -40,15 +54,19 @@ AxisList::AxisList(Context& cx, const Shape& given, int64_t rank) : rank_(rank) 
     }
     axes_.push_back(axis);
   }
+  mark_axes(cx, rank);
+}
+
+void AxisList::mark_axes(Context& cx, int64_t rank) {
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    has_.push_back(count() == rank ? 1 : min(pick(axis, Shape(axes_.size(), 1), 0), 1));
+  }
+  has_ = named(cx, std::move(has_));
 }
 
 std::optional<Integers> AxisList::constant() const {
   if (!std::ranges::all_of(axes_, &Dim::is_constant)) return std::nullopt;
   return constants_in(axes_);
-}
-
-Dim AxisList::has(int64_t axis) const {
-  return count() == rank_ ? 1 : min(pick(axis, Shape(axes_.size(), 1), 0), 1);
 }
 
 Dim AxisList::pick(int64_t axis, std::span<const Dim> values, const Dim& otherwise) const {
@@ -61,10 +79,11 @@ Dim AxisList::pick(int64_t axis, std::span<const Dim> values, const Dim& otherwi
   return value;
 }
 
-Shape AxisList::without(const Shape& shape) const {
+Shape AxisList::without(Context& cx, const Shape& shape) const {
   Shape stays;
-  for (int64_t axis = 0; axis < rank_; ++axis) stays.push_back(less(has(axis), 1));
-  return sizes_where(stays, shape, rank_ - count());
+  for (const Dim& is_listed : has_) stays.push_back(1 - is_listed);
+  const Shape kept = sizes_where(stays, shape, std::ssize(has_) - count());
+  return constant() ? kept : named(cx, kept);
 }
 
 }  // namespace lissom::onnx

@@ -8,6 +8,10 @@ namespace lissom::onnx {
 // Whether it comes from the elements of a tensor, rather than from constants and sizes.
 bool is_from_data(const Dim& number);
 
+// A new symbol for each of these that has a formula, which the host then works out. It keeps the
+// formulas that follow short. None may be negative.
+Shape named(Context& cx, Shape sizes);
+
 // The size if the condition holds, and 1 if not. Unlike select(), it keeps a product to one term.
 Dim size_or_one(const Dim& condition, const Dim& size);
 
@@ -23,15 +27,17 @@ class AxisList {
   // Nothing unless all are known at compile time.
   std::optional<Integers> constant() const;
 
-  Dim has(int64_t axis) const;
+  const Dim& has(int64_t axis) const { return has_[axis]; }
   // Of a value for each entry of the list, that for this axis.
   Dim pick(int64_t axis, std::span<const Dim> values, const Dim& otherwise) const;
   // The sizes of the axes that are not in the list.
-  Shape without(const Shape& shape) const;
+  Shape without(Context& cx, const Shape& shape) const;
 
  private:
+  void mark_axes(Context& cx, int64_t rank);
+
   Shape axes_;
-  int64_t rank_;
+  Shape has_;  // A condition for each of the tensor's axes.
 };
 
 }  // namespace lissom::onnx

@@ -33,7 +33,8 @@ Results cumulative(Context& cx) {
     around[1] *= size_or_one(list.has(i), x.shape()[i]);
     around[2] *= size_or_one(less(axis, i), x.shape()[i]);
   }
-  return reshape(cx.build, scan(cx.build, reshape(cx.build, x, around), how), x.shape());
+  const Value lines = reshape(cx.build, x, named(cx, around));
+  return reshape(cx.build, scan(cx.build, lines, how), x.shape());
 }
 
 // In f32, each term of a long line would be lost in the rounding of the logarithm so far.

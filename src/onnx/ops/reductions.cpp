@@ -44,19 +44,22 @@ Formula log_sum_exp(Context& cx, Formula x, const Integers& axes) {
 
 Value apply_keepdims(Context& cx, Value reduced, const AxisList& axes) {
   if (cx.flag("keepdims", true)) return reduced;
-  return reshape(cx.build, reduced, axes.without(reduced.shape()));
+  return reshape(cx.build, reduced, axes.without(cx, reduced.shape()));
 }
 
 // Each axis becomes one that stays and one that is reduced, and one of the two has size 1.
 Formula over_chosen_axes(Context& cx, Reduction reduction, Formula x, const AxisList& axes) {
   Shape pairs;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    pairs.push_back(size_or_one(1 - axes.has(axis), x.shape()[axis]));
+    pairs.push_back(size_or_one(axes.has(axis), x.shape()[axis]));
+  }
+  pairs = named(cx, std::move(pairs));
   Shape kept;
   Integers reduced;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim& size = x.shape()[axis];
-    pairs.push_back(kept.emplace_back(size_or_one(less(axes.has(axis), 1), size)));
-    reduced.push_back(std::ssize(pairs));
-    pairs.push_back(size_or_one(axes.has(axis), size));
+  for (int64_t i = 0; i < std::ssize(pairs); i += 2) {
+    kept.push_back(pairs[i]);
+    reduced.push_back(i + 1);
   }
   return cx(reshape(cx.build, reduction(cx, cx(reshape(cx.build, x, pairs)), reduced), kept));
 }

@@ -8,29 +8,23 @@ namespace lissom::onnx {
 namespace {
 
 // The size that makes `others` hold the elements of `shape`. Sizes that are in both cancel first,
-// which spares the division of polynomials. If none is left to tell by, sizes of 0 count as 1.
+// which spares the division of polynomials, and gives an answer even if they are 0.
 Dim missing_size(Context& cx, Shape shape, const Shape& others) {
-  Shape divisors;
+  Dim divisor = 1;
   for (const Dim& size : others) {
     const auto same = std::ranges::find(shape, size);
     if (same == shape.end()) {
-      divisors.push_back(size);
+      divisor *= size;
     } else {
       shape.erase(same);
     }
   }
-  const Dim divisor = product(divisors);
-  const Dim quotient = divisor == 0 ? 0 : product(shape) / divisor;
-  if (divisor != 0 && quotient * divisor == product(shape)) return quotient;
-  if (divisor != 0 && std::ranges::none_of(divisors, is_from_data)) {
+  if (divisor == 0) fail("-1 stands for no particular size beside {}", others);
+  Dim quotient = product(shape) / divisor;
+  if (quotient * divisor != product(shape)) {
     cx.build.require(less(0, divisor), "-1 stands for no particular size beside a size of 0", {});
-    return quotient;
   }
-  const auto without_zeros = [](Shape sizes) {
-    for (Dim& size : sizes) size = max(size, 1);
-    return product(sizes);
-  };
-  return select(equal(divisor, 0), without_zeros(shape), product(shape)) / without_zeros(divisors);
+  return quotient;
 }
 
 // What an entry of a Reshape's shape stands for, where 0 means the input's size.
@@ -72,8 +66,23 @@ Results reshape(Context& cx) {
   cx.build.require(less_equal(open_count, 1), "the shape has more than one -1", {});
   if (open_count == 0) return graph::reshape(cx.build, x, std::move(shape));
 
-  const Dim missing = missing_size(cx, x.shape(), shape);
-  for (size_t i = 0; i < shape.size(); ++i) shape[i] *= size_or_one(is_open[i], missing);
+  // Any of several entries may be the -1, and each then has a formula that names all the others.
+  const bool is_anywhere = !open_count.is_constant();
+  const auto shortened = [&](const Dim& size) { return is_anywhere ? named(cx, {size})[0] : size; };
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (is_open[i] != 0) shape[i] = shortened(shape[i]);
+  }
+  Shape others = shape;
+  if (is_anywhere) {
+    const Dim divisor = product(shape);
+    cx.build.require(either(equal(open_count, 0), less(0, divisor)),
+                     "-1 stands for no particular size beside a size of 0", {});
+    others = {max(divisor, 1)};
+  }
+  const Dim missing = shortened(missing_size(cx, x.shape(), others));
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (is_open[i] != 0) shape[i] = shortened(shape[i] * size_or_one(is_open[i], missing));
+  }
   return graph::reshape(cx.build, x, std::move(shape));
 }
 
@@ -85,23 +94,29 @@ Results flatten(Context& cx) {
   return graph::reshape(cx.build, x, {product(sizes.first(axis)), product(sizes.subspan(axis))});
 }
 
+// The sizes that are not 1, given their number. They keep their names if it is clear which they
+// are.
+Shape sizes_that_stay(Shape stays, const Shape& shape, Range counts, int count) {
+  for (Dim& condition : stays) {
+    if (count == counts.max) condition = condition.range().max;
+    if (count == counts.min) condition = condition.range().min;
+  }
+  return sizes_where(stays, shape, count);
+}
+
 // The rank varies with the sizes, so each rank is a case of its own.
 Results squeeze_all(Context& cx, Value x) {
   Shape stays;
   Dim rank = 0;
   for (const Dim& size : x.shape()) rank += stays.emplace_back(1 - equal(size, 1));
+  const auto with_rank = [&](int count) {
+    Shape shape = sizes_that_stay(stays, x.shape(), rank.range(), count);
+    if (!rank.is_constant()) shape = named(cx, std::move(shape));
+    return std::vector{graph::reshape(cx.build, x, std::move(shape))};
+  };
   std::vector<graph::Case> cases;
   for (int count = 0; count <= x.rank(); ++count) {
-    cases.push_back({equal(rank, count), [&, count] {
-                       // Sizes that cannot be 1, or that all stay, keep their names.
-                       Shape kept = stays;
-                       for (Dim& one : kept) {
-                         if (count == rank.range().max) one = one.range().max;
-                         if (count == rank.range().min) one = one.range().min;
-                       }
-                       return std::vector{
-                           graph::reshape(cx.build, x, sizes_where(kept, x.shape(), count))};
-                     }});
+    cases.push_back({equal(rank, count), [&, count] { return with_rank(count); }});
   }
   return cx.choose(std::move(cases));
 }
@@ -115,7 +130,7 @@ Results squeeze(Context& cx) {
     cx.build.require(equal(size_or_one(axes.has(axis), size), 1),
                      "cannot squeeze an axis of size {}", {size});
   }
-  return graph::reshape(cx.build, x, axes.without(x.shape()));
+  return graph::reshape(cx.build, x, axes.without(cx, x.shape()));
 }
 
 Results unsqueeze(Context& cx) {
@@ -128,10 +143,11 @@ Results unsqueeze(Context& cx) {
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     Dim size = 0;
     for (int i = 0; i < x.rank(); ++i) size += equal(source, i) * x.shape()[i];
-    const Dim is_old = less(axes.has(axis), 1);
+    const Dim is_old = 1 - axes.has(axis);
     shape[axis] = size_or_one(is_old, size);
     source += is_old;
   }
+  if (!axes.constant()) shape = named(cx, std::move(shape));
   return graph::reshape(cx.build, x, std::move(shape));
 }
 

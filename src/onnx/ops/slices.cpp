@@ -115,8 +115,9 @@ Value slice_by_data(Context& cx, Value x, int64_t axis, const Dim& from, const D
   const Dim length = (clamped(to, -backwards) - start) * (1 - 2 * backwards);
   const Dim count = ceil_div(max(length, 0), max(max(step, -step), 1));
   if (step.is_constant()) return graph::slice(cx.build, x, axis, start, count, step.value());
+  const Shape simple = named(cx, {max(start, 0), count});
   const Dim stride = min(max(step, -size), size);
-  return cx(graph::Gather{axis}, {x, positions(cx, count, 0, 1) * stride + start});
+  return cx(graph::Gather{axis}, {x, positions(cx, simple[1], 0, 1) * stride + simple[0]});
 }
 
 // Numbers beyond any size all mean the same, and arithmetic on them would overflow.
@@ -188,6 +189,11 @@ Results pad(Context& cx) {
     const Dim after = axes.pick(axis, std::span(*pads).subspan(axes.count()), 0);
     cut.before.push_back(grow.before.emplace_back(max(before, 0)) - before);
     cut.after.push_back(grow.after.emplace_back(max(after, 0)) - after);
+  }
+  if (!axes.constant() || (mode != "constant" && std::ranges::any_of(*pads, is_from_data))) {
+    for (Shape* amounts : {&grow.before, &grow.after, &cut.before, &cut.after}) {
+      *amounts = named(cx, *amounts);
+    }
   }
   if (mode == "constant") x = cx(grow, {x, fill});
   for (int axis = 0; axis < x.rank(); ++axis) {
