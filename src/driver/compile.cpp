@@ -205,6 +205,13 @@ std::vector<std::string> pass_names() {
 
 namespace {
 
+// A sum of products gets vectors across its results, and so adds its terms one by one.
+std::optional<schedule::Scheduled> schedule_generically(const schedule::Task& task) {
+  const std::optional<schedule::Rows> rows = schedule::find_rows(task);
+  const bool has_rows = rows && rows->reductions[0]->reducer != kernel::Reducer::Dot;
+  return has_rows ? schedule::cpu::rows(task) : schedule::cpu::map(task);
+}
+
 runtime::Program emit_and_plan(const Module& module, const Options& options) {
   const kernel::Target target = target_of(options);
   graph::verify(module);
@@ -241,12 +248,9 @@ runtime::Program compile_unoptimised(Module module, const Shapes& likely_shapes,
                                      const passes::Watcher& watcher) {
   const Options options = {.opt_shapes = likely_shapes};
   fuse_with(module, DType::F32, {.is_plain = true, .watcher = watcher});
-  const auto generic = [](const schedule::Task& task) {
-    std::optional<schedule::Scheduled> rows = schedule::cpu::rows(task);
-    return rows ? rows : schedule::cpu::map(task);
-  };
   const Bindings likely = likely_sizes(module.main, likely_shapes);
-  return emit_and_plan(schedule::schedule(module, target_of(options), likely, generic), options);
+  return emit_and_plan(schedule::schedule(module, target_of(options), likely, schedule_generically),
+                       options);
 }
 
 }  // namespace lissom::driver

@@ -29,8 +29,8 @@ class Fuser {
         decisions_(options.is_plain ? store_everything(function) : choose_stored_values(function)),
         build_(function.name),
         kernels_(kernels) {
+    choose_layouts(function, decisions_);
     if (!options.is_plain) {
-      choose_layouts(function, decisions_);
       pin(function, options.keep_fp32, decisions_);
       choose_storage_types(function, precision, decisions_);
     }
@@ -102,7 +102,9 @@ class Fuser {
   void watch(Value value) {
     const int64_t number = watched_.at(value.node->position);
     if (options_.is_plain) {
-      Value& storage = memory_.places.at(value).storage;
+      Place& place = memory_.places.at(value);
+      if (decisions_[value].minor_axis) place = copy(value, place.storage.dtype(), std::nullopt);
+      Value& storage = place.storage;
       const graph::Type type = {storage.dtype(), storage.shape()};
       storage = build_(graph::External{"exchange", {number}, {}, {type}}, {storage});
     } else {

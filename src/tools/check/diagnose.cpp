@@ -238,7 +238,8 @@ class Diagnosis {
   std::optional<Cause> find_bad_kernel(const Trace& local, Findings& errors) const {
     std::map<int64_t, std::pair<Tag, double>> suspects;
     for (const auto& [tag, finding] : compare(tracer_.optimised(), local)) {
-      if (finding.is_bad()) suspects[finding.time] = {tag, finding.amount};
+      if (!finding.is_bad()) continue;
+      suspects[finding.time] = {tag, finding.amount};
     }
     if (suspects.empty()) return std::nullopt;
     const Findings sensitivity = compare(tracer_.on_the_same_operands(rounding_), local);
@@ -246,6 +247,8 @@ class Diagnosis {
       const auto [stored, error] = suspect;
       const std::vector<Tag> group = fused_with(stored);
       if (auto cause = blame_range(group)) return cause;
+      if (is_float(lineage_.node(stored).results[0].dtype) && kComparable * error <= rounding_)
+        continue;
       const bool is_sensitive = finding_for(sensitivity, stored).amount >= kComparable * error;
       if (!is_sensitive && !has_odd_operands(stored)) return blame_kernel(stored, error);
       for (const Tag tag : group) {
