@@ -40,11 +40,18 @@ tools::NamedValues read_argument(const std::string& argument) {
   return std::get<tools::NamedValues>(arrays);
 }
 
+bool is_same(const runtime::Object& a, const runtime::Object& b) {
+  if (a.tensor.dtype() != DType::String) return a.tensor == b.tensor;
+  return tools::type_of(a) == tools::type_of(b) && a.strings == b.strings;
+}
+
 tools::NamedValues read_all(const std::vector<std::string>& arguments, std::string_view role) {
   tools::NamedValues all;
   for (const std::string& argument : arguments) {
     for (const auto& [name, array] : read_argument(argument)) {
-      if (all.emplace(name, array).second) continue;
+      const auto [earlier, is_new] = all.emplace(name, array);
+      // A model may list one output twice.
+      if (is_new || (role == "output" && is_same(earlier->second, array))) continue;
       if (name.empty()) fail("{}: say which {} this is, as NAME=FILE", argument, role);
       fail("{}: the {} \"{}\" is given twice", argument, role, name);
     }
