@@ -76,6 +76,14 @@ def feed_for(model, sizes, given=None):
     return feed | {value.name: random_array(rng, value, symbols) for value in others}
 
 
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def compiled(case, device):
+    return lissom.compile(build(case).SerializeToString(), device=device)
+
+
 def reference_session(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -87,10 +95,10 @@ def reference_session(model):
 def compare_with_onnx_runtime(case, device):
     model = build(case)
     reference = reference_session(model)
-    compiled = lissom.compile(model.SerializeToString(), device=device)
+    ours = compiled(case, device)
     for sizes in case.sizes:
         feed = feed_for(model, sizes, case.given)
-        outputs = compiled.run(feed)
+        outputs = ours.run(feed)
         for value, expected in zip(model.graph.output, reference.run(None, feed), strict=True):
             tolerance = case.tolerance if expected.dtype.kind == "f" else 0
             np.testing.assert_allclose(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/host.h"
 #include "onnx/ops/layer_parts.h"
 
 namespace lissom::onnx {
@@ -72,6 +73,13 @@ Shape filter_size(Context& cx, Value w) {
 Formula tapped_pixels(const graph::Window& window, int axis, Formula place, Formula tap) {
   return place * Dim(window.strides[axis]) - window.before[axis] +
          tap * Dim(window.dilations[axis]);
+}
+
+Dim as_symbol(Context& cx, const Dim& size) {
+  if (size.is_constant()) return size;
+  Dim symbol = cx.build.new_symbol();
+  cx.build.add(graph::Bind{{{symbol}}, {size}});
+  return symbol;
 }
 
 Value add_bias(Context& cx, Value y, int input) {

@@ -39,6 +39,9 @@ Shape filter_size(Context& cx, Value w);
 // The pixel, which may be in the padding, that a window reads at each place and for each tap.
 Formula tapped_pixels(const graph::Window& window, int axis, Formula place, Formula tap);
 
+// A new symbol for a size whose formula would make those of addresses long. The host binds it.
+Dim as_symbol(Context& cx, const Dim& size);
+
 // Adds an optional input, which has one element for each channel.
 Value add_bias(Context& cx, Value y, int input);
 

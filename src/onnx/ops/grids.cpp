@@ -1,6 +1,7 @@
 // Operators that sample an image on a grid: one that is given, or one in each of many boxes.
 #include "onnx/operators.h"
 #include "onnx/ops/geometry.h"
+#include "onnx/ops/indexing.h"
 #include "onnx/ops/layer_parts.h"
 #include "onnx/ops/sampling.h"
 
@@ -69,7 +70,8 @@ Results grid_sample(Context& cx) {
     return channels_second(cx, blend(cx, as_blendable(x), indices, taps).to(x.dtype()));
   }
   Formula y = pick(cx, x, indices);
-  if (axis.padding == "zeros") y = y.where(unsqueezed(cx, inside, axes + 1), 0);
+  if (axis.padding == "zeros")
+    y = y.where(unsqueezed(cx, inside, axes + 1), zero_of(cx, y.dtype()));
   return channels_second(cx, y);
 }
 
@@ -108,8 +110,7 @@ Dim most_of(Context& cx, Formula counts) {
 
 Value pool_boxes(Context& cx, Formula images, const std::vector<Taps>& taps, Reducer reducer) {
   const Formula x = cx.input(0);
-  // A negative index is as bad as one that is too large, and does not count from the end.
-  const Formula checked = with_unit_axes(cx, images.where(images > -1, x.shape()[0]), 1, 2);
+  const Formula checked = with_unit_axes(cx, never_negative(images, x.shape()[0]), 1, 2);
   const Formula pooled = blend(cx, channels_last(cx, x.widened()), {checked}, taps, reducer);
   return channels_second(cx, pooled.to(x.dtype()));
 }

@@ -1,5 +1,6 @@
 // Pools, and the operators that put windows back into an image.
 #include "graph/ops/assemble.h"
+#include "graph/routines.h"
 #include "onnx/operators.h"
 #include "onnx/ops/geometry.h"
 #include "onnx/ops/layer_parts.h"
@@ -75,6 +76,27 @@ Results max_pool(Context& cx) {
   const Formula plane = positions(cx, x.shape()[0], 0, x.rank()) * x.shape()[1] +
                         positions(cx, x.shape()[1], 1, x.rank());
   return std::vector<Value>{maxima, plane * product(image) + pixel};
+}
+
+Shape unpooled_shape(Context& cx, Value x) {
+  const auto size = cx.get<Integers>("kernel_shape");
+  const Geometry geometry(cx, spatial_sizes(x), Shape(size.begin(), size.end()));
+  if (cx.has_input(2)) return cx.sizes(2, x.rank());
+  const Window& window = geometry.window;
+  Shape shape = {x.shape()[0], x.shape()[1]};
+  for (int i = 0; i < geometry.axes(); ++i) {
+    const Dim padded = (geometry.image[i] - 1) * window.strides[i] + geometry.span(i);
+    shape.push_back(padded - window.before[i] - window.after[i]);
+  }
+  return shape;
+}
+
+Results max_unpool(Context& cx) {
+  const Formula x = cx.input(0);
+  const Shape shape = unpooled_shape(cx, x);
+  const Value places = never_negative(input_of_shape(cx, 1, x.shape()), product(shape));
+  const Value flat = scatter(cx.build, filled(cx, x.dtype(), {product(shape)}), {places}, x);
+  return reshape(cx.build, flat, shape);
 }
 
 Results average_pool(Context& cx) {
@@ -188,8 +210,13 @@ Results col2im(Context& cx) {
 
 std::vector<Operator> pool_operators() {
   return {
-      {"AveragePool", average_pool},         {"Col2Im", col2im},  {"GlobalLpPool", global_lp_pool},
-      {"LRN", local_response_normalization}, {"LpPool", lp_pool}, {"MaxPool", max_pool},
+      {"AveragePool", average_pool},
+      {"Col2Im", col2im},
+      {"GlobalLpPool", global_lp_pool},
+      {"LRN", local_response_normalization},
+      {"LpPool", lp_pool},
+      {"MaxPool", max_pool},
+      {"MaxUnpool", max_unpool},
   };
 }
 

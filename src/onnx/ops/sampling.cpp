@@ -23,6 +23,8 @@ Formula as_index(Formula whole) {
 
 Formula is_within(Formula index, const Dim& size) { return (index > -1)(Fn::And, index < size); }
 
+Formula never_negative(Formula index, const Dim& size) { return index.where(index > -1, size); }
+
 Taps taps_around(Context& cx, Formula coordinate, const Filter& filter) {
   coordinate = unsqueezed(cx, coordinate.clamp(-kFar, kFar), coordinate.rank());
   const Formula lower = coordinate(Fn::Floor);

@@ -25,6 +25,8 @@ struct Taps {
 Formula as_index(Formula whole);
 // Whether 0 <= index < size.
 Formula is_within(Formula index, const Dim& size);
+// Puts negative indices out of range, where they would otherwise count from the end.
+Formula never_negative(Formula index, const Dim& size);
 
 // Their indices may lie outside the image.
 Taps taps_around(Context& cx, Formula coordinate, const Filter& filter);

@@ -1,10 +1,10 @@
 // Spectra, and the windows and filters that go with them.
 #include "graph/ops/assemble.h"
-#include "graph/ops/host.h"
 #include "onnx/operators.h"
+#include "onnx/ops/axes.h"
 #include "onnx/ops/fourier.h"
+#include "onnx/ops/geometry.h"
 #include "onnx/ops/layer_parts.h"
-#include "onnx/ops/sampling.h"
 
 namespace lissom::onnx {
 namespace {
@@ -37,23 +37,16 @@ Formula signal_of(Context& cx, Formula x, const Dim& n, bool is_one_sided) {
   return cx(slice(cx.build, signal, 3, 0, 1)) / n;
 }
 
-// A symbol for a size that depends on an axis that was read, so that formulas stay short.
-Dim short_form(Context& cx, const Dim& axis, const Dim& size) {
-  if (axis.is_constant() || size.is_constant()) return size;
-  Dim symbol = cx.build.new_symbol();
-  cx.build.add(graph::Bind{{{symbol}}, {size}});
-  return symbol;
-}
-
 // The sizes before an axis, its own and those after it, each as one.
 Shape split_at(Context& cx, const Shape& sizes, const Dim& axis) {
   Shape split = {1, 1, 1};
   for (int64_t i = 0; i < std::ssize(sizes); ++i) {
-    const Shape belongs = {less(i, axis), equal(i, axis), less(axis, i)};
-    for (int part = 0; part < 3; ++part) split[part] *= max(select(belongs[part], sizes[i], 1), 0);
+    split[0] *= size_or_one(less(i, axis), sizes[i]);
+    split[1] *= size_or_one(equal(i, axis), sizes[i]);
+    split[2] *= size_or_one(less(axis, i), sizes[i]);
   }
-  for (Dim& size : split) size = short_form(cx, axis, size);
-  return split;
+  if (axis.is_constant()) return split;
+  return {as_symbol(cx, split[0]), as_symbol(cx, split[1]), as_symbol(cx, split[2])};
 }
 
 Results dft(Context& cx) {
@@ -78,7 +71,8 @@ Results dft(Context& cx) {
       is_inverse ? signal_of(cx, rows, n, is_one_sided) : spectrum_of(cx, rows, n, is_one_sided);
 
   for (int64_t i = 0; i < rank - 1 && y.shape()[2] != split[1]; ++i) {
-    shape[i] = short_form(cx, axis, select(equal(i, axis), y.shape()[2], shape[i]));
+    shape[i] = select(equal(i, axis), y.shape()[2], shape[i]);
+    if (!axis.is_constant()) shape[i] = as_symbol(cx, shape[i]);
   }
   shape.push_back(y.shape()[3]);
   return reshape(cx.build, move_axis(cx.build, y.to(x.dtype()), 2, 1), shape);

@@ -1,8 +1,11 @@
 // Convolutions: plain, transposed and deformable.
 #include "onnx/ops/windows.h"
 
+#include <algorithm>
+
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
+#include "graph/ops/views.h"
 #include "onnx/operators.h"
 #include "onnx/ops/geometry.h"
 #include "onnx/ops/layer_parts.h"
@@ -139,6 +142,19 @@ Value interleave(Context& cx, Value y, const Phases& phases, int64_t groups, con
   return reshape(cx.build, transpose(cx.build, reshape(cx.build, y, split), perm), joined);
 }
 
+// With filters of symbolic size, the result's strides would have dozens of terms, on which LLVM
+// spends minutes.
+Value convolve_phases(Context& cx, Value x, Value w, const Phases& phases, int64_t groups) {
+  const graph::Conv conv = {groups, phases.window};
+  if (std::ranges::all_of(phases.taps, &Dim::is_constant)) return cx(conv, {x, w});
+  Shape shape = {x.shape()[0], w.shape()[0]};
+  for (size_t i = 0; i < phases.taps.size(); ++i) {
+    const Dim padded = x.shape()[i + 2] + conv.window.before[i] + conv.window.after[i];
+    shape.push_back(as_symbol(cx, padded - (phases.taps[i] - 1) * conv.window.dilations[i]));
+  }
+  return cx(graph::MatchCast{shape}, {cx(conv, {x, w})});
+}
+
 Results conv_transpose(Context& cx) {
   Value x = cx.input(0);
   const Formula w = cx.input(1);
@@ -153,9 +169,9 @@ Results conv_transpose(Context& cx) {
   const bool is_depthwise = groups > 1 && w.shape()[0] == groups && filters == 1;
   if (is_depthwise) x = insert_zeros(cx, x, cut.strides);
   const Phases phases = phases_of(geometry, is_depthwise);
-  Value y = cx(graph::Conv{groups, phases.window},
-               {x, phase_filters(cx, fill_phases(cx, w, geometry, phases), phases, groups)});
-  y = interleave(cx, y, phases, groups, filters);
+  const Value mirrored = phase_filters(cx, fill_phases(cx, w, geometry, phases), phases, groups);
+  Value y =
+      interleave(cx, convolve_phases(cx, x, mirrored, phases, groups), phases, groups, filters);
   for (int i = 0; i < geometry.axes(); ++i) {
     const Dim full = (geometry.image[i] - 1) * cut.strides[i] + geometry.span(i);
     y = slice(cx.build, y, i + 2, phases.starts[i], full - cut.before[i] - cut.after[i]);
