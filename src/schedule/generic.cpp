@@ -14,6 +14,9 @@ namespace {
 // Up to this many terms, each result may as well have a plain loop of its own.
 constexpr int64_t kLongestWindow = 64;
 
+// So many results keep a device busy without sharing out the terms of any.
+constexpr int64_t kManyRows = 4096;
+
 // How far one step along the axis moves an offset, at the likely sizes.
 int64_t first_step(const Task& task, const Dim& offset, const Dim& axis) {
   const auto at = [&](int64_t position) {
@@ -32,6 +35,16 @@ bool is_read_along(const Task& task, const Expr& reduction, const Dim& axis) {
     const Dim offset = offset_in(node->buffer, node->dims);
     const auto is_reduced = [&](const Dim& index) { return depends_on(offset, index); };
     return std::ranges::any_of(reduction->dims, is_reduced) && first_step(task, offset, axis) == 1;
+  });
+}
+
+// Whether each term is read at a place of its own, so that no vector can hold several.
+bool looks_terms_up(const Expr& reduction) {
+  return std::ranges::any_of(kernel::post_order({&reduction, 1}), [&](const Expr& node) {
+    return node->kind == kernel::ExprKind::Lookup &&
+           std::ranges::any_of(reduction->dims, [&](const Dim& index) {
+             return depends_on(node->operands[0], index);
+           });
   });
 }
 
@@ -73,7 +86,9 @@ std::optional<Rows> find_rows(const Task& task) {
     (std::ranges::any_of(found.reductions, uses_axis) ? found.rows : found.columns)
         .indices.push_back(axis);
   }
-  if (!is_long && found.columns.indices.empty()) return std::nullopt;
+  const bool is_scattered = task.estimate(found.rows.size()) >= kManyRows &&
+                            std::ranges::all_of(found.reductions, looks_terms_up);
+  if ((!is_long || is_scattered) && found.columns.indices.empty()) return std::nullopt;
 
   const Expr& first = found.reductions[0];
   if (!first->dims.empty() && is_read_along(task, first, first->dims.back())) return found;
