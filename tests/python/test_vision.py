@@ -172,6 +172,12 @@ def test_a_scale_computed_from_sizes_gives_that_size(device):
     compare(case, [{"x": normal(1, 2, a), "s": floats(b / a)} for a, b in pairs], device)
 
 
+def test_valid_padding_does_not_round_up(device):
+    pool = 'MaxPool<auto_pad="VALID", ceil_mode=1, kernel_shape=[3], strides=[5]>'
+    case = Case("float[1,1,a] x", f"y = {pool}(x)")
+    compare(case, [{"x": normal(1, 1, 32)}], device, ReferenceEvaluator)
+
+
 def test_integers_are_rounded_and_saturate(device):
     case = Case("uint8[1,1,a,b] x", 'y = Resize<mode="cubic">(x, , {1.0, 1.0, 2.0, 2.0})')
     x = np.where(normal(1, 1, 5, 4) > 0, 255, 0).astype(np.uint8)

@@ -21,7 +21,9 @@ Pooling pooling(Context& cx, Reducer reducer) {
   const auto size = cx.get<Integers>("kernel_shape");
   const Geometry geometry = sliding(cx, cx.input(0), Shape(size.begin(), size.end()));
   Window window = geometry.window;
-  const bool rounds_up = cx.flag("ceil_mode") && !geometry.pads_to_same();
+  // With any automatic padding, the specification's sizes are the same in both modes.
+  const bool rounds_up =
+      cx.flag("ceil_mode") && !geometry.pads_to_same() && geometry.auto_pad != "VALID";
   for (int i = 0; rounds_up && i < geometry.axes(); ++i) {
     // A window may hang over the end, but may not start after the last pixel.
     window.after[i] = min(window.after[i] + (window.strides[i] - 1), geometry.span(i) - 1);
@@ -56,9 +58,9 @@ Formula first_maxima(Context& cx, Formula x, Formula maxima, const graph::Pool& 
 
 Formula as_column_major(Formula position, const Shape& image) {
   Formula reversed = position.like(0);
-  for (auto size = image.rbegin(); size != image.rend(); ++size) {
-    reversed = reversed * *size + position(Fn::Rem, *size);
-    position = position / *size;
+  for (const Dim& size : Shape(image.rbegin(), image.rend())) {
+    reversed = reversed * size + position(Fn::Rem, size);
+    position = position / size;
   }
   return reversed;
 }
