@@ -66,8 +66,8 @@ Results tensor_scatter(Context& cx) {
 
   Shape written(cache.shape().begin(), cache.shape().begin() + axis);
   written.push_back(length);
-  std::vector<Value> indices;
-  for (int64_t i = 0; i < axis; ++i) indices.push_back(own_index(cx, written, i));
+  std::vector<Value> indices(axis);
+  for (int64_t i = 0; i < axis; ++i) indices[i] = own_index(cx, written, i);
   Formula position = own_index(cx, written, axis);
   const bool is_circular = cx.choice("mode", {"linear", "circular"}) == "circular";
   if (cx.has_input(2)) {

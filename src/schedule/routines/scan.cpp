@@ -1,5 +1,5 @@
-// A CPU runs through each line in order. A GPU cuts lines into chunks: one kernel finds their
-// totals, and the next starts each chunk from the totals before it.
+// A CPU runs through a strip of neighbouring lines in order. A GPU cuts each line into chunks: one
+// kernel finds their totals, and the next starts each chunk from the totals before it.
 #include <limits>
 
 #include "graph/ops/storage.h"
@@ -14,19 +14,24 @@ using kernel::Reducer;
 
 constexpr int64_t kShortestChunk = 64;
 constexpr int64_t kMostChunks = 2048;
+constexpr int64_t kWidestStrip = 1024;  // Narrower ones would defeat the prefetcher.
 
-// The total so far of one line.
-class Total {
+// The totals so far of a strip of lines.
+class Totals {
  public:
-  Total(Launch& launch, const graph::Scan& op, DType dtype)
+  Totals(Launch& launch, const graph::Scan& op, DType dtype, int64_t room = 1, const Dim& lines = 1)
       : launch_(launch),
         op_(op),
-        cell_(launch, "total", identity(op.of_logarithms ? Reducer::Max : op.reducer, {dtype})) {}
+        totals_(launch.allocate("totals", dtype, {room}, kernel::Scope::Local)) {
+    const Expr nothing = identity(op.of_logarithms ? Reducer::Max : op.reducer, {dtype});
+    launch.loop("line", lines, [&](const Dim& line) { launch.store(totals_, {line}, nothing); });
+  }
 
-  Expr get() const { return cell_.get(); }
-  void add(const Expr& term) const {
-    cell_.set(op_.of_logarithms ? add_logarithms(get(), launch_.let("term", term))
-                                : combine(op_.reducer, get(), term));
+  Expr get(const Dim& line = 0) const { return launch_.let("total", load(totals_, {line})); }
+  void add(const Expr& term, const Dim& line = 0) const {
+    launch_.store(totals_, {line},
+                  op_.of_logarithms ? add_logarithms(get(line), launch_.let("term", term))
+                                    : combine(op_.reducer, get(line), term));
   }
 
  private:
@@ -40,7 +45,7 @@ class Total {
 
   Launch& launch_;
   const graph::Scan& op_;
-  Cell cell_;
+  Buffer totals_;
 };
 
 // The offset of the element that the scan comes to at this step.
@@ -60,7 +65,7 @@ Value add_up_chunks(const Site& site, const graph::Scan& op, Value x, const Dim&
   const Lines sums = {lines.outer, launch.size(chunks.length), lines.inner};
   const Dim length = launch.size(chunk_length);
   launch.run_workers({sums.outer, sums.length, sums.inner}, length, [&](const Shape& at) {
-    const Total total(launch, op, x.dtype());
+    const Totals total(launch, op, x.dtype());
     launch.loop("i", length, [&](const Dim& i) {
       total.add(load(in, {offset_at(op, lines, at, at[1] * length + i)}));
     });
@@ -90,17 +95,23 @@ Value scan(const Site& site, const graph::Scan& op, Value x) {
   const Lines lines = launch.size(whole);
   const Lines sums = {lines.outer, launch.size(earlier_chunks), lines.inner};
   const Dim length = is_cut ? launch.size(chunk_length) : lines.length;
-  launch.run_workers({lines.outer, sums.length + 1, lines.inner}, length, [&](const Shape& at) {
-    const Total total(launch, op, x.dtype());
+  const int64_t strip = site.target.is_gpu() || whole.inner == 1 ? 1 : kWidestStrip;
+  const Shape workers = {lines.outer, sums.length + 1, ceil_div(lines.inner, strip)};
+  launch.run_workers(workers, length * min(lines.inner, strip), [&](const Shape& at) {
+    const Shape corner = {at[0], at[1], at[2] * strip};
+    const Dim width = strip == 1 ? 1 : launch.bind("width", min(lines.inner - corner[2], strip));
+    const Totals total(launch, op, x.dtype(), strip, width);
     launch.loop("chunk", at[1], [&](const Dim& chunk) {
       total.add(load(totals, {sums.offset(at[0], chunk, at[2])}));
     });
     const Dim first = at[1] * length;
     launch.loop("i", min(length, lines.length - first), [&](const Dim& i) {
-      const Dim offset = offset_at(op, lines, at, first + i);
-      if (op.is_exclusive) launch.store(out, {offset}, total.get());
-      total.add(load(in, {offset}));
-      if (!op.is_exclusive) launch.store(out, {offset}, total.get());
+      launch.loop("line", width, [&](const Dim& line) {
+        const Dim offset = offset_at(op, lines, corner, first + i) + line;
+        if (op.is_exclusive) launch.store(out, {offset}, total.get(line));
+        total.add(load(in, {offset}), line);
+        if (!op.is_exclusive) launch.store(out, {offset}, total.get(line));
+      });
     });
   });
   return result;
