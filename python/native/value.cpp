@@ -18,7 +18,7 @@ PyObject* value_type = nullptr;
 ValueObject& as_value(PyObject* object) { return *reinterpret_cast<ValueObject*>(object); }
 
 const DLTensor& tensor_of(PyObject* object) {
-  static constexpr DLTensor kOfSequence{};
+  static constexpr DLTensor kOfSequence{.device = {kDLCPU, 0}};
   const DLTensor* tensor = lissom_value_tensor(as_value(object).value.get());
   return tensor != nullptr ? *tensor : kOfSequence;
 }

@@ -29,8 +29,8 @@ struct lissom_value {
 
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
-  DLTensor tensor{};              // With no byte offset.
-  std::shared_ptr<void> storage;  // Null if the elements are the caller's.
+  DLTensor tensor{.device = {kDLCPU, 0}};  // With no byte offset.
+  std::shared_ptr<void> storage;           // Null if the elements are the caller's.
 
   // Of a result that may still be being computed.
   struct Queue {

@@ -59,7 +59,8 @@ std::pair<std::string, Object> read_tensor_proto(const std::string& path) {
   onnx::NamedTensor read;
   try {
     read = with_context(path, [&] {
-      return onnx::TensorReader{file, external}.dense({file.text().data(), file.size});
+      return onnx::TensorReader{file, external}.dense(
+          {reinterpret_cast<const char*>(file.data.get()), file.size});
     });
   } catch (const protozero::exception&) {
     fail("{}: not an ONNX tensor, or a corrupt one", path);

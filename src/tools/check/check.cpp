@@ -96,7 +96,7 @@ CheckReport judge_by_saved(const runtime::Model& model, const NamedValues& input
 
 NamedValues inputs_for(const runtime::Program& program, const CheckRequest& request,
                        const Bindings& guesses = {}) {
-  const NamedValues given = fit_to_ports(program.inputs, request.inputs, "input");
+  NamedValues given = fit_to_ports(program.inputs, request.inputs, "input");
   // Saved outputs go with certain inputs, so one that was forgotten is an error.
   if (request.saved_outputs && !given.empty() && request.shapes.empty()) return given;
   return complete_inputs(program, given, driver::parse_shapes(request.shapes), guesses);

@@ -11,7 +11,6 @@
 namespace lissom::tools {
 namespace {
 
-using graph::Node;
 using graph::Value;
 using passes::fusion::Decisions;
 
