@@ -58,7 +58,7 @@ TEST(Verify, HoldsACallAgainstItsKernel) {
   expect_error({"other", {n}}, usual, "there is no kernel named other");
   expect_error({"k", {}}, usual, "k takes 1 sizes, got 0");
   expect_error({"k", {n + 1}}, usual, "parameter in of k: expected f32[n + 1], got f32[n]");
-  expect_error({"k", {Dim::symbol("m")}}, usual, "no input gives the size m a value");
+  expect_error({"k", {Dim::symbol("m")}}, usual, "nothing gives the size m a value");
   expect_error({"k", {n}}, into({DType::F16, {n}}), "expected f32[n], got f16[n]");
   expect_error({"k", {n}}, into({DType::F32, {n}}), "expected the strides [2], got [1]");
   expect_error(
