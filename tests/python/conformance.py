@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -58,3 +59,23 @@ def check(case, device, symbolic=False):
             rtol=case.rtol,
             atol=case.atol,
         )
+
+
+def read_value(path, declared):
+    if declared.type.HasField("sequence_type"):
+        return onnx.numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+    return as_value(onnx.load_tensor(path))
+
+
+def from_folder(folder, rtol=1e-3, atol=1e-7):
+    """A case that is stored as model.onnx beside folders of inputs and outputs."""
+    model = onnx.load(folder / "model.onnx")
+    ports = {"input": model.graph.input, "output": model.graph.output}
+    data_sets = [
+        [
+            [read_value(data / f"{role}_{i}.pb", port) for i, port in enumerate(values)]
+            for role, values in ports.items()
+        ]
+        for data in sorted(folder.glob("test_data_set_*"))
+    ]
+    return SimpleNamespace(model=model, data_sets=data_sets, rtol=rtol, atol=atol)
