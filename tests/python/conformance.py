@@ -47,10 +47,15 @@ def with_symbolic_sizes(model):
     return model
 
 
+def required_inputs(model):
+    initialized = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in initialized]
+
+
 def check(case, device, symbolic=False):
     model = with_symbolic_sizes(case.model) if symbolic else case.model
     compiled = lissom.compile(model.SerializeToString(), device=device)
-    names = [value.name for value in model.graph.input]
+    names = [value.name for value in required_inputs(model)]
     for inputs, expected in case.data_sets:
         outputs = compiled.run(dict(zip(names, map(as_value, inputs), strict=True)))
         Runner.assert_similar_outputs(
@@ -70,7 +75,7 @@ def read_value(path, declared):
 def from_folder(folder, rtol=1e-3, atol=1e-7):
     """A case that is stored as model.onnx beside folders of inputs and outputs."""
     model = onnx.load(folder / "model.onnx")
-    ports = {"input": model.graph.input, "output": model.graph.output}
+    ports = {"input": required_inputs(model), "output": model.graph.output}
     data_sets = [
         [
             [read_value(data / f"{role}_{i}.pb", port) for i, port in enumerate(values)]
