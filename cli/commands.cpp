@@ -84,8 +84,10 @@ void compile(const Arguments& args) {
 void run(const Arguments& args) {
   refuse_overwriting(args.model, args.output);
   const tools::NamedValues inputs = read_all(args.inputs, "input");
-  const Model model = Model::compile(args.model, options_of(args));
-  const tools::Outputs outputs = capi::run(model.get(), inputs, args.shapes);
+  const Options options = options_of(args);
+  const tools::Outputs outputs =
+      args.interprets ? capi::interpret_model(args.model, options.get(), inputs)
+                      : capi::run(Model::compile(args.model, options).get(), inputs, args.shapes);
   const tools::Outputs arrays = as_arrays(outputs);
   if (!args.output.empty()) write_npz(args.output, {arrays.begin(), arrays.end()});
   show(outputs, args.json);

@@ -18,6 +18,7 @@ struct Arguments {
   std::string shapes;
   std::string output;
   bool json = false;
+  bool interprets = false;
   tools::BenchOptions bench;
   capi::OptRequest opt;
 };

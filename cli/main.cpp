@@ -27,6 +27,9 @@ class Grammar {
 
     CLI::App& running = model_command("run", "Run a model once", run);
     add_inputs(running);
+    running
+        .add_flag("--interpret", args_.interprets, "Compile nothing, and use the slow interpreter")
+        ->excludes("--shapes");
     running.add_option("-o,--output", args_.output, "An .npz file to write")->type_name("FILE");
 
     CLI::App& timing = model_command("bench", "Time a model", bench);
@@ -78,6 +81,7 @@ class Grammar {
     add_setting(made, "seed", "N", "For the random operators that have no seed of their own");
     add_setting(made, "opt-shapes", "SHAPES", "The shapes to be fastest at: ids:1x128,mask:1x128");
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
+    add_setting(made, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
     return made;
   }
 

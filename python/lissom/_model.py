@@ -165,8 +165,8 @@ def compile(model: FilePath | bytes, **options: Option) -> Model:
     """Compiles an .onnx or .lir file, or the bytes of an ONNX model. An .lsm file is loaded.
 
     The options are the command line's: device, target, precision, opt_shapes, fix_shapes,
-    keep_fp32, seed and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}, and nodes
-    "a,b" or ["a", "b"].
+    size_names, keep_fp32, seed and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)},
+    and nodes "a,b" or ["a", "b"].
     """
     if isinstance(model, bytes):
         return Model(_native.compile_bytes(model, _spell_all(options)))

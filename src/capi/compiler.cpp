@@ -90,6 +90,13 @@ tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
   return tools::bench(model->on_device(), inputs, options);
 }
 
+tools::Outputs interpret_model(const std::string& path, const lissom_options* options,
+                               const tools::NamedValues& arrays) {
+  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
+  return tools::interpret_module(driver::read_model(path, compiler_options(read_settings(options))),
+                                 arrays);
+}
+
 tools::CheckReport check_model(const std::string& path, const lissom_options* options,
                                const tools::CheckRequest& request) {
   const Settings settings = read_settings(options);

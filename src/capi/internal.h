@@ -37,6 +37,10 @@ LISSOM_API tools::Outputs run(const lissom_model* model, const tools::NamedValue
 LISSOM_API tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
                                const std::string& shapes, const tools::BenchOptions& options);
 
+// For models whose inputs and outputs are all tensors of numbers, and which are not scheduled yet.
+LISSOM_API tools::Outputs interpret_model(const std::string& path, const lissom_options* options,
+                                          const tools::NamedValues& arrays);
+
 LISSOM_API tools::CheckReport check_model(const std::string& path, const lissom_options* options,
                                           const tools::CheckRequest& request);
 

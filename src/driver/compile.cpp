@@ -138,7 +138,7 @@ bool is_past(const Module& module, const Stage& stage) {
 }
 
 Module read_source(const Source& source, const Options& options) {
-  const onnx::ImportOptions import = {options.fix_shapes, options.seed};
+  const onnx::ImportOptions import = {options.fix_shapes, options.seed, options.equal_names};
   const auto* path = std::get_if<std::string>(&source);
   if (path == nullptr) return onnx::import_bytes(std::get<SharedBytes>(source), import);
   if (!path->ends_with(".lir")) return onnx::import_file(*path, import);

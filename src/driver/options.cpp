@@ -77,6 +77,10 @@ void Options::set(std::string_view key, std::string_view value) {
     target = kernel::find_target(value).name;
   } else if (key == "precision") {
     precision = parse_precision(value);
+  } else if (key == "size_names") {
+    if (value != "equal" && value != "ignore")
+      fail("size_names is equal or ignore, not \"{}\"", value);
+    equal_names = value == "equal";
   } else if (key == "seed") {
     seed = parse_count(value);
     if (!seed) fail("\"{}\" is not a seed; write a whole number from 0 to 2^63 - 1", value);
@@ -90,7 +94,7 @@ void Options::set(std::string_view key, std::string_view value) {
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
-        "fix_shapes, keep_fp32, seed, threads and check_weights",
+        "fix_shapes, size_names, keep_fp32, seed, threads and check_weights",
         key);
   }
 }

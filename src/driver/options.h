@@ -25,6 +25,7 @@ struct Options {
   Shapes opt_shapes;             // The sizes to choose tiles for.
   Shapes fix_shapes;             // The only sizes to accept.
 
+  bool equal_names = true;             // Input sizes that have one name are equal.
   std::optional<uint64_t> seed;        // Of the random operators that have none of their own.
   std::vector<std::string> keep_fp32;  // Names of nodes that a half `precision` leaves alone.
 

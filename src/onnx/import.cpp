@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "graph/elements.h"
 #include "graph/ops/sources.h"
+#include "graph/ops/views.h"
 #include "onnx/facts.h"
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
@@ -89,6 +90,10 @@ class GraphImporter {
   // A null value stands for an input that is left out.
   void define(const std::string& name, Value value) {
     if (!values_.emplace(name, value).second) fail("\"{}\" is defined twice", name);
+  }
+
+  void require_where_used(const std::string& name, Shape shape) {
+    shapes_[name] = std::move(shape);
   }
 
   std::vector<Value> run() && {
@@ -220,7 +225,9 @@ class GraphImporter {
   Value find(const std::string& name) const {
     for (const GraphImporter* scope = this; scope != nullptr; scope = scope->outer_) {
       if (const auto found = scope->values_.find(name); found != scope->values_.end()) {
-        return found->second;
+        const auto shape = scope->shapes_.find(name);
+        if (shape == scope->shapes_.end()) return found->second;
+        return build_(graph::MatchCast{shape->second}, {found->second});
       }
       const auto found = scope->graph_.initializers.find(name);
       if (found == scope->graph_.initializers.end()) continue;
@@ -238,6 +245,7 @@ class GraphImporter {
   const GraphImporter* outer_;  // Whose names are seen too.
   int depth_;
   std::unordered_map<std::string, Value> values_;
+  std::unordered_map<std::string, Shape> shapes_;
 };
 
 Value given_or_default(graph::Builder& build, Value input, const Initializer& initializer) {
@@ -250,25 +258,30 @@ Value given_or_default(graph::Builder& build, Value input, const Initializer& in
 // A model whose initializers may be overridden is imported twice, so that it has constants for the
 // runs that leave them alone.
 std::vector<Value> import_main(const Model& model, Surroundings& shared,
-                               const std::vector<Value>& inputs) {
+                               const std::vector<DeclaredInput>& declared) {
   graph::Builder& build = shared.build;
-  const auto declared = [](Value input) { return *input.made_by<graph::Input>(); };
+  std::vector<Value> inputs;
+  std::vector<Value> overrides;
+  for (const auto& [input, shape] : declared) {
+    inputs.push_back(build(input));
+    if (input.has_default) overrides.push_back(inputs.back());
+  }
   const auto import_graph = [&](bool is_overridden) {
     const Call call{model.opset};
     GraphImporter importer(model, shared, call, model.graph, nullptr, 0);
-    for (const Value input : inputs) {
-      const std::string name = declared(input).label;
-      if (!declared(input).has_default) {
-        importer.define(name, input);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto& [input, shape] = declared[i];
+      if (shape != input.shape) importer.require_where_used(input.label, shape);
+      if (!input.has_default) {
+        importer.define(input.label, inputs[i]);
       } else if (is_overridden) {
-        importer.define(name, given_or_default(build, input, model.graph.initializers.at(name)));
+        importer.define(input.label, given_or_default(build, inputs[i],
+                                                      model.graph.initializers.at(input.label)));
       }
     }
     return std::move(importer).run();
   };
 
-  std::vector<Value> overrides = inputs;
-  std::erase_if(overrides, [&](Value input) { return !declared(input).has_default; });
   if (overrides.empty()) return import_graph(false);
   const Value any = call_external(build, "any_present", overrides, {DType::Bool});
   const Dim is_overridden = shared.facts.elements(any, 1)[0];
@@ -285,10 +298,8 @@ graph::Module import_model(const Model& model, const ImportOptions& options) {
   Facts facts(build);
   Surroundings shared{build, facts, options.seed};
 
-  std::vector<Value> inputs;
-  for (const graph::Input& input : declare_inputs(model, options)) inputs.push_back(build(input));
   std::vector<graph::Output> outputs;
-  for (const Value value : import_main(model, shared, inputs)) {
+  for (const Value value : import_main(model, shared, declare_inputs(model, options))) {
     outputs.push_back({model.graph.outputs[outputs.size()], value});
   }
   return {.main = std::move(build).finish(std::move(outputs)), .metadata = model.metadata};

@@ -15,6 +15,7 @@ struct ImportOptions {
   // Inputs whose sizes are to be these and no others.
   std::map<std::string, std::vector<int64_t>> fixed_shapes;
   std::optional<uint64_t> seed;  // Of the random operators that have none of their own.
+  bool equal_names = true;       // Input sizes that have one name are equal.
 };
 
 // Weights stay in the mapped file. Errors name the file, and the node where there is one.

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include <unordered_map>
+#include <unordered_set>
 #include "base/error.h"
+#include "onnx/order.h"
 
 namespace lissom::onnx {
 namespace {
@@ -17,14 +20,28 @@ std::string identifier(std::string name) {
   return is_digit(name[0]) ? "_" + name : name;
 }
 
-// Sizes with one name are equal, unless that name only says "unknown".
-const std::string* name_of(const Size& size) {
-  const auto* name = std::get_if<std::string>(&size);
-  return name == nullptr || name->empty() || *name == "?" ? nullptr : name;
+std::set<std::string_view> used_by_one_branch_only(const Graph& graph) {
+  std::set<std::string_view> always(graph.outputs.begin(), graph.outputs.end());
+  std::set<std::string_view> sometimes;
+  for (const Node& node : graph.nodes) {
+    always.insert(node.inputs.begin(), node.inputs.end());
+    std::map<std::string_view, int> branches;
+    for (const auto& attribute : node.attributes) {
+      const auto* subgraph = std::get_if<Subgraph>(&attribute.second);
+      if (subgraph == nullptr) continue;
+      const std::vector<std::string_view> names = names_used_in(**subgraph);
+      for (const std::string_view name : std::set(names.begin(), names.end())) ++branches[name];
+    }
+    for (const auto& [name, count] : branches)
+      (node.op_type == "If" && count == 1 ? sometimes : always).insert(name);
+  }
+  std::erase_if(sometimes, [&](std::string_view name) { return always.contains(name); });
+  return sometimes;
 }
 
 class SizeNames {
  public:
+  explicit SizeNames(bool are_equal) : are_equal_(are_equal) {}
   // Fixes the named sizes of this input in all the others, too.
   void fix(const Input& input, const std::vector<int64_t>& shape) {
     if (!input.shape) return;
@@ -58,14 +75,32 @@ class SizeNames {
     return shape;
   }
 
+  // With other symbols in place of those in `shared`.
+  Shape apart_from(Shape shape, const std::unordered_set<Dim>& shared) {
+    for (Dim& size : shape) {
+      if (!size.is_symbol() || !shared.contains(size)) continue;
+      if (!twins_.contains(size)) twins_[size] = new_symbol(size.name());
+      size = twins_[size];
+    }
+    return shape;
+  }
+
  private:
+  // Sizes with one name are equal, unless that name only says "unknown".
+  const std::string* name_of(const Size& size) const {
+    const auto* name = std::get_if<std::string>(&size);
+    return !are_equal_ || name == nullptr || name->empty() || *name == "?" ? nullptr : name;
+  }
+
   Dim new_symbol(const std::string& hint) {
     std::string name = identifier(hint);
     for (int i = 2; !taken_.insert(name).second; ++i) name = str("{}_{}", identifier(hint), i);
     return Dim::symbol(std::move(name));
   }
 
+  bool are_equal_;
   std::map<std::string, Dim> named_;
+  std::unordered_map<Dim, Dim> twins_;
   std::set<std::string> taken_;
 };
 
@@ -87,20 +122,22 @@ graph::Type loose_type(const Input& declared) {
   return type;
 }
 
-std::vector<graph::Input> declare_inputs(const Model& model, const ImportOptions& options) {
+std::vector<DeclaredInput> declare_inputs(const Model& model, const ImportOptions& options) {
   const auto has_default = [&](const Input& input) {
     return model.graph.initializers.contains(input.name);
   };
   std::vector<Input> inputs = model.graph.inputs;
   if (model.ir_version < 4) std::erase_if(inputs, has_default);
-  SizeNames names;
+  SizeNames names(options.equal_names);
   for (const auto& fixed : options.fixed_shapes) {
     const auto input = std::ranges::find(inputs, fixed.first, &Input::name);
     if (input == inputs.end()) fail("there is no input \"{}\" to fix the shape of", fixed.first);
     with_context(describe(*input), [&] { names.fix(*input, fixed.second); });
   }
 
-  std::vector<graph::Input> declared;
+  const std::set<std::string_view> conditional = used_by_one_branch_only(model.graph);
+  std::unordered_set<Dim> shared;
+  std::vector<DeclaredInput> declared;
   for (const Input& input : inputs) {
     graph::Type type = with_context(describe(input), [&] { return loose_type(input); });
     type.form.is_optional |= has_default(input);
@@ -111,7 +148,12 @@ std::vector<graph::Input> declare_inputs(const Model& model, const ImportOptions
     } else if (type.form == Form{}) {
       type.shape = names.shape_of(input);
     }
-    declared.push_back({input.name, type.dtype, type.shape, type.form, has_default(input)});
+    declared.push_back(
+        {{input.name, type.dtype, type.shape, type.form, has_default(input)}, type.shape});
+    if (!conditional.contains(input.name)) shared.insert(type.shape.begin(), type.shape.end());
+  }
+  for (auto& [input, shape] : declared) {
+    if (conditional.contains(input.label)) input.shape = names.apart_from(shape, shared);
   }
   return declared;
 }

@@ -14,12 +14,18 @@ void add_used_names(const Node& node, Names& names) {
   for (const auto& [name, attribute] : node.attributes) {
     const auto* subgraph = std::get_if<Subgraph>(&attribute);
     if (subgraph == nullptr) continue;
-    for (const Node& inner : (*subgraph)->nodes) add_used_names(inner, names);
-    names.insert(names.end(), (*subgraph)->outputs.begin(), (*subgraph)->outputs.end());
+    const Names inner = names_used_in(**subgraph);
+    names.insert(names.end(), inner.begin(), inner.end());
   }
 }
 
 }  // namespace
+
+Names names_used_in(const Graph& graph) {
+  Names names(graph.outputs.begin(), graph.outputs.end());
+  for (const Node& node : graph.nodes) add_used_names(node, names);
+  return names;
+}
 
 std::vector<const Node*> in_running_order(const Graph& graph) {
   std::unordered_map<std::string_view, size_t> makers;

@@ -123,8 +123,10 @@ void SymbolValues::bind(const Port& port, std::span<const int64_t> shape, size_t
       refuse(str("axis {} must be {}", axis, size));
   } else if (const Binding* earlier = find(*size.atom())) {
     if (value != earlier->value) {
-      refuse(str("{} is {} on axis {} of input \"{}\"", size, earlier->value, earlier->axis,
-                 earlier->port->name));
+      refuse(
+          str("{} is {} on axis {} of input \"{}\" (if they may differ, compile with "
+              "size_names=ignore)",
+              size, earlier->value, earlier->axis, earlier->port->name));
     }
   } else {
     const int64_t least = std::max<int64_t>(size.range().min, 0);

@@ -3,6 +3,7 @@
 
 #include "dim/analysis.h"
 #include "driver/options.h"
+#include "graph/graph.h"
 #include "runtime/model.h"
 #include "tools/reports.h"
 
@@ -29,6 +30,8 @@ std::pair<std::string, runtime::Object> read_tensor_proto(const std::string& pat
 std::vector<runtime::NamedObject> as_arguments(const NamedValues& values);
 // In a new context, so that random numbers repeat.
 std::vector<runtime::Object> run(const runtime::Model& model, const NamedValues& inputs);
+
+Outputs interpret_module(const graph::Module& module, const NamedValues& arrays);
 
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes);
 

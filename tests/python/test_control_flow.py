@@ -296,3 +296,23 @@ def test_a_sparse_initializer(indices):
     )
     y = compiled(model).run({"x": np.zeros((2, 3), np.float32)})["y"]
     np.testing.assert_array_equal(y, [[0, 7, 0], [0, 0, 9]])
+
+
+def test_a_stand_in_for_what_only_the_other_branch_uses(device):
+    """As the first step of a merged decoder has for its cache."""
+    body = branch("y", "c", "t = Add(x, past)", "e = Neg(x)")
+    model = compiled(build(Case("float[n] past, float[n] x, bool c", body)), device)
+    feed = {"x": np.float32([1, 2]), "past": np.float32([])}
+    np.testing.assert_array_equal(model.run(feed | {"c": np.array(False)})["y"], [-1, -2])
+    with pytest.raises(lissom.Error, match="must be equal, got 0 and 2"):
+        model.run(feed | {"c": np.array(True)})
+
+
+def test_sizes_of_one_name_may_be_allowed_to_differ():
+    model = build(Case("float[n] x, float[n] z", "y = Concat<axis=0>(x, z)")).SerializeToString()
+    feed = {"x": np.float32([1, 2]), "z": np.float32([3])}
+    with pytest.raises(lissom.Error, match="size_names=ignore"):
+        lissom.compile(model).run(feed)
+    np.testing.assert_array_equal(
+        lissom.compile(model, size_names="ignore").run(feed)["y"], [1, 2, 3]
+    )

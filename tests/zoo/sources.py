@@ -96,7 +96,7 @@ def yolo_with_nms():
         with torch.no_grad():
             network.train()(torch.from_numpy(photographs(640, 640)))
             for branch in network.model[-1].cv3:
-                branch[-1].bias.fill_(-3)
+                branch[-1].bias.fill_(-4)
         network.pt_path = str(folder / "model.pt")  # The export goes beside it.
         yolo.export(format="onnx", dynamic=True, simplify=False, nms=True, batch=2)
 
