@@ -4,7 +4,6 @@
 #include <set>
 
 #include <unordered_map>
-#include <unordered_set>
 #include "base/error.h"
 #include "onnx/order.h"
 
@@ -20,22 +19,27 @@ std::string identifier(std::string name) {
   return is_digit(name[0]) ? "_" + name : name;
 }
 
-std::set<std::string_view> used_by_one_branch_only(const Graph& graph) {
+using Branches = std::set<const Graph*>;
+
+// For each name that not every run uses: the branches that do.
+std::map<std::string_view, Branches> conditional_uses(const Graph& graph) {
   std::set<std::string_view> always(graph.outputs.begin(), graph.outputs.end());
-  std::set<std::string_view> sometimes;
+  std::map<std::string_view, Branches> sometimes;
   for (const Node& node : graph.nodes) {
     always.insert(node.inputs.begin(), node.inputs.end());
-    std::map<std::string_view, int> branches;
+    std::map<std::string_view, Branches> own;
     for (const auto& attribute : node.attributes) {
       const auto* subgraph = std::get_if<Subgraph>(&attribute.second);
       if (subgraph == nullptr) continue;
-      const std::vector<std::string_view> names = names_used_in(**subgraph);
-      for (const std::string_view name : std::set(names.begin(), names.end())) ++branches[name];
+      for (const std::string_view name : names_used_in(**subgraph))
+        own[name].insert(subgraph->get());
     }
-    for (const auto& [name, count] : branches)
-      (node.op_type == "If" && count == 1 ? sometimes : always).insert(name);
+    for (auto& [name, branches] : own) {
+      if (node.op_type != "If" || branches.size() > 1) always.insert(name);
+      sometimes[name].merge(branches);
+    }
   }
-  std::erase_if(sometimes, [&](std::string_view name) { return always.contains(name); });
+  std::erase_if(sometimes, [&](const auto& entry) { return always.contains(entry.first); });
   return sometimes;
 }
 
@@ -75,15 +79,17 @@ class SizeNames {
     return shape;
   }
 
-  // With other symbols in place of those in `shared`.
-  Shape apart_from(Shape shape, const std::unordered_set<Dim>& shared) {
-    for (Dim& size : shape) {
-      if (!size.is_symbol() || !shared.contains(size)) continue;
-      if (!twins_.contains(size)) twins_[size] = new_symbol(size.name());
-      size = twins_[size];
-    }
-    return shape;
+  // A symbol belongs to the first set of branches that asks for it, and each other gets a twin.
+  Dim as_seen_by(const Branches& branches, const Dim& size) {
+    if (!size.is_symbol()) return size;
+    std::map<Branches, Dim>& twins = twins_[size];
+    if (!twins.contains(branches))
+      twins.emplace(branches, twins.empty() ? size : new_symbol(size.name()));
+    return twins.at(branches);
   }
+
+  // Whether an input that every run uses has it.
+  bool is_shared(const Dim& size) { return twins_[size].contains({}); }
 
  private:
   // Sizes with one name are equal, unless that name only says "unknown".
@@ -100,9 +106,24 @@ class SizeNames {
 
   bool are_equal_;
   std::map<std::string, Dim> named_;
-  std::unordered_map<Dim, Dim> twins_;
+  std::unordered_map<Dim, std::map<Branches, Dim>> twins_;
   std::set<std::string> taken_;
 };
+
+void separate_branches(const Graph& graph, SizeNames& names, std::vector<DeclaredInput>& declared) {
+  const std::map<std::string_view, Branches> uses = conditional_uses(graph);
+  for (const auto& [input, shape] : declared) {
+    if (uses.contains(input.label)) continue;
+    for (const Dim& size : shape) names.as_seen_by({}, size);
+  }
+  for (auto& [input, shape] : declared) {
+    const auto branches = uses.find(input.label);
+    for (size_t axis = 0; branches != uses.end() && axis < shape.size(); ++axis) {
+      input.shape[axis] = names.as_seen_by(branches->second, shape[axis]);
+      if (!names.is_shared(shape[axis])) shape[axis] = input.shape[axis];
+    }
+  }
+}
 
 std::string describe(const Input& input) { return str("input \"{}\"", input.name); }
 
@@ -135,8 +156,6 @@ std::vector<DeclaredInput> declare_inputs(const Model& model, const ImportOption
     with_context(describe(*input), [&] { names.fix(*input, fixed.second); });
   }
 
-  const std::set<std::string_view> conditional = used_by_one_branch_only(model.graph);
-  std::unordered_set<Dim> shared;
   std::vector<DeclaredInput> declared;
   for (const Input& input : inputs) {
     graph::Type type = with_context(describe(input), [&] { return loose_type(input); });
@@ -150,11 +169,8 @@ std::vector<DeclaredInput> declare_inputs(const Model& model, const ImportOption
     }
     declared.push_back(
         {{input.name, type.dtype, type.shape, type.form, has_default(input)}, type.shape});
-    if (!conditional.contains(input.name)) shared.insert(type.shape.begin(), type.shape.end());
   }
-  for (auto& [input, shape] : declared) {
-    if (conditional.contains(input.label)) input.shape = names.apart_from(shape, shared);
-  }
+  separate_branches(model.graph, names, declared);
   return declared;
 }
 

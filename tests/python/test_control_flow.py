@@ -300,9 +300,10 @@ def test_a_sparse_initializer(indices):
 
 def test_a_stand_in_for_what_only_the_other_branch_uses(device):
     """As the first step of a merged decoder has for its cache."""
-    body = branch("y", "c", "t = Add(x, past)", "e = Neg(x)")
-    model = compiled(build(Case("float[n] past, float[n] x, bool c", body)), device)
-    feed = {"x": np.float32([1, 2]), "past": np.float32([])}
+    body = branch("y", "c", "t = MatMul(x, past)", "p = Sum(z)  e = Neg(x)")
+    case = Case("float[n,a] past, float[n] x, float[a] z, bool c", body)
+    model = compiled(build(case), device)
+    feed = {"x": np.float32([1, 2]), "past": np.zeros((0, 0), np.float32), "z": np.float32([1])}
     np.testing.assert_array_equal(model.run(feed | {"c": np.array(False)})["y"], [-1, -2])
     with pytest.raises(lissom.Error, match="must be equal, got 0 and 2"):
         model.run(feed | {"c": np.array(True)})

@@ -58,6 +58,11 @@ def photographs(height, width):
     return np.ascontiguousarray(np.float32(images).transpose(0, 3, 1, 2) / 255)
 
 
+def mirrored_pair(height, width):
+    image = photographs(height, width)[0]
+    return np.stack([image, image[..., ::-1]])
+
+
 def faster_rcnn():
     def export(folder):
         import torch
@@ -94,9 +99,13 @@ def yolo_with_nms():
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1.0
         with torch.no_grad():
-            network.train()(torch.from_numpy(photographs(640, 640)))
+            images = torch.from_numpy(mirrored_pair(640, 640))
+            network.train()(images)
+            # Puts about a hundred boxes of each image above the threshold of 0.25.
+            scores = network.eval()(images)[0][:, 4:].amax(dim=1).flatten()
+            shift = torch.tensor(0.25).logit() - scores.topk(200).values[-1].logit()
             for branch in network.model[-1].cv3:
-                branch[-1].bias.fill_(-4)
+                branch[-1].bias += shift
         network.pt_path = str(folder / "model.pt")  # The export goes beside it.
         yolo.export(format="onnx", dynamic=True, simplify=False, nms=True, batch=2)
 

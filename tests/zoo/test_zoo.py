@@ -229,8 +229,9 @@ def test_faster_rcnn(device):
 
 def test_yolo_with_nms(device):
     pair = Pair(sources.yolo_with_nms(), device)
-    for shape in [(640, 640), (480, 576)]:
-        actual, expected = (y["output0"] for y in pair.run({"images": sources.photographs(*shape)}))
+    for shape in [(640, 640), (608, 672)]:
+        feed = {"images": sources.mirrored_pair(*shape)}
+        actual, expected = (y["output0"] for y in pair.run(feed))
         for ours, theirs in zip(actual, expected, strict=True):
             found = [rows[rows[:, 4] > 0] for rows in (ours, theirs)]
             assert len(found[1]) < len(theirs), "at the cap, near ties decide which boxes are kept"
