@@ -229,8 +229,8 @@ def test_faster_rcnn(device):
 
 def test_yolo_with_nms(device):
     pair = Pair(sources.yolo_with_nms(), device)
-    for shape in [(640, 640), (608, 672)]:
-        feed = {"images": sources.mirrored_pair(*shape)}
+    for height, width in [(640, 640), (576, 608)]:
+        feed = {"images": sources.mirrored_pair(640, 640)[..., :height, :width].copy()}
         actual, expected = (y["output0"] for y in pair.run(feed))
         for ours, theirs in zip(actual, expected, strict=True):
             found = [rows[rows[:, 4] > 0] for rows in (ours, theirs)]
