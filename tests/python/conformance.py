@@ -15,6 +15,10 @@ import lissom
 SHAPES_AND_AXES = re.compile("shape|axes|pads|starts|ends|steps|repeats|split|sizes?$")
 
 
+# They decode images, or expect NumPy's own random draws.
+LEFT_OUT = re.compile("test_(image_decoder|bernoulli|training_dropout(?!_zero_ratio))")
+
+
 def load(kind):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Some cases overflow on purpose.
@@ -22,7 +26,8 @@ def load(kind):
 
 
 def is_standard(case):
-    return all(node.domain in ("", "ai.onnx") for node in case.model.graph.node)
+    domains = {node.domain for node in case.model.graph.node}
+    return domains <= {"", "ai.onnx"} and not LEFT_OUT.match(case.name)
 
 
 def as_value(value):
@@ -47,6 +52,18 @@ def with_symbolic_sizes(model):
     return model
 
 
+def assert_similar(actual, expected, case):
+    if isinstance(expected, list):
+        assert isinstance(actual, list) and len(actual) == len(expected)
+        for pair in zip(actual, expected, strict=True):
+            assert_similar(*pair, case)
+    elif expected is None:
+        assert actual is None
+    else:
+        assert actual.shape == expected.shape
+        Runner.assert_similar_outputs([expected], [actual], rtol=case.rtol, atol=case.atol)
+
+
 def required_inputs(model):
     initialized = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in initialized]
@@ -58,12 +75,8 @@ def check(case, device, symbolic=False):
     names = [value.name for value in required_inputs(model)]
     for inputs, expected in case.data_sets:
         outputs = compiled.run(dict(zip(names, map(as_value, inputs), strict=True)))
-        Runner.assert_similar_outputs(
-            [as_value(value) for value in expected],
-            [outputs[value.name] for value in model.graph.output],
-            rtol=case.rtol,
-            atol=case.atol,
-        )
+        actual = [outputs[value.name] for value in model.graph.output]
+        assert_similar(actual, as_value(list(expected)), case)
 
 
 def read_value(path, declared):
