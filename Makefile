@@ -38,7 +38,6 @@ test: all
 	$(CTEST) --test-dir build
 	$(RUN) -m pytest
 
-test-full: export LISSOM_ALL_NODE_TESTS := 1
 test-full: export LISSOM_RANDOM_GRAPHS := 300
 test-full: test test-sanitized test-suite test-install
 

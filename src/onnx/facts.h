@@ -1,6 +1,7 @@
 // What the importer has found out about values, or has asked the host to find out at run time.
 #pragma once
 
+#include <exception>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -14,7 +15,8 @@ inline constexpr int kHighestRank = 8;
 
 // Thrown by an operator that cannot go on without the value of a size. The importer then imports
 // the node once for each value, and the host picks among those.
-struct Undecided {
+struct Undecided : std::exception {
+  Undecided(Dim size, Range values) : size(std::move(size)), values(values) {}
   Dim size;
   Range values;
 };

@@ -148,19 +148,20 @@ class GraphImporter {
   // Gives the outputs that have names.
   std::vector<Value> import_deciding(const Node& node, const std::vector<Value>& inputs,
                                      const std::string& origin) {
-    Undecided open;
+    Dim size;
+    Range values;
     try {
       return named_only(node, import_once(node, inputs, origin));
     } catch (const Undecided& undecided) {
-      open = undecided;
+      size = undecided.size;
+      values = undecided.values;
     }
-    const auto& [size, values] = open;
     build_.require(less_equal(values.min, size) * less_equal(size, values.max),
                    "a rank, an axis or a count of {} is not supported here", {size});
     std::vector<graph::Case> cases;
     for (int64_t value = values.min; value <= values.max; ++value) {
       cases.push_back({equal(size, value), [&, value] {
-                         facts_.assume(open.size, value);
+                         facts_.assume(size, value);
                          return import_deciding(node, inputs, origin);
                        }});
     }

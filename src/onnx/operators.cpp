@@ -51,7 +51,7 @@ const std::vector<Table> kTables = {
     {"Attention", microsoft_attention_operators},
     {"Attention", stateful_operators},
     {"Control flow", control_operators},
-    {"Host functions", serial_operators},
+    {"Boxes, unique elements and determinants", serial_operators},
     {"Indexing", indexing_operators},
     {"Losses", loss_operators},
     {"Products and norms", einsum_operators},

@@ -50,6 +50,7 @@ class Context::State {
     if (program().script.empty()) {
       const std::vector<Object> matched = match_objects(program().inputs, inputs);
       std::vector<Array> arrays;
+      arrays.reserve(matched.size());
       for (const Object& input : matched) {
         arrays.push_back({program().inputs[arrays.size()].name,
                           input.tensor.dtype(),

@@ -29,6 +29,9 @@ def main(model, task, folder, seeded=False):
         return
     torch.manual_seed(0)
     config = configuration(model)
+    if config.model_type == "dinov2":  # Its exporter reads the size of images from a processor.
+        transformers.BitImageProcessor().save_pretrained(folder)
+        config.name_or_path = folder
     kind = TasksManager.get_model_class_for_task(
         task.removesuffix("-with-past"), model_type=config.model_type
     )

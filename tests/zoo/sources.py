@@ -101,9 +101,9 @@ def yolo_with_nms():
         with torch.no_grad():
             images = torch.from_numpy(mirrored_pair(640, 640))
             network.train()(images)
-            # Puts about a hundred boxes of each image above the threshold of 0.25.
+            # Puts about a hundred boxes of each image above the threshold of 0.25, and none on it.
             scores = network.eval()(images)[0][:, 4:].amax(dim=1).flatten()
-            shift = torch.tensor(0.25).logit() - scores.topk(200).values[-1].logit()
+            shift = torch.tensor(0.25).logit() - scores.topk(200).values[-2:].mean().logit()
             for branch in network.model[-1].cv3:
                 branch[-1].bias += shift
         network.pt_path = str(folder / "model.pt")  # The export goes beside it.

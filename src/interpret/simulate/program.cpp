@@ -138,6 +138,7 @@ Registers Program::value(const kernel::Expr& expr) {
 
 Registers Program::apply(const ExprNode& node) {
   std::vector<Registers> from;
+  from.reserve(node.operands.size());
   for (const kernel::Expr& operand : node.operands) from.push_back(value(operand));
   from.resize(3, Registers(from.back()));
   Registers to = new_registers(node.type.lanes);
