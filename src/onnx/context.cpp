@@ -113,6 +113,7 @@ template std::string Context::get(std::string_view, std::optional<std::string>);
 template std::vector<std::string> Context::get(std::string_view,
                                                std::optional<std::vector<std::string>>);
 template StringTensor Context::get(std::string_view, std::optional<StringTensor>);
+template Subgraph Context::get(std::string_view, std::optional<Subgraph>);
 template Input Context::get(std::string_view, std::optional<Input>);
 
 std::string Context::choice(std::string_view name, const std::vector<std::string>& supported) {

@@ -194,12 +194,22 @@ class GraphImporter {
     if (node.domain.empty() && !is_timeless) refuse_unknown_opset(call_.opset);
     const Context::ImportGraph import_subgraph = [&](const Graph& graph,
                                                      const std::vector<Value>& values) {
-      if (values.size() != graph.inputs.size()) {
-        fail("the subgraph takes {} inputs, but is given {}", graph.inputs.size(), values.size());
-      }
-      return import_graph(call_, graph, this, values, origin);
+      return import_graph(call_, graph, this, subgraph_arguments(graph, values), origin);
     };
     return Context(shared_, node, call_.opset, inputs, import_subgraph).run(*find_operator(name));
+  }
+
+  // Before IR version 4, a subgraph's initializers had to be among its inputs.
+  std::vector<Value> subgraph_arguments(const Graph& graph, std::vector<Value> given) {
+    for (size_t i = 0; i < graph.inputs.size() && given.size() < graph.inputs.size(); ++i) {
+      const auto found = graph.initializers.find(graph.inputs[i].name);
+      if (found == graph.initializers.end() || i > given.size()) continue;
+      given.insert(given.begin() + i, value_of(build_, found->second));
+    }
+    if (given.size() != graph.inputs.size()) {
+      fail("the subgraph takes {} inputs, but is given {}", graph.inputs.size(), given.size());
+    }
+    return given;
   }
 
   std::vector<Value> import_graph(const Call& call, const Graph& graph, const GraphImporter* outer,

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <set>
-
 #include <unordered_map>
+
 #include "base/error.h"
 #include "onnx/order.h"
 
@@ -31,7 +31,7 @@ std::map<std::string_view, Branches> conditional_uses(const Graph& graph) {
     for (const auto& attribute : node.attributes) {
       const auto* subgraph = std::get_if<Subgraph>(&attribute.second);
       if (subgraph == nullptr) continue;
-      for (const std::string_view name : names_used_in(**subgraph))
+      for (const std::string_view name : names_captured_by(**subgraph))
         own[name].insert(subgraph->get());
     }
     for (auto& [name, branches] : own) {

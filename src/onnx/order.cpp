@@ -2,28 +2,35 @@
 
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace lissom::onnx {
 namespace {
 
 using Names = std::vector<std::string_view>;
 
-// A subgraph's own names are among them, but those are no outputs of the graph around it.
 void add_used_names(const Node& node, Names& names) {
   names.insert(names.end(), node.inputs.begin(), node.inputs.end());
   for (const auto& [name, attribute] : node.attributes) {
     const auto* subgraph = std::get_if<Subgraph>(&attribute);
     if (subgraph == nullptr) continue;
-    const Names inner = names_used_in(**subgraph);
+    const Names inner = names_captured_by(**subgraph);
     names.insert(names.end(), inner.begin(), inner.end());
   }
 }
 
 }  // namespace
 
-Names names_used_in(const Graph& graph) {
+Names names_captured_by(const Graph& graph) {
   Names names(graph.outputs.begin(), graph.outputs.end());
-  for (const Node& node : graph.nodes) add_used_names(node, names);
+  std::unordered_set<std::string_view> own;
+  for (const Input& input : graph.inputs) own.insert(input.name);
+  for (const auto& initializer : graph.initializers) own.insert(initializer.first);
+  for (const Node& node : graph.nodes) {
+    own.insert(node.outputs.begin(), node.outputs.end());
+    add_used_names(node, names);
+  }
+  std::erase_if(names, [&](std::string_view name) { return own.contains(name); });
   return names;
 }
 

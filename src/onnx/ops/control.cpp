@@ -33,6 +33,17 @@ Results branch(Context& cx) {
                     {1 - condition, [&] { return cx.import_graph("else_branch", {}); }}});
 }
 
+// Some exporters declare the index and the condition as vectors of one element, and use them so.
+Values as_declared(Context& cx, Values counters) {
+  const auto body = cx.get<Subgraph>("body");
+  const std::vector<Input>& declared = body->inputs;
+  for (size_t i = 0; i < std::min(counters.size(), declared.size()); ++i) {
+    const auto& shape = declared[i].shape;
+    if (shape && shape->size() == 1) counters[i] = reshape(cx.build, counters[i], {1});
+  }
+  return counters;
+}
+
 Results loop(Context& cx) {
   Dim count = cx.has_input(0) ? cx.size(0) : kSizeRange.max;
   if (cx.has_input(1)) count *= cx.size(1);
@@ -41,7 +52,8 @@ Results loop(Context& cx) {
 
   return graph::loop(cx.build, count, initial, [&](const Dim& index, const Values& carried) {
     // A body runs only while the condition holds.
-    const Values counters = {size_scalar(cx.build, index), scalar(cx.build, DType::Bool, 1)};
+    const Values counters =
+        as_declared(cx, {size_scalar(cx.build, index), scalar(cx.build, DType::Bool, 1)});
     const Values outputs = cx.import_graph("body", joined(counters, carried));
     Iteration next = split_outputs(outputs, carried.size() + 1);
     next.go_on = cx.as_scalar(next.carried[0]);
