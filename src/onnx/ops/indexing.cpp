@@ -1,6 +1,9 @@
 // Operators that pick and join elements.
 #include "onnx/ops/indexing.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "graph/ops/assemble.h"
 #include "graph/ops/sources.h"
 #include "onnx/operators.h"
@@ -8,11 +11,28 @@
 namespace lissom::onnx {
 namespace {
 
-Results concat(Context& cx) {
-  const int64_t axis = normalize_axis(cx.integer("axis"), cx.input(0).rank());
-  if (cx.input_count() == 1) return cx.input(0);
+// Only one unknown rank is decided, since each multiplies the branches. The others must follow.
+std::vector<Value> ranked_parts(Context& cx) {
   std::vector<Value> parts(cx.input_count());
-  for (int i = 0; i < cx.input_count(); ++i) parts[i] = cx.input(i);
+  bool has_decided = false;
+  int rank = 0;
+  for (int i = 0; i < cx.input_count(); ++i) {
+    const bool has_rank = cx.any_input(i).type().form.has_rank;
+    if (!has_rank && std::exchange(has_decided, true)) continue;
+    parts[i] = cx.input(i);
+    rank = std::max(rank, parts[i].rank());
+  }
+  for (int i = 0; i < cx.input_count(); ++i) {
+    if (!parts[i]) parts[i] = narrow(cx.build, cx.any_input(i), Shape(rank, kUnknownSize));
+  }
+  return parts;
+}
+
+Results concat(Context& cx) {
+  std::vector<Value> parts = ranked_parts(cx);
+  if (parts.empty()) fail("input 0 is missing");
+  const int64_t axis = normalize_axis(cx.integer("axis"), parts[0].rank());
+  if (parts.size() == 1) return parts[0];
   return cx(graph::Concat{axis}, std::move(parts));
 }
 
