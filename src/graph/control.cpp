@@ -112,7 +112,8 @@ std::vector<Value> choose(Builder& build, std::vector<Case> cases) {
 
 std::vector<Value> loop_into_sequences(Builder& build, const Dim& count,
                                        const std::vector<Value>& initial, const LoopBody& body) {
-  const Dim index = build.new_symbol();
+  // By its range, arithmetic tells it from the size of a tensor, for which 0 is an odd case.
+  const Dim index = build.new_symbol({0, kSizeRange.max - 1});
   std::vector<Type> types;
   types.reserve(initial.size());
   for (const Value value : initial) types.push_back(common_type(value.type(), value.type()));

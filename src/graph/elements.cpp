@@ -36,7 +36,9 @@ Dim quotient(const Dim& a, const Dim& b) {
 
 bool negative_only_for_empty_inputs(const Dim& value) {
   Bindings positive;
-  for (const Dim& symbol : symbols_in(value)) positive[symbol] = symbol + 1;
+  for (const Dim& symbol : symbols_in(value)) {
+    if (symbol.range() == kSizeRange) positive[symbol] = symbol + 1;
+  }
   return !prove_nonnegative(value) && prove_nonnegative(substitute(value, positive));
 }
 
@@ -56,7 +58,7 @@ std::optional<Dim> apply_to_sizes(Function function, DType dtype, const Shape& x
     case Function::Abs: return magnitude(x[0]);
     case Function::Add: return x[0] + x[1];
     case Function::Sub: return x[0] - x[1];
-    case Function::Mul: return x[0] * x[1];
+    case Function::Mul: return product_of_sizes(x[0], x[1]);
     case Function::Div: return quotient(x[0], x[1]);
     case Function::Rem: return max(x[0], 0) % magnitude(x[1]) - max(-x[0], 0) % magnitude(x[1]);
     case Function::Min: return min(x[0], x[1]);
@@ -192,6 +194,13 @@ bool may_have_elements(const Type& type) {
   return !is_float(type.dtype) && !is_coded(type.dtype) && type.is_plain() &&
          std::ranges::all_of(type.shape, &Dim::is_constant) &&
          type.count().value() <= kMostKnownElements;
+}
+
+std::optional<Dim> product_of_sizes(const Dim& a, const Dim& b) {
+  constexpr int64_t kLargestFactor = int64_t{1} << 28;
+  Dim product = a * b;
+  if (!product.is_constant() && known_factor(product) > kLargestFactor) return std::nullopt;
+  return product;
 }
 
 std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& result) {

@@ -11,6 +11,9 @@ inline constexpr int64_t kMostKnownElements = 64;
 // Whether a tensor is small enough, and of a type, to have known elements.
 bool may_have_elements(const Type& type);
 
+// Nothing if it has a constant factor that no shape has. Hashes do, and they must wrap around.
+std::optional<Dim> product_of_sizes(const Dim& a, const Dim& b);
+
 // The elements of the operation's result, if they follow from those of its operands.
 std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& result);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "dim/analysis.h"
+#include "graph/elements.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/sources.h"
 #include "passes/match.h"
@@ -48,7 +49,7 @@ std::optional<Dim> combine(Function function, DType dtype, const Shape& x) {
     case Function::Neg: return -x[0];
     case Function::Add: return x[0] + x[1];
     case Function::Sub: return x[0] - x[1];
-    case Function::Mul: return x[0] * x[1];
+    case Function::Mul: return graph::product_of_sizes(x[0], x[1]);
     default: return {};
   }
 }
