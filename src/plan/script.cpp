@@ -55,7 +55,9 @@ Shape symbols_of(const runtime::Program& program, const runtime::Stretch& stretc
 // Writes the instructions of one function. Each value that outlives a stretch has a slot.
 class FunctionPlanner {
  public:
-  FunctionPlanner(Draft& draft, const graph::Function& function, const Slots& inputs)
+  // The first `owned` inputs are of no use to the caller afterwards, unless they are outputs.
+  FunctionPlanner(Draft& draft, const graph::Function& function, const Slots& inputs,
+                  int64_t owned = 0)
       : draft_(draft),
         script_(draft.program.script),
         function_(function),
@@ -65,6 +67,10 @@ class FunctionPlanner {
       for (const Value operand : node->operands) last_use_[storage_of(operand)] = node->position;
     }
     for (const graph::Output& output : function.outputs) last_use_[output.value] = end();
+    for (int i = 0; i < owned; ++i) {
+      const int last = last_use_[function.inputs[i]];
+      if (last < end()) dying_[last].push_back(inputs[i]);
+    }
   }
 
   // `finish` takes the outputs from their slots.
@@ -177,6 +183,9 @@ class FunctionPlanner {
       instruction.sizes = narrow->shape;
       instruction.dtype = node.results[0].dtype;
     } else if (const auto* external = node.op.as<graph::External>()) {
+      if (external->function == "insert_item" && external->sizes.empty()) {
+        return add_append(node, instruction);
+      }
       instruction.kind = Kind::External;
       instruction.sizes = external->sizes;
       instruction.texts = external->texts;
@@ -186,6 +195,14 @@ class FunctionPlanner {
       instruction.kind = Kind::Read;
     }
     add(std::move(instruction));
+  }
+
+  // A sequence that is not used again grows in place, or filling one would take quadratic time.
+  void add_append(const Node& node, const Instruction& call) {
+    const int sequence = call.operands.at(0);
+    add({Kind::Move, {}, {sequence}, call.results});
+    if (std::erase(dying_[node.position], sequence) > 0) add({Kind::Release, {}, {sequence}});
+    add({Kind::Append, {}, {call.operands.at(1)}, call.results});
   }
 
   void add_if(const graph::If& op, const Instruction& node) {
@@ -224,7 +241,7 @@ class FunctionPlanner {
     const size_t top = jump_unless(goes_on * less(index, op.count));
     Slots inputs = node.operands;
     std::ranges::copy(carried, inputs.begin());
-    FunctionPlanner(draft_, *op.body[0], inputs).plan([&](const Slots& outputs) {
+    FunctionPlanner(draft_, *op.body[0], inputs, op.carried).plan([&](const Slots& outputs) {
       if (op.may_stop) {
         add({Kind::Read, node.origin, {outputs.back()}, {}, {goes_on}});
       }

@@ -1,6 +1,7 @@
 #include "runtime/machine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "runtime/alignment.h"
@@ -83,7 +84,7 @@ bool Machine::execute(const Instruction& instruction) {
     case Narrow: blame(instruction, [&] { narrow(instruction); }); break;
     case External: blame(instruction, [&] { call_external(instruction); }); break;
     case Constant: load_constant(instruction); break;
-    case Move: set_results(instruction, operands_of(instruction)); break;
+    case Move: move_values(instruction); break;
     case Append:
       for (size_t i = 0; i < instruction.operands.size(); ++i) {
         slots_[instruction.results[i]].items.push_back(slots_[instruction.operands[i]]);
@@ -162,11 +163,25 @@ void Machine::narrow(const Instruction& instruction) {
 }
 
 void Machine::call_external(const Instruction& instruction) {
-  const std::vector<Object> operands = operands_of(instruction);
+  std::vector<Object> operands = operands_of(instruction, instruction.operands);
   const std::vector<int64_t> sizes = (*value_of_)(instruction.sizes);
   const external::Function function = external::find_function(instruction.texts[0]);
-  set_results(instruction,
-              function({*this, operands, sizes, std::span(instruction.texts).subspan(1)}));
+  std::vector<Object> results =
+      function({*this, operands, sizes, std::span(instruction.texts).subspan(1)});
+  for (size_t i = 0; i < operands.size(); ++i) {
+    slots_[instruction.operands[i]] = std::move(operands[i]);
+  }
+  set_results(instruction, std::move(results));
+}
+
+// What the next instruction releases need not be copied.
+void Machine::move_values(const Instruction& instruction) {
+  std::span<const int> spare;
+  if (&instruction != &program_.script.back()) {
+    const Instruction& next = *std::next(&instruction);
+    if (next.kind == Instruction::Kind::Release) spare = next.operands;
+  }
+  set_results(instruction, operands_of(instruction, spare));
 }
 
 void Machine::load_constant(const Instruction& instruction) {
@@ -185,10 +200,15 @@ Object& Machine::tensor_in(int slot) {
   return slots_[slot];
 }
 
-std::vector<Object> Machine::operands_of(const Instruction& instruction) const {
+std::vector<Object> Machine::operands_of(const Instruction& instruction,
+                                         std::span<const int> spare) {
   std::vector<Object> operands;
   operands.reserve(instruction.operands.size());
-  for (const int slot : instruction.operands) operands.push_back(slots_[slot]);
+  for (const int slot : instruction.operands) {
+    const bool takes = !slots_[slot].items.empty() && std::ranges::count(spare, slot) > 0 &&
+                       std::ranges::count(instruction.operands, slot) == 1;
+    operands.push_back(takes ? std::exchange(slots_[slot], {}) : slots_[slot]);
+  }
   return operands;
 }
 

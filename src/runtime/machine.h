@@ -35,10 +35,12 @@ class Machine final : public external::Host {
   void read_sizes(const Instruction& instruction);
   void narrow(const Instruction& instruction);
   void call_external(const Instruction& instruction);
+  void move_values(const Instruction& instruction);
   void load_constant(const Instruction& instruction);
 
   Object& tensor_in(int slot);
-  std::vector<Object> operands_of(const Instruction& instruction) const;
+  // Sequences are costly to copy, so those in the `spare` slots may be taken out of them.
+  std::vector<Object> operands_of(const Instruction& instruction, std::span<const int> spare);
   void set_results(const Instruction& instruction, std::vector<Object> values);
 
   Executor& executor_;

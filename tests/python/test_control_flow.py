@@ -1,6 +1,7 @@
 """Branches, loops, sequences, and sizes and ranks that only a run knows."""
 
 import subprocess
+import time
 
 import numpy as np
 import onnx
@@ -151,6 +152,51 @@ CASES = {
         )
         + "joined = ConcatFromSequence<axis=1>(all)  y = Softmax(joined)",
     ),
+    "a_sequence_is_unchanged_by_what_is_made_of_it": Case(
+        X,
+        f"{SIZES} {ALWAYS} first = SequenceConstruct(x)"
+        + counted(
+            "s0, s1, s2, y0",
+            ", first, first, first",
+            ", p, q, r",
+            "longer, twin, kept, old",
+            "z = Neg(x)  longer = SequenceInsert(p, z)  old = SequenceLength(p)"
+            "  twin = SequenceInsert(p, x)  kept = Identity(r)",
+        )
+        + "y1 = ConcatFromSequence<axis=0>(s0)  y2 = ConcatFromSequence<axis=0>(s1)"
+        + "y3 = ConcatFromSequence<axis=0>(s2)  y4 = SequenceLength(first)",
+    ),
+    "inner_names_that_come_again_outside": Case(
+        X,
+        f"{SIZES} {ALWAYS}"
+        + counted("r", ", x", ", h", "next", "p = Sin(h)  next = Neg(p)")
+        + "h = Exp(r)  p = Neg(h)  y = Abs(p)",
+    ),
+    "counters_declared_as_vectors": Case(
+        X,
+        f"{SIZES} c = Greater(sa, {{0}})"
+        + loop(
+            "y0, y1",
+            "sa, c",
+            "(int64[1] i, bool[1] go) => (on, r, j)",
+            "on = Identity(go)  r = Gather<axis=1>(x, i)  j = Not(go)",
+        ),
+    ),
+    "a_hash_of_the_index_wraps_around": Case(
+        X,
+        SIZES
+        + ALWAYS
+        + counted(
+            "y0, y1",
+            "",
+            "",
+            "r, low",
+            "p = Mul(i, {6364136223846793005})  r = Mod(p, {1000})  low = Cast<to=6>(p)",
+        ),
+    ),
+    "division_of_the_index_rounds_towards_zero": Case(
+        X, SIZES + ALWAYS + counted("y", "", "", "r", "p = Sub(i, {1})  r = Div(p, {2})")
+    ),
     "a_concat_across_a_read": Case(
         f"{X}, int64[1] k",
         "p = MatMul(x, t)  t = Transpose<perm=[0, 2, 1]>(x)  m = Abs(k)"
@@ -187,6 +233,33 @@ def test_a_loop_of_no_iterations_collects_nothing(device):
     model = build(CASES["loop_that_only_collects"])
     outputs = compiled(model, device).run(feed_for(model, (2, 0, 3)))
     assert [array.shape for array in outputs.values()] == [(0, 2, 3), (0,)]
+
+
+def test_a_long_sequence_is_filled_and_read_in_linear_time():
+    body = f"{ALWAYS} none = SequenceEmpty()"
+    body += counted("all", ", none", ", s", "next", "next = SequenceInsert(s, x)")
+    body += counted("y", "", "", "r", "r = SequenceAt(all, i)")
+    model = compiled(build(Case("float[2] x, int64 count", body)))
+    start = time.process_time()
+    y = model.run({"x": np.float32([1, 2]), "count": np.array(10_000)})["y"]
+    assert time.process_time() - start < 10  # Copying the sequence at each step takes a minute.
+    np.testing.assert_array_equal(y, [[1, 2]] * 10_000)
+
+
+def test_initializers_among_the_inputs_of_a_branch(device):
+    model = build(Case("float[n] x, bool c", branch("y", "c", "t = Add(x, k)", "e = Neg(x)")))
+    then = model.graph.node[0].attribute[0].g
+    then.initializer.append(onnx.numpy_helper.from_array(np.float32(5), "k"))
+    then.input.append(onnx.helper.make_tensor_value_info("k", onnx.TensorProto.FLOAT, []))
+    outputs = compiled(model, device).run({"x": np.float32([1, 2]), "c": np.array(True)})
+    np.testing.assert_array_equal(outputs["y"], [6, 7])
+
+
+def test_a_concat_of_many_inputs_of_undeclared_rank(device):
+    feed = {f"x{i}": np.full((i, 2), i, np.float32) for i in range(6)}
+    case = Case(", ".join(f"float[] {x}" for x in feed), f"y = Concat<axis=-2>({', '.join(feed)})")
+    y = compiled(build(case), device).run(feed)["y"]
+    np.testing.assert_array_equal(y, np.concatenate(list(feed.values())))
 
 
 def test_a_failure_in_a_branch_fails_only_that_run(device):
