@@ -12,6 +12,7 @@
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
 #include "onnx/order.h"
+#include "onnx/ranks.h"
 #include "onnx/read.h"
 
 namespace lissom::onnx {
@@ -196,7 +197,9 @@ class GraphImporter {
                                                      const std::vector<Value>& values) {
       return import_graph(call_, graph, this, subgraph_arguments(graph, values), origin);
     };
-    return Context(shared_, node, call_.opset, inputs, import_subgraph).run(*find_operator(name));
+    return Context(shared_, node, call_.opset, with_implied_ranks(shared_, node, inputs),
+                   import_subgraph)
+        .run(*find_operator(name));
   }
 
   // Before IR version 4, a subgraph's initializers had to be among its inputs.

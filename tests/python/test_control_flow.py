@@ -8,7 +8,15 @@ import onnx
 import pytest
 
 import lissom
-from oracle import WITH_ZEROS, Case, build, compare_with_onnx_runtime, feed_for, reference_session
+from oracle import (
+    WITH_ZEROS,
+    Case,
+    build,
+    compare_with_onnx_runtime,
+    feed_for,
+    normal,
+    reference_session,
+)
 from test_cli import COMMAND
 
 X = "float[n,a,b] x"
@@ -260,6 +268,22 @@ def test_a_concat_of_many_inputs_of_undeclared_rank(device):
     case = Case(", ".join(f"float[] {x}" for x in feed), f"y = Concat<axis=-2>({', '.join(feed)})")
     y = compiled(build(case), device).run(feed)["y"]
     np.testing.assert_array_equal(y, np.concatenate(list(feed.values())))
+
+
+@pytest.mark.parametrize(
+    ("operator", "shapes"),
+    [
+        ("BatchNormalization", [(2, 3, 5), (3,), (3,), (3,), (3,)]),
+        ("Gemm", [(2, 3), (3, 5), (5,)]),
+        ("LayerNormalization", [(2, 3, 5), (5,), (5,)]),
+    ],
+)
+def test_ranks_that_follow_from_the_operator(operator, shapes, device):
+    feed = {f"x{i}": np.abs(normal(*shape)) + i for i, shape in enumerate(shapes)}
+    inputs = ", ".join(f"float[] {name}" for name in feed)
+    model = build(Case(inputs, f"y = {operator}({', '.join(feed)})"))
+    (expected,) = reference_session(model).run(None, feed)
+    np.testing.assert_allclose(compiled(model, device).run(feed)["y"], expected, atol=1e-4)
 
 
 def test_a_failure_in_a_branch_fails_only_that_run(device):
