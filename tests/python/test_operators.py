@@ -145,6 +145,7 @@ INDEXING = {
         "float[n,7,b] x",
         "y0, y1, y2 = Split<axis=1, num_outputs=3>(x)  y3, y4 = Split<axis=1>(x, {2, 5})",
     ),
+    "concat_of_nothing": Case("float[n,a] x, float[0,b] z", "y = Concat<axis=0>(z, x, x)"),
     "concat": Case(
         "float[n,a,3] x, float[n,b,3] z",
         "r = Relu(z)" + each("Concat<axis=1>(x, r, x)", "Concat<axis=-1>(r, z)"),

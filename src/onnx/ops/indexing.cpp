@@ -32,6 +32,11 @@ Results concat(Context& cx) {
   std::vector<Value> parts = ranked_parts(cx);
   if (parts.empty()) fail("input 0 is missing");
   const int64_t axis = normalize_axis(cx.integer("axis"), parts[0].rank());
+  // ONNX Runtime lets a part that adds nothing have any other sizes.
+  const auto adds_nothing = [&](Value part) {
+    return axis < part.rank() && part.shape()[axis] == 0;
+  };
+  if (!std::ranges::all_of(parts, adds_nothing)) std::erase_if(parts, adds_nothing);
   if (parts.size() == 1) return parts[0];
   return cx(graph::Concat{axis}, std::move(parts));
 }
