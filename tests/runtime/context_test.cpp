@@ -94,7 +94,8 @@ TEST_P(OnDevice, RefusesSymbolsThatDisagree) {
   program.inputs[1].shape = {program.inputs[0].shape[0]};
   context = Context(Model(program));
   EXPECT_EQ(refusal(Case(2, {0, 0, 0}).inputs),
-            R"(input "picks" must have the shape [n], but has [3]: n is 2 on axis 0 of input "x")");
+            R"(input "picks" must have the shape [n], but has [3]: n is 2 on axis 0 of input "x")"
+            " (if they may differ, compile with size_names=ignore)");
 }
 
 TEST_P(OnDevice, RefusesAnOutputOfTheWrongShape) {
