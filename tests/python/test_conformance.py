@@ -32,11 +32,11 @@ NODES = {case.name[5:]: case for case in conformance.load("node") if conformance
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", NODES)
 def test_node(name, mode, device):
+    if device != "cpu" and (reason := FAILURES.get((name, "gpu")) or FAILURES.get((name, mode))):
+        pytest.skip(reason)
     if (name, mode) not in FAILURES:
         conformance.check(NODES[name], device, symbolic=mode == "symbolic")
         return
-    if device != "cpu":
-        pytest.skip(FAILURES[name, mode])
     with pytest.raises((AssertionError, lissom.Error)):
         conformance.check(NODES[name], device, symbolic=mode == "symbolic")
 
