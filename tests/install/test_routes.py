@@ -40,7 +40,8 @@ def install(route, python, checkout, scratch):
     if route == "folder":
         pip("install", ".[cuda]")
     elif route == "git":
-        pip("install", f"lissom[cuda] @ git+{checkout.as_uri()}")
+        # Older releases of pip cannot name an extra beside a URL that has no host.
+        pip("install", f"git+{checkout.as_uri()}", "nvidia-cuda-nvrtc>=13,<14")
     else:
         pip("wheel", "--no-deps", "--wheel-dir", scratch, ".")
         (wheel,) = scratch.glob("lissom-*-abi3-*.whl")
