@@ -66,6 +66,11 @@ const stored::File& read_index(const SharedBytes& file, const FileHeader& header
                                  kDeepest, index.size);
   if (!stored::VerifyFileBuffer(verifier)) fail_corrupt("its index is malformed");
   const stored::File& root = *stored::GetFile(index.data.get());
+  // The verifier aligns only a vector's length, which is not enough for a vector of structs.
+  if (root.blobs()->size() > 0 &&
+      reinterpret_cast<uintptr_t>(root.blobs()->Data()) % alignof(stored::Blob) != 0) {
+    fail_corrupt("its index is malformed");
+  }
   for (const flatbuffers::String* feature : *root.features()) {
     if (std::ranges::count(kKnownFeatures, feature->string_view()) == 0) {
       fail("the file needs the feature \"{}\", which only a newer Lissom has", feature->str());
