@@ -19,6 +19,8 @@ struct Task {
   // By parameter: the elements of a Constant one. Its tensor has the parameter's shape, but its
   // own strides.
   std::vector<std::optional<Tensor>> constants;
+  bool allows_tf32 = false;  // The factors of an f32 contraction may be rounded to 11 digits.
+  int choice = 0;            // Which candidate to build: 0 is the cost model's favourite.
 
   const kernel::Block& block() const { return *kernel.block(); }
   int64_t estimate(const Dim& size) const { return evaluate(size, likely); }
@@ -29,6 +31,7 @@ struct Scheduled {
   kernel::Kernel kernel;
   // For each of its parameters: the position of the task's argument to pass, or a new constant.
   std::vector<std::variant<int, Tensor>> arguments;
+  int choices = 1;  // How many candidates the template has for this task, the likeliest first.
 };
 
 // A kernel of loops in the making. It has the task's sizes, and the parameters that it asks for.
