@@ -48,6 +48,8 @@ Settings read_settings(const lissom_options* options) {
       settings.load.threads = parse_threads(value);
     } else if (key == "check_weights") {
       settings.load.check_weights = parse_flag(key, value);
+    } else if (key == "dependent_launch") {
+      settings.load.serial_launch = !parse_flag(key, value);
     } else {
       settings.for_compiler[key] = value;
     }

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "dim/work.h"
 #include "kernel/expr.h"
 
 namespace lissom::kernel {
@@ -89,6 +90,7 @@ struct Kernel {
   int occupancy = 0;  // Blocks that must fit a multiprocessor, which caps registers; 0 for no cap.
   int reserved_shared = 0;  // Least shared bytes to launch with, which spreads blocks out.
   Body body;
+  Work work;  // Of the block that these loops were made from. The text form leaves it out.
 
   const Block* block() const { return body.size() == 1 ? body[0].as<Block>() : nullptr; }
 };

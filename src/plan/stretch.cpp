@@ -124,7 +124,9 @@ class StretchPlanner {
                            .cluster = kernel.cluster,
                            .shared_bytes = substitute(kernel::shared_layout(kernel).bytes, sizes),
                            .sizes = call.sizes,
-                           .waits = waits_for_previous(kernel)};
+                           .waits = waits_for_previous(kernel),
+                           .work = {substitute(kernel.work.flops, sizes),
+                                    substitute(kernel.work.bytes, sizes), kernel.work.factor_bits}};
     spread(kernel, launch);
     for (const Dim& index : kernel.grid) launch.grid.push_back(substitute(index.extent(), sizes));
     for (const Value operand : node.operands) {

@@ -73,28 +73,6 @@ class Context::State {
     return outputs;
   }
 
-  std::vector<LaunchTime> profile(std::span<const Array> inputs, int repeats) {
-    if (repeats < 1) fail("profiling takes at least one run, not {}", repeats);
-    if (!program().script.empty())
-      fail("a model whose launches depend on its data cannot be profiled");
-    SizedProgram& sized = prepare(inputs);
-    std::vector<std::shared_ptr<void>> results;
-    const auto allocate = [&](int output, std::span<const int64_t>) {
-      results.push_back(model.allocate(sized.bytes(inputs_.size() + output)));
-      return Pointer{results.back().get(), device()};
-    };
-    begin(sized, allocate, {});
-    const std::vector<double> seconds = executor.queue().time(sized, repeats);
-    executor.synchronize();
-
-    std::vector<LaunchTime> times;
-    for (const SizedLaunch& launch : sized.launches()) {
-      times.push_back(
-          {program().code[launch.step->kernel].name, launch.step->origin, seconds[times.size()]});
-    }
-    return times;
-  }
-
   const Model model;
   Executor executor;
 
@@ -238,8 +216,8 @@ std::vector<Object> Context::run_objects(std::span<const NamedObject> inputs, St
 
 void Context::synchronize() { state_->executor.synchronize(); }
 
-std::vector<LaunchTime> Context::profile(std::span<const Array> inputs, int repeats) {
-  return state_->profile(inputs, repeats);
+std::vector<LaunchTime> Context::profile(const std::function<void()>& run, int repeats) {
+  return state_->executor.profile(run, repeats);
 }
 
 Statistics Context::statistics() const { return state_->executor.statistics; }

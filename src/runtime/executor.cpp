@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include <utility>
+#include "base/error.h"
 #include "runtime/alignment.h"
 
 namespace lissom::runtime {
@@ -82,9 +84,40 @@ void Executor::place(SizedProgram& program, std::span<Placement> placements) {
 }
 
 void Executor::launch(SizedProgram& program, std::span<const Placement> placements) {
+  if (profile_) add_to_profile(program);
   if (queue_->launch(program)) ++statistics.graph_replays;
   for (const Placement& output : placements.last(program.output_shapes().size())) {
     if (output.staged) queue_->copy(output.caller.data, output.start, output.bytes);
+  }
+}
+
+std::vector<LaunchTime> Executor::profile(const std::function<void()>& run, int repeats) {
+  if (repeats < 1) fail("profiling takes at least one run, not {}", repeats);
+  for (auto& shapes : remembered_) {
+    for (auto& entry : shapes) entry.second.program.seconds.clear();
+  }
+  profile_ = {.repeats = repeats};
+  try {
+    run();
+    synchronize();
+  } catch (...) {
+    profile_.reset();
+    throw;
+  }
+  return std::exchange(profile_, std::nullopt)->launches;
+}
+
+// A stretch never writes what it is given, so running it many times changes no result.
+void Executor::add_to_profile(SizedProgram& program) {
+  if (program.seconds.empty()) program.seconds = queue_->time(program, profile_->repeats);
+  for (size_t i = 0; i < program.launches().size(); ++i) {
+    const SizedLaunch& launch = program.launches()[i];
+    profile_->launches.push_back(
+        {.kernel = device.program.code[launch.step->kernel].name,
+         .origin = launch.step->origin,
+         .seconds = program.seconds[i],
+         .work = {launch.flops, launch.bytes, launch.step->work.factor_bits},
+         .step = launch.step});
   }
 }
 

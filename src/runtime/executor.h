@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include <optional>
 #include "runtime/device.h"
 #include "runtime/model.h"
 #include "runtime/sized_program.h"
@@ -36,6 +37,9 @@ class Executor {
   void place(SizedProgram& program, std::span<Placement> placements);
   void launch(SizedProgram& program, std::span<const Placement> placements);
 
+  // As Context::profile.
+  std::vector<LaunchTime> profile(const std::function<void()>& run, int repeats);
+
   // Throws an Error with this message if a kernel that has ended met a bad index.
   void report_bad_index(std::string_view message = "an index is out of range");
   void synchronize();
@@ -51,13 +55,20 @@ class Executor {
     int64_t last_use = 0;
   };
 
+  struct Profile {
+    int repeats = 0;
+    std::vector<LaunchTime> launches;
+  };
+
   void reserve(int64_t bytes);
+  void add_to_profile(SizedProgram& program);
 
   std::vector<Stretch> stretches_;
   std::shared_ptr<void> arena_;
   int64_t capacity_ = 0;
   std::vector<std::map<std::vector<int64_t>, Remembered>> remembered_;  // For each stretch.
   int64_t clock_ = 0;
+  std::optional<Profile> profile_;
   std::unique_ptr<Queue> queue_;  // Goes first, and so waits for work that uses the rest.
 };
 

@@ -205,7 +205,8 @@ Launch read_launch(const stored::Launch& stored, const Dims& dims) {
                 .cluster = stored.cluster(),
                 .shared_bytes = dims(stored.shared_bytes()),
                 .sizes = dims(stored.sizes()),
-                .waits = stored.waits()};
+                .waits = stored.waits(),
+                .work = {dims(stored.flops()), dims(stored.bytes()), stored.factor_bits()}};
   for (const stored::Address* address : *stored.addresses()) {
     launch.addresses.push_back({read_enum(address->space(), Space::Buffer, "address space"),
                                 address->index(), dims(address->offset())});

@@ -157,9 +157,11 @@ class ProgramWriter {
     const uint32_t shared_bytes = write(launch.shared_bytes);
     const auto addresses = write_all<Offset<stored::Address>>(launch.addresses);
     const auto sizes = write_all(launch.sizes);
-    const auto action =
-        stored::CreateLaunch(out_, origin, launch.kernel, grid, launch.threads, launch.cluster,
-                             shared_bytes, addresses, sizes, launch.waits);
+    const uint32_t flops = write(launch.work.flops);
+    const uint32_t bytes = write(launch.work.bytes);
+    const auto action = stored::CreateLaunch(out_, origin, launch.kernel, grid, launch.threads,
+                                             launch.cluster, shared_bytes, addresses, sizes,
+                                             launch.waits, flops, bytes, launch.work.factor_bits);
     return stored::CreateStep(out_, stored::Action::Launch, action.Union());
   }
 

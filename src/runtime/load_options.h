@@ -4,12 +4,12 @@
 namespace lissom::runtime {
 
 struct LoadOptions {
-  int threads = 0;  // On a CPU; 0 for as many as the affinity mask allows.
+  int threads = 0;  // On a CPU; 0 for as many as the affinity mask and the CPU quota allow.
   int device_index = 0;
   bool check_weights = true;  // Against the file's checksums.
 
-  // For tests. Setting LISSOM_POISON or LISSOM_SERIAL_LAUNCH in the environment does the same.
-  bool poison = false;         // Fills the arena and the outputs with NaN before each run.
+  // Setting LISSOM_POISON or LISSOM_SERIAL_LAUNCH in the environment does the same.
+  bool poison = false;         // For tests: fills the arena and the outputs with NaN before a run.
   bool serial_launch = false;  // Lets no GPU kernel start before the one before it has ended.
 };
 

@@ -49,6 +49,8 @@ struct LaunchTime {
   std::string kernel;
   std::string origin;
   double seconds = 0;
+  Work work;                     // In constants.
+  const Launch* step = nullptr;  // The same for each time that a loop comes to it.
 };
 
 struct Statistics {
@@ -85,8 +87,9 @@ class Context {
   // Waits for the queued runs.
   void synchronize();
 
-  // What each launch adds to the time of a run, as the median of `repeats` runs.
-  std::vector<LaunchTime> profile(std::span<const Array> inputs, int repeats);
+  // Calls `run`, which runs this context. Gives the launches that it made, in their order, and what
+  // each adds to the time of a run, as the median of `repeats` tries.
+  std::vector<LaunchTime> profile(const std::function<void()>& run, int repeats);
 
   Statistics statistics() const;
   const Model& model() const;

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/form.h"
 #include "dim/dim.h"
+#include "dim/work.h"
 #include "runtime/alignment.h"
 
 namespace lissom::runtime {
@@ -74,6 +75,7 @@ struct Launch {
   std::vector<Address> addresses;
   Shape sizes;
   bool waits = false;  // The kernel itself waits for the one before it, and so may start early.
+  Work work;
 };
 
 using Step = std::variant<Check, Launch>;

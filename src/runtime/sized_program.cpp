@@ -103,6 +103,8 @@ SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
     SizedLaunch sized{.step = launch, .shared_bytes = value_of(launch->shared_bytes)};
     std::ranges::copy(value_of(launch->grid), sized.grid.begin());
     if (std::ranges::min(sized.grid) <= 0) continue;
+    sized.flops = value_of(launch->work.flops);
+    sized.bytes = value_of(launch->work.bytes);
     for (const Address& address : launch->addresses) add_address(address, sized.arguments);
     for (const Dim& size : launch->sizes) sized.arguments.push_back(value_of(size));
     sized.arguments.push_back(as_argument(status));

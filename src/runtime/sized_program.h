@@ -16,6 +16,8 @@ struct SizedLaunch {
   const Launch* step = nullptr;
   std::array<int64_t, 3> grid = {1, 1, 1};
   int64_t shared_bytes = 0;
+  int64_t flops = 0;
+  int64_t bytes = 0;
   // Addresses, sizes, the status's address, and the step's position plus one to store there.
   std::vector<int64_t> arguments;
   bool moved = false;  // Set when an address changes, for a device that keeps copies of them.
@@ -45,6 +47,7 @@ class SizedProgram {
 
   bool has_run = false;
   std::unique_ptr<Recording> recording;
+  std::vector<double> seconds;  // Of each launch, while a profile is being taken.
 
  private:
   struct Use {

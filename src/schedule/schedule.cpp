@@ -8,6 +8,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "kernel/walk.h"
+#include "kernel/work.h"
 #include "passes/passes.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/generic.h"
@@ -87,11 +88,13 @@ Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
                           node.operands[i].shape() == kernel.parameters[i]->shape;
     task.constants.push_back(is_known ? std::optional(constant->value) : std::nullopt);
   }
-  if (auto scheduled = preferred ? preferred(task) : std::nullopt) return *std::move(scheduled);
+  std::optional<Scheduled> scheduled = preferred ? preferred(task) : std::nullopt;
   for (const Template attempt : templates_for(target)) {
-    if (auto scheduled = attempt(task)) return *std::move(scheduled);
+    if (!scheduled) scheduled = attempt(task);
   }
-  bug("no template takes @{}", kernel.name);
+  if (!scheduled) bug("no template takes @{}", kernel.name);
+  scheduled->kernel.work = kernel::work_of(*kernel.block(), task.allows_tf32);
+  return *std::move(scheduled);
 }
 
 std::vector<Value> arguments_of(const Scheduled& scheduled, graph::Builder& build,

@@ -113,7 +113,7 @@ Timing bench(const runtime::Model& model, const NamedValues& inputs, const Bench
   timing.arena_bytes = workload.context.statistics().arena_bytes;
 
   if (options.kernels) {
-    for (const auto& launch : workload.context.profile(workload.inputs, kProfileRepeats)) {
+    for (const auto& launch : workload.context.profile([&] { workload.run(); }, kProfileRepeats)) {
       timing.launches.push_back({launch.kernel, launch.origin, launch.seconds});
     }
   }

@@ -161,7 +161,8 @@ TEST_P(OnDevice, ContextsOfOneModelRunSideBySide) {
 }
 
 TEST_P(OnDevice, ProfilesEachLaunch) {
-  const std::vector<LaunchTime> times = context.profile(Case(9, {}).inputs, 3);
+  const std::vector<LaunchTime> times =
+      context.profile([&] { context.run(Case(9, {}).tensors()); }, 3);
   EXPECT_THAT(times,
               ElementsAre(Field(&LaunchTime::origin, "copy"), Field(&LaunchTime::origin, "double"),
                           Field(&LaunchTime::kernel, "shift")));
@@ -179,7 +180,8 @@ TEST_P(OnDevice, RefusesCodeForABetterProcessor) {
 TEST(Runtime, ACpuModelRefusesGpuMemory) {
   Case given(1, {});
   given.inputs[0].pointer.device = DeviceKind::Cuda;
-  EXPECT_EQ(error_of([&] { Context(Model(example(DeviceKind::Cpu))).profile(given.inputs, 1); }),
+  Context context(Model(example(DeviceKind::Cpu)));
+  EXPECT_EQ(error_of([&] { context.run(given.inputs, [](int, auto) { return Pointer{}; }); }),
             R"(input "x" is in cuda memory, but the model runs on the cpu)");
 }
 

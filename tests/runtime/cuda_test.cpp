@@ -172,7 +172,7 @@ TEST_F(Cuda, ProfileTimesAddUpToARunAndLeaveGraphsRight) {
   const OnGpu given(2, {1});
   for (int i = 0; i < 2; ++i) given.run(context);
   const OnGpu other(2, {0}, 7);
-  for (const LaunchTime& time : context.profile(other.inputs, 3))
+  for (const LaunchTime& time : context.profile([&] { other.run(context); }, 3))
     EXPECT_NEAR(time.seconds, 1e-3, 1e-9);
   other.run(context);
   EXPECT_TRUE(other.is_right());
