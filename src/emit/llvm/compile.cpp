@@ -36,7 +36,11 @@ LLVMTargetRef find_x86() {
 
 Owned<LLVMTargetMachineRef> make_machine(const kernel::Target& target) {
   static LLVMTargetRef x86 = find_x86();
-  return {LLVMCreateTargetMachine(x86, kTriple, target.name.c_str(), "", LLVMCodeGenLevelDefault,
+  const char* processor = target.has_vnni() ? "x86-64-v4" : target.name.c_str();
+  const char* features = target.has_amx()    ? "+avx512vnni,+avx512bf16,+amx-int8,+amx-bf16"
+                         : target.has_vnni() ? "+avx512vnni"
+                                             : "";
+  return {LLVMCreateTargetMachine(x86, kTriple, processor, features, LLVMCodeGenLevelDefault,
                                   LLVMRelocPIC, LLVMCodeModelSmall),
           LLVMDisposeTargetMachine};
 }

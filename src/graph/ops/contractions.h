@@ -1,4 +1,6 @@
 // Sums of products. They stay whole so that scheduling can give them its best templates.
+//
+// Factors of 8 bits may differ in sign, and give exact sums in i32, which wrap around.
 #pragma once
 
 #include "graph/op.h"
@@ -13,8 +15,9 @@ struct MatMul {
   kernel::Expr element(Operands& in, const Shape& at) const;
 };
 
-// conv(x[batch, channels, ...], w[filters, channels / groups, ...]), padded with zeros. Its Dot
-// runs over the window's axes and then the channel.
+// conv(x[batch, channels, ...], w[filters, channels / groups, ...], fill), padded with the scalar
+// `fill`, or with zeros if that is left out. Its Dot runs over the window's axes and then the
+// channel.
 struct Conv {
   static constexpr std::string_view name = "conv";
   int64_t groups = 1;

@@ -10,16 +10,11 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "runtime/cpu/level.h"
 #include "runtime/cpu/pool.h"
 
 namespace lissom::runtime::cpu {
 namespace {
-
-int architecture_level() {
-  if (__builtin_cpu_supports("x86-64-v4")) return 4;
-  if (__builtin_cpu_supports("x86-64-v3")) return 3;
-  return __builtin_cpu_supports("x86-64-v2") ? 2 : 1;
-}
 
 std::string brand() {
   std::array<unsigned, 13> words{};  // Three leaves of four registers, and a terminator.
@@ -152,11 +147,11 @@ class CpuDevice final : public Device {
 }  // namespace
 
 DeviceInfo describe() {
-  const int level = architecture_level();
+  const Level level = find_level();
   return {.kind = DeviceKind::Cpu,
           .name = brand(),
-          .target = level == 1 ? "x86-64" : str("x86-64-v{}", level),
-          .architecture = level,
+          .target = level.target,
+          .architecture = level.number,
           .processors = available_cpus(),
           .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
 }
