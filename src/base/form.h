@@ -19,9 +19,13 @@ struct Form {
   bool is_empty = false;  // A sequence that is known to have no items, and so suits any shape.
   bool has_rank = true;   // If not, the shape is empty.
 
-  bool is_tensor() const { return !is_optional && !is_sequence; }
+  bool is_any = false;  // It may be any value at all, and the element type means nothing.
+
+  bool is_tensor() const { return !is_optional && !is_sequence && !is_any; }
   bool operator==(const Form&) const = default;
 };
+
+inline constexpr Form kAnyForm = {.has_rank = false, .is_any = true};
 
 // "optional sequence f32[?, 3]" or "f32[...]", given the sizes with commas between them.
 std::string spell_type(Form form, DType dtype, std::string_view sizes);

@@ -49,7 +49,7 @@ void guess_shape(const Shape& shape, Bindings& sizes) {
 void guess_bound_sizes(const graph::Node& node, Bindings& sizes) {
   const Shape symbols = symbols_bound_by(node.op);
   if (const auto* loop = node.op.as<graph::Loop>()) sizes[loop->index.all[0]] = 0;
-  if (const auto* narrow = node.op.as<graph::Narrow>()) guess_shape(narrow->shape, sizes);
+  if (const auto* narrow = node.op.as<graph::Narrow>()) guess_shape(narrow->type.shape, sizes);
   for (size_t i = 0; i < symbols.size(); ++i) {
     const auto* bind = node.op.as<graph::Bind>();
     const int64_t guess = bind != nullptr ? std::max<int64_t>(evaluate(bind->values[i], sizes), 1)

@@ -3,16 +3,17 @@
 #include <algorithm>
 #include "base/error.h"
 #include "graph/elements.h"
-#include "graph/ops/elementwise.h"
+
+#include "graph/ops/host.h"
 #include "graph/ops/sources.h"
+#include "graph/ops/views.h"
 
 namespace lissom::graph {
 namespace {
 
 // "matmul of f32[n, 3], f32[4, 5]"
 std::string describe(const Op& op, const std::vector<Value>& operands) {
-  const auto* map = op.as<Map>();
-  std::string text(map != nullptr ? to_string(map->function) : op.name());
+  std::string text(spelling(op));
   for (size_t i = 0; i < operands.size(); ++i) {
     text += str("{} {}", i == 0 ? " of" : ",", operands[i].type());
   }
@@ -20,6 +21,22 @@ std::string describe(const Op& op, const std::vector<Value>& operands) {
 }
 
 std::string prefix(const std::string& origin) { return origin.empty() ? "" : origin + ": "; }
+
+// Operands that are not placed are fetched to where the others lie.
+Placement device_of(const std::vector<Value>& operands) {
+  Placement device;
+  for (const Value operand : operands) {
+    const Placement& own = operand.type().device;
+    if (own && device && own != device) fail("the operands lie on different devices");
+    if (own) device = own;
+  }
+  return device;
+}
+
+bool only_renames(const Narrow& narrow, const std::vector<Value>& operands) {
+  return narrow.symbols.all.empty() && narrow.type.is_plain() && operands.size() == 1 &&
+         operands[0].type().is_plain() && operands[0].dtype() == narrow.type.dtype;
+}
 
 // Values are captured as they are met, so a region's inputs are scattered until it is complete.
 void move_inputs_first(Function& function) {
@@ -56,6 +73,9 @@ Value Builder::input(std::string name, DType dtype, Shape shape) {
 
 const Node& Builder::add(Op op, std::vector<Value> operands) {
   for (Value& operand : operands) operand = local(operand);
+  if (const auto* narrow = op.as<Narrow>(); narrow != nullptr && only_renames(*narrow, operands)) {
+    op = MatchCast{narrow->type.shape};
+  }
   std::vector<Type> results;
   try {
     const auto is_plain = [](Value operand) { return operand.type().is_plain(); };
@@ -63,6 +83,9 @@ const Node& Builder::add(Op op, std::vector<Value> operands) {
       fail("expected tensors of known sizes");
     Context cx(*this, operands);
     results = op.infer(cx);
+    for (Type& result : results) {
+      if (!op.on_host() && !result.device) result.device = device_of(operands);
+    }
     if (results.size() == 1 && !results[0].elements) {
       results[0].elements = infer_elements(op, cx, results[0]);
     }
@@ -117,7 +140,9 @@ Closure Builder::region(const Body& body) {
 
 Value Builder::parameter(const Type& type) {
   Input input{str("in{}", function().inputs.size()), type.dtype, type.shape, type.form};
-  return append(std::move(input), {}, {{type.dtype, type.shape, {}, type.form}}).result();
+  input.device = type.device;
+  return append(std::move(input), {}, {{type.dtype, type.shape, {}, type.form, type.device}})
+      .result();
 }
 
 bool Builder::is_open(int scope) const {
@@ -167,7 +192,13 @@ Function Builder::finish(std::vector<Output> outputs) && {
     ensure(function().has(output.value), "output \"{}\" is not of this function", output.name);
   }
   function().outputs = std::move(outputs);
+  if (has_effects(function())) function().purity = Purity::Impure;
   return std::move(function());
+}
+
+bool has_effects(const Function& function) {
+  return std::ranges::any_of(function.nodes,
+                             [](const auto& node) { return node->op.has_effect(); });
 }
 
 std::optional<Op> as_known(Value value) {
@@ -200,7 +231,9 @@ Function copy_nodes(const Function& function, const NodeCopy& copy) {
   }
   std::vector<Output> outputs = function.outputs;
   for (Output& output : outputs) output.value = renewed(output.value);
-  return std::move(build).finish(std::move(outputs));
+  Function made = std::move(build).finish(std::move(outputs));
+  if (function.purity != Purity::Pure) made.purity = function.purity;
+  return made;
 }
 
 Function rebuild(const Function& function, const NodeRewrite& rewrite) {

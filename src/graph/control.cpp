@@ -36,6 +36,15 @@ std::vector<Closure> build_cases(Builder& build, std::vector<Case>& cases) {
   return closures;
 }
 
+// An If would make do with `any`, of which an imported model has no use.
+void expect_common_types(const std::vector<Closure>& closures) {
+  const std::vector<Type> first = outer_types(*closures[0].region);
+  for (const Closure& closure : closures) {
+    const std::vector<Type> own = outer_types(*closure.region);
+    for (size_t i = 0; i < std::min(first.size(), own.size()); ++i) common_type(first[i], own[i]);
+  }
+}
+
 struct BuiltBody {
   Closure closure;
   bool may_stop = false;
@@ -75,11 +84,12 @@ bool loosen(std::vector<Type>& types, const std::vector<Type>& next) {
 }  // namespace
 
 Value narrow(Builder& build, Value x, Shape shape) {
+  if (!x.type().form.is_tensor()) fail("expected a tensor, got {}", x.type());
   Symbols symbols;
   for (Dim& size : shape) {
     if (size == kUnknownSize) size = symbols.all.emplace_back(build.new_symbol());
   }
-  return build(Narrow{std::move(symbols), std::move(shape)}, {x});
+  return build(Narrow{std::move(symbols), {x.dtype(), std::move(shape)}}, {x});
 }
 
 Value settled(Builder& build, Value x) {
@@ -90,7 +100,7 @@ Value settled(Builder& build, Value x) {
 Value call_external(Builder& build, std::string function, std::vector<Value> operands, Type result,
                     Shape sizes, std::vector<std::string> texts) {
   result.elements.reset();
-  External call{std::move(function), std::move(sizes), std::move(texts), {std::move(result)}};
+  External call{std::move(function), std::move(sizes), std::move(texts), {std::move(result)}, true};
   return settled(build, build(std::move(call), std::move(operands)));
 }
 
@@ -100,6 +110,7 @@ std::vector<Value> choose(Builder& build, std::vector<Case> cases) {
   const std::vector<Closure> closures = build_cases(build, cases);
   if (cases.size() == 1) return cases[0].body();
 
+  expect_common_types(closures);
   If op;
   std::vector<Value> operands;
   for (size_t i = 0; i < cases.size(); ++i) {

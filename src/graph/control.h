@@ -14,7 +14,7 @@ Value narrow(Builder& build, Value x, Shape shape);
 // A tensor of known rank with a new symbol for each unknown size, and any other value as it is.
 Value settled(Builder& build, Value x);
 
-// The settled result of one of the runtime's functions.
+// The settled result of one of the runtime's pure functions.
 Value call_external(Builder& build, std::string function, std::vector<Value> operands, Type result,
                     Shape sizes = {}, std::vector<std::string> texts = {});
 

@@ -45,12 +45,16 @@ struct Output {
   Value value;
 };
 
+// A function that is forced to be pure has effects, and its callers take no notice of them.
+enum class Purity : uint8_t { Pure, Impure, Forced };
+
 // Only a Builder makes one, so no type is ever stale. A pass builds a new function.
 struct Function {
   std::string name = "main";
   std::vector<std::unique_ptr<Node>> nodes;  // Operands come before their users.
   std::vector<Value> inputs;                 // Made by Input nodes, which come first.
   std::vector<Output> outputs;
+  Purity purity = Purity::Pure;
 
   // Whether the value is a result of one of the nodes.
   bool has(Value value) const {
@@ -66,12 +70,18 @@ struct Module {
   Function main;
   Kernels kernels;
   std::map<std::string, std::string> metadata;  // The model's own, kept for its users.
+  // The other graphs, by name. The first pass inlines them.
+  std::map<std::string, std::shared_ptr<const Function>, std::less<>> functions;
 };
+
+// Whether any of its operations has one.
+bool has_effects(const Function& function);
 
 // Throws an Error that names the first node or kernel that breaks a rule.
 void verify(const Module& module);
 
-// Where two modules first differ, ignoring origins and the names of values; nothing if nowhere.
+// Where two modules first differ, as a path and a cause; nothing if nowhere. Origins do not count,
+// nor do any names but those of the main function's inputs and outputs.
 std::optional<std::string> first_difference(const Module& a, const Module& b);
 std::optional<std::string> first_difference(const Function& a, const Function& b);
 

@@ -6,8 +6,10 @@
 #include "graph/graph.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
+#include "graph/ops/effects.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/host.h"
+#include "graph/ops/invoke.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
@@ -55,6 +57,7 @@ size_t hash_of(const std::vector<T>& values) {
 }
 
 size_t hash_of(const Symbols& symbols) { return hash_of(symbols.all); }
+size_t hash_of(const Type& type) { return hash_of(type.shape); }
 size_t hash_of(const Regions& regions) { return regions.size(); }
 size_t hash_of(const std::vector<Type>& types) { return types.size(); }
 
@@ -92,6 +95,7 @@ Shape sizes_in(const Op& op) {
   for (const Fields::Named& named : op.fields().all) {
     if (const auto* dim = std::get_if<Dim*>(&named.field)) add({**dim});
     if (const auto* dims = std::get_if<Shape*>(&named.field)) add(**dims);
+    if (const auto* type = std::get_if<Type*>(&named.field)) add((*type)->shape);
     if (const auto* types = std::get_if<std::vector<Type>*>(&named.field)) {
       for (const Type& type : **types) add(type.shape);
     }
@@ -106,13 +110,18 @@ Shape symbols_bound_by(const Op& op) {
 
 const Regions* regions_of(const Op& op) { return find_field<Regions>(op); }
 
+std::string_view spelling(const Op& op) {
+  if (const auto* map = op.as<Map>()) return to_string(map->function);
+  return op.as<Narrow>() != nullptr ? MatchCast::name : op.name();
+}
+
 std::optional<Op> find_op(std::string_view name) {
   static const std::vector<Op> kAll = {
-      Input{},  Constant{}, Sizes{},   Iota{},      Check{},     Map{},      Cast{},
-      Reduce{}, Pool{},     MatMul{},  Attention{}, Conv{},      Concat{},   Gather{},
-      Pad{},    Alloc{},    Reshape{}, Transpose{}, Broadcast{}, Slice{},    MatchCast{},
-      View{},   Call{},     Bind{},    Read{},      Narrow{},    External{}, If{},
-      Loop{},   Bitcast{},  Scan{},    Sort{},      Scatter{}};
+      Input{},   Constant{},  Sizes{},     Iota{},   Check{},     Map{},    Cast{}, Reduce{},
+      Pool{},    MatMul{},    Attention{}, Conv{},   Concat{},    Gather{}, Pad{},  Alloc{},
+      Reshape{}, Transpose{}, Broadcast{}, Slice{},  MatchCast{}, View{},   Call{}, Bind{},
+      Read{},    External{},  ToDevice{},  Print{},  Assert{},    Invoke{}, If{},   Loop{},
+      Bitcast{}, Scan{},      Sort{},      Scatter{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -11,7 +11,8 @@
 // An operation with no result or several returns std::vector<Type> from infer(), and has no
 // element(). One that only moves elements has `Shape source(const Type& in, const Type& out,
 // const Shape& at)`, the index that it reads, in place of element(). One that is no part of any
-// kernel has `static constexpr bool on_host = true`, and may take values that are not plain.
+// kernel has `static constexpr bool on_host = true`, and may take values that are not plain. One
+// that does more than give its results says so in `bool has_effect() const`.
 #pragma once
 
 #include <memory>
@@ -37,9 +38,10 @@ struct Symbols {
 // Shows an operation's attributes to printing, parsing, hashing and comparison.
 class Fields {
  public:
-  using Field = std::variant<bool*, int64_t*, double*, std::string*, std::vector<int64_t>*, Dim*,
-                             Shape*, DType*, Tensor*, kernel::Function*, kernel::Reducer*,
-                             std::vector<std::string>*, std::vector<Type>*, Symbols*, Regions*>;
+  using Field =
+      std::variant<bool*, int64_t*, double*, std::string*, std::vector<int64_t>*, Dim*, Shape*,
+                   DType*, Tensor*, kernel::Function*, kernel::Reducer*, std::vector<std::string>*,
+                   std::vector<Type>*, Symbols*, Regions*, Type*, Placement*>;
   struct Named {
     std::string_view name;
     Field field;
@@ -108,6 +110,8 @@ class Op {
   kernel::Expr element(Operands& in, const Shape& at) const { return self_->element(in, at); }
 
   bool on_host() const { return self_->on_host(); }
+  // Whether it must run once, in order with others that must, even if nothing uses its results.
+  bool has_effect() const { return self_->has_effect(); }
 
   // Whether each element of the result is one element of the only operand, and which.
   bool is_view() const { return self_->is_view(); }
@@ -124,6 +128,7 @@ class Op {
     virtual std::vector<Type> infer(TypeContext& cx) const = 0;
     virtual kernel::Expr element(Operands& in, const Shape& at) const = 0;
     virtual bool on_host() const = 0;
+    virtual bool has_effect() const = 0;
     virtual bool is_view() const = 0;
     virtual Shape source(const Type& in, const Type& out, const Shape& at) const = 0;
   };
@@ -149,6 +154,10 @@ class Op {
     bool on_host() const override {
       return requires { T::on_host; };
     }
+    bool has_effect() const override {
+      if constexpr (requires { &T::has_effect; }) return op.has_effect();
+      return false;
+    }
     bool is_view() const override { return kIsView; }
     Shape source(const Type& in, const Type& out, const Shape& at) const override {
       if constexpr (kIsView) return op.source(in, out, at);
@@ -170,6 +179,9 @@ Shape sizes_in(const Op& op);
 Shape symbols_bound_by(const Op& op);
 // Null for an operation that has none.
 const Regions* regions_of(const Op& op);
+
+// What the text calls it.
+std::string_view spelling(const Op& op);
 
 // The primitive of that name, with default attributes.
 std::optional<Op> find_op(std::string_view name);

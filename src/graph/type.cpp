@@ -8,15 +8,18 @@ std::string to_string(const Type& type) {
   std::vector<std::string> sizes;
   sizes.reserve(type.shape.size());
   for (const Dim& size : type.shape) sizes.push_back(size == kUnknownSize ? "?" : to_string(size));
-  return spell_type(type.form, type.dtype, join(sizes));
+  const std::string text = spell_type(type.form, type.dtype, join(sizes));
+  return type.device ? str("{} on {}", text, *type.device) : text;
 }
 
 Type common_type(const Type& a, const Type& b) {
+  if (a.form.is_any || b.form.is_any) return {.form = kAnyForm};
   if (a.dtype != b.dtype || a.form.is_sequence != b.form.is_sequence) {
     fail("a value cannot be both {} and {}", a, b);
   }
   Type both = a.form.is_empty ? b : a;
   both.elements.reset();
+  if (a.device != b.device) both.device.reset();
   both.form.is_optional = a.form.is_optional || b.form.is_optional;
   if (a.form.is_empty || b.form.is_empty) return both;
 
@@ -29,6 +32,7 @@ Type common_type(const Type& a, const Type& b) {
 }
 
 bool covers(const Type& wide, const Type& narrow) {
+  if (wide.form.is_any || narrow.form.is_any) return wide.form.is_any;
   if (wide.dtype != narrow.dtype || wide.form.is_sequence != narrow.form.is_sequence) return false;
   const Type both = common_type(wide, narrow);
   return both.form == wide.form && both.shape == wide.shape;

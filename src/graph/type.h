@@ -6,11 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "base/device_kind.h"
 #include "base/dtype.h"
 #include "base/form.h"
 #include "dim/dim.h"
 
 namespace lissom::graph {
+
+// Where a value lies and what follows from it is computed; nothing for the model's own device.
+using Placement = std::optional<DeviceKind>;
 
 struct Type {
   DType dtype = DType::F32;
@@ -19,6 +23,7 @@ struct Type {
   // sizes alone. This is why there is no separate type for shapes.
   std::optional<std::vector<Dim>> elements;
   Form form;
+  Placement device;
 
   // A tensor each of whose sizes is a Dim. Only the host's operations take any other value.
   bool is_plain() const {
@@ -29,11 +34,12 @@ struct Type {
   bool operator==(const Type&) const = default;
 };
 
-std::string to_string(const Type& type);  // "f32[n, 3]", "sequence f32[?, 3]"
+std::string to_string(const Type& type);  // "f32[n, 3]", "sequence f32[?, 3] on cpu"
 
-// The narrowest type that covers the values of both. Throws an Error if there is none.
+// The narrowest type that covers the values of both. Throws an Error if only `any` does, and
+// neither is that.
 Type common_type(const Type& a, const Type& b);
-// Whether each value of the second type is one of the first.
+// Whether each value of the second type is one of the first, wherever it lies.
 bool covers(const Type& wide, const Type& narrow);
 
 Type sequence_of(const Type& item);

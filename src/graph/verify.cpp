@@ -4,12 +4,15 @@
 
 #include "base/error.h"
 #include "dim/analysis.h"
+#include "graph/builder.h"
 #include "graph/graph.h"
 #include "graph/ops/host.h"
+#include "graph/ops/invoke.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
+#include "graph/verify.h"
 
 namespace lissom::graph {
 namespace {
@@ -111,11 +114,21 @@ void verify_node(const Node& node, Bound& bound, const Kernels& kernels) {
   if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels);
 }
 
+template <class Work>
+void blame(const Node& node, const Work& work) {
+  try {
+    work();
+  } catch (const NodeError&) {
+    throw;
+  } catch (const Error& error) {
+    const std::string where = str("operation {} ({})", node.position, spelling(node.op));
+    throw NodeError(str("{}: {}", node.origin.empty() ? where : node.origin, error.what()), node);
+  }
+}
+
 void verify_function(const Function& function, Bound& bound, const Kernels& kernels) {
   for (const auto& node : function.nodes) {
-    const std::string where = str("operation {} ({})", node->position, node->op.name());
-    with_context(node->origin.empty() ? where : node->origin,
-                 [&] { verify_node(*node, bound, kernels); });
+    blame(*node, [&] { verify_node(*node, bound, kernels); });
   }
   for (const auto& node : function.nodes) {
     for (const Dim& symbol : symbols_bound_by(node->op)) bound.erase(symbol);
@@ -142,6 +155,30 @@ void verify_input_names(const Function& function) {
   }
 }
 
+void verify_graph(const Function& function, const Module& module) {
+  verify_input_names(function);
+  Bound bound;
+  for (const Value& input : function.inputs) {
+    try {
+      bind_input(*input.made_by<Input>(), input.type().is_plain(), bound);
+    } catch (const Error& error) {
+      throw NodeError(error.what(), *input.node);
+    }
+  }
+  verify_function(function, bound, module.kernels);
+  for_each_node(function, [&](const Node& node) {
+    blame(node, [&] {
+      if (function.purity == Purity::Pure && node.op.has_effect()) {
+        fail("it is impure, and the graph {} is not", function.name);
+      }
+      const auto* invoke = node.op.as<Invoke>();
+      if (invoke != nullptr && !module.functions.contains(invoke->graph)) {
+        fail("there is no graph named {}", invoke->graph);
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void verify(const Module& module) {
@@ -149,12 +186,8 @@ void verify(const Module& module) {
     if (name != kernel.name) fail("the kernel {} is listed as {}", kernel.name, name);
     kernel::verify(kernel);
   }
-  verify_input_names(module.main);
-  Bound bound;
-  for (const Value& input : module.main.inputs) {
-    bind_input(*input.made_by<Input>(), input.type().is_plain(), bound);
-  }
-  verify_function(module.main, bound, module.kernels);
+  verify_graph(module.main, module);
+  for (const auto& [name, function] : module.functions) verify_graph(*function, module);
 }
 
 }  // namespace lissom::graph

@@ -117,12 +117,12 @@ class Interpreter {
   }
 
   void match(const graph::Narrow& narrow, const Tensor::Sizes& shape) {
-    for (size_t i = 0; i < std::min(shape.size(), narrow.shape.size()); ++i) {
-      if (std::ranges::count(narrow.symbols.all, narrow.shape[i]) > 0)
-        sizes_[narrow.shape[i]] = shape[i];
+    const Shape& wanted = narrow.type.shape;
+    for (size_t i = 0; i < std::min(shape.size(), wanted.size()); ++i) {
+      if (std::ranges::count(narrow.symbols.all, wanted[i]) > 0) sizes_[wanted[i]] = shape[i];
     }
-    if (shape.size() != narrow.shape.size() || evaluate_all(narrow.shape, sizes_) != shape) {
-      fail("expected the shape {}, got {}", narrow.shape, shape);
+    if (shape.size() != wanted.size() || evaluate_all(wanted, sizes_) != shape) {
+      fail("expected the shape {}, got {}", wanted, shape);
     }
   }
 

@@ -10,7 +10,7 @@ namespace lissom::passes {
 // Folds constants and applies the algebraic rules.
 graph::Function simplify(const graph::Function& function);
 graph::Function merge_common_subexpressions(const graph::Function& function);
-// Drops what no output needs. Inputs, checks and calls stay.
+// Drops what no output needs. Inputs, effects, calls and checks that may fail stay.
 graph::Function remove_dead_code(const graph::Function& function);
 
 // Copies constants, and what follows from sizes, into the regions that take them, at any depth.

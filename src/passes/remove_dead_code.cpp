@@ -4,6 +4,7 @@
 #include "dim/analysis.h"
 #include "graph/builder.h"
 #include "graph/ops/host.h"
+#include "graph/ops/invoke.h"
 #include "graph/ops/sources.h"
 #include "passes/passes.h"
 
@@ -23,7 +24,17 @@ void note_symbols(const Node& node, std::unordered_set<Dim>& needed) {
   }
 }
 
-// By position. A node that has no result and binds no symbol is there for its effect.
+bool may_fail(const Node& node) {
+  if (const auto* narrow = node.op.as<Narrow>()) return narrow->may_fail(node.operands[0].type());
+  const auto has_check = [](const auto& function) {
+    return std::ranges::any_of(function->nodes, [](const auto& inner) { return may_fail(*inner); });
+  };
+  if (const Regions* regions = regions_of(node.op)) return std::ranges::any_of(*regions, has_check);
+  // An Invoke is left to be inlined, after which its checks are in sight.
+  return node.op.as<Check>() != nullptr || node.op.as<Invoke>() != nullptr;
+}
+
+// By position. A kernel that has no result is there for what it writes.
 std::vector<bool> find_live(const Function& function) {
   const auto on_host = [](const auto& node) { return node->op.on_host(); };
   const bool binds_symbols = std::ranges::any_of(function.nodes, on_host);
@@ -34,9 +45,8 @@ std::vector<bool> find_live(const Function& function) {
   for (const Output& output : function.outputs) live[output.value.node->position] = true;
   for (size_t i = live.size(); i-- > 0;) {
     const Node& node = *function.nodes[i];
-    const bool has_effect =
-        node.results.empty() && (!node.op.on_host() || node.op.as<External>() != nullptr);
-    if (has_effect || node.op.as<Input>() != nullptr ||
+    const bool writes = node.results.empty() && !node.op.on_host();
+    if (writes || node.op.has_effect() || may_fail(node) || node.op.as<Input>() != nullptr ||
         std::ranges::any_of(symbols_bound_by(node.op), is_needed)) {
       live[i] = true;
     }

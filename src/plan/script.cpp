@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "dim/analysis.h"
 #include "graph/builder.h"
+#include "graph/ops/effects.h"
 #include "graph/ops/host.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
@@ -180,9 +181,9 @@ class FunctionPlanner {
       instruction.sizes = bind->values;
     } else if (const auto* narrow = node.op.as<graph::Narrow>()) {
       instruction.kind = Kind::Narrow;
-      instruction.sizes = narrow->shape;
+      instruction.sizes = narrow->type.shape;
       instruction.dtype = node.results[0].dtype;
-    } else if (const auto* external = node.op.as<graph::External>()) {
+    } else if (const std::optional<graph::External> external = as_external(node.op)) {
       if (external->function == "insert_item" && external->sizes.empty()) {
         return add_append(node, instruction);
       }

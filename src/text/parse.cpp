@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include <utility>
+#include "graph/verify.h"
 #include "text/parse_basics.h"
 #include "text/spelling.h"
 #include "text/text.h"
@@ -44,47 +46,145 @@ void parse_metadata(Tokens& tokens, graph::Module& module) {
   }
 }
 
-void add_kernel(Tokens& tokens, graph::Module& module) {
-  const Token& name = tokens.peek();
-  if (!module.kernels.emplace(name.text, parse_kernel(tokens)).second) {
-    tokens.fail_at(name, str("there is already a kernel named {}", name.text));
-  }
+graph::Purity parse_purity(Tokens& tokens) {
+  if (tokens.accept("impure")) return graph::Purity::Impure;
+  return tokens.accept("force_pure") ? graph::Purity::Forced : graph::Purity::Pure;
 }
 
-graph::Module parse_module(Tokens tokens, const std::optional<fs::path>& folder) {
-  if (tokens.accept("lissom")) parse_version(tokens);
-  const SharedBytes weights =
-      tokens.accept("weights") ? parse_weights(tokens, folder) : SharedBytes{};
-  graph::Module module;
-  const Token* graph_start = nullptr;
-  while (tokens.peek().kind != TokenKind::EndOfText) {
-    const Token& start = tokens.peek();
-    if (tokens.accept("metadata")) {
-      parse_metadata(tokens, module);
-    } else if (tokens.accept("kernel")) {
-      add_kernel(tokens, module);
-    } else if (tokens.accept("graph")) {
-      if (graph_start != nullptr) tokens.fail_at(start, "there is already a graph");
-      graph_start = &start;
-      module.main = parse_graph(tokens, weights);
-    } else {
-      tokens.fail_expected("'graph', 'kernel' or 'metadata'");
-    }
-    tokens.end_statement();
+// Reads each definition where it stands, or where another first needs it.
+class ModuleParser final : public Surroundings {
+ public:
+  ModuleParser(Tokens tokens, const std::optional<fs::path>& folder) : tokens_(std::move(tokens)) {
+    if (tokens_.accept("lissom")) parse_version(tokens_);
+    if (tokens_.accept("weights")) weights = parse_weights(tokens_, folder);
   }
-  if (graph_start == nullptr) tokens.fail_expected("a graph");
-  tokens.blame(*graph_start, [&] { graph::verify(module); });
-  return module;
-}
+
+  graph::Module parse() && {
+    const size_t start = tokens_.position();
+    find_definitions();
+    for (tokens_.seek(start); tokens_.peek().kind != TokenKind::EndOfText;
+         tokens_.end_statement()) {
+      if (tokens_.accept("metadata")) {
+        parse_metadata(tokens_, module_);
+      } else {
+        definition();
+      }
+    }
+    const Token& main = choose_main();
+    try {
+      graph::verify(module_);
+    } catch (const graph::NodeError& error) {
+      const auto place = places.find(error.node);
+      tokens_.fail_at(place != places.end() ? *place->second : main, error.what());
+    } catch (const Error& error) {
+      tokens_.fail_at(main, error.what());
+    }
+    return std::move(module_);
+  }
+
+  std::shared_ptr<const graph::Function> graph_named(const std::string& name) override {
+    if (name == "main") fail("no graph can invoke main");
+    need(graph_starts_, name, "graph");
+    return graphs_.at(name);
+  }
+
+  const kernel::Kernel& kernel_named(const std::string& name) override {
+    need(kernel_starts_, name, "kernel");
+    return module_.kernels.at(name);
+  }
+
+ private:
+  using Starts = std::map<std::string, size_t>;
+
+  // Takes no notice of mistakes, which are better reported in the order of the text.
+  void find_definitions() {
+    for (int depth = 0; tokens_.peek().kind != TokenKind::EndOfText;) {
+      const size_t start = tokens_.position();
+      parse_purity(tokens_);
+      const Token& token = tokens_.next();
+      if (token.is("{")) ++depth;
+      if (token.is("}")) --depth;
+      if (depth == 0 && token.is("graph")) graph_starts_.emplace(next_name(), start);
+      if (depth == 0 && token.is("kernel")) kernel_starts_.emplace(next_name(), start);
+    }
+  }
+
+  std::string next_name() const { return tokens_.peek().is("(") ? "main" : tokens_.peek().text; }
+
+  void need(const Starts& starts, const std::string& name, std::string_view kind) {
+    const auto found = starts.find(name);
+    if (found == starts.end()) fail("there is no {} named {}", kind, name);
+    if (const auto end = ends_.find(found->second); end != ends_.end() && !end->second) {
+      fail("{} invokes itself; there is no recursion, so use a loop", name);
+    }
+    const Tokens::Nesting nesting(tokens_);
+    const size_t back = tokens_.position();
+    tokens_.seek(found->second);
+    definition();
+    tokens_.seek(back);
+  }
+
+  void definition() {
+    const auto [end, is_new] = ends_.try_emplace(tokens_.position());
+    if (!is_new) return tokens_.seek(*end->second);
+    if (tokens_.accept("kernel")) {
+      add_kernel();
+    } else {
+      add_graph();
+    }
+    end->second = tokens_.position();
+  }
+
+  void add_kernel() {
+    const Token& name = tokens_.peek();
+    if (!module_.kernels.emplace(name.text, parse_kernel(tokens_)).second) {
+      tokens_.fail_at(name, str("there is already a kernel named {}", name.text));
+    }
+  }
+
+  void add_graph() {
+    const Token& start = tokens_.peek();
+    const graph::Purity purity = parse_purity(tokens_);
+    if (!tokens_.accept("graph")) {
+      tokens_.fail_expected(purity == graph::Purity::Pure ? "'graph', 'kernel' or 'metadata'"
+                                                          : "'graph'");
+    }
+    const std::string name = next_name();
+    if (!graph_tokens_.emplace(name, &start).second) {
+      tokens_.fail_at(start, str("there is already a graph named {}", name));
+    }
+    graphs_[name] = std::make_shared<graph::Function>(parse_graph(tokens_, *this, purity));
+  }
+
+  // A lone graph may have any name.
+  const Token& choose_main() {
+    if (graphs_.empty()) tokens_.fail_expected("a graph");
+    const auto main = graphs_.size() == 1 ? graphs_.begin() : graphs_.find("main");
+    if (main == graphs_.end()) tokens_.fail_expected("a graph named main");
+    const Token& start = *graph_tokens_.at(main->first);
+    module_.main = std::move(*main->second);
+    graphs_.erase(main);
+    module_.functions.insert(graphs_.begin(), graphs_.end());
+    return start;
+  }
+
+  Tokens tokens_;
+  Starts graph_starts_;
+  Starts kernel_starts_;
+  std::map<size_t, std::optional<size_t>> ends_;  // By start; nothing while it is being read.
+  std::map<std::string, const Token*> graph_tokens_;
+  std::map<std::string, std::shared_ptr<graph::Function>> graphs_;
+  graph::Module module_;
+};
 
 }  // namespace
 
 graph::Module parse(std::string_view text, std::string_view source) {
-  return parse_module(Tokens(text, std::string(source)), {});
+  return ModuleParser(Tokens(text, std::string(source)), {}).parse();
 }
 
 graph::Module load(const std::string& path) {
-  return parse_module(Tokens(map_file(path).text(), path), fs::path(path).parent_path());
+  return ModuleParser(Tokens(map_file(path).text(), path), fs::path(path).parent_path()).parse();
 }
 
 }  // namespace lissom::text

@@ -3,7 +3,10 @@
 
 #include "graph/builder.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/host.h"
+#include "graph/ops/invoke.h"
 #include "graph/ops/sources.h"
+#include "graph/ops/views.h"
 #include "text/parse.h"
 #include "text/parse_basics.h"
 #include "text/spelling.h"
@@ -14,12 +17,28 @@ namespace {
 using graph::Op;
 using graph::Value;
 
+std::optional<DeviceKind> find_device(std::string_view name) {
+  for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda}) {
+    if (name == to_string(kind)) return kind;
+  }
+  return std::nullopt;
+}
+
+// A device that is left out is not held against the type.
+bool agrees(const graph::Type& written, const graph::Type& computed) {
+  return written.dtype == computed.dtype && written.shape == computed.shape &&
+         written.form == computed.form && (!written.device || written.device == computed.device);
+}
+
 class GraphParser {
  public:
-  GraphParser(Tokens& tokens, const SharedBytes& weights, DimParser& dims, bool is_region)
+  // A region has the purity of the graph around it.
+  GraphParser(Tokens& tokens, Surroundings& module, DimParser& dims, graph::Purity purity,
+              bool is_region)
       : tokens_(tokens),
-        weights_(weights),
+        module_(module),
         dims_(dims),
+        purity_(purity),
         is_region_(is_region),
         values_(tokens, "value"),
         build_(tokens.peek().is("(") ? "main" : tokens.expect_name("a name or '('").text) {}
@@ -48,16 +67,23 @@ class GraphParser {
   }
 
   void input() {
+    const Token& start = tokens_.peek();
     const std::string label = tokens_.peek(1).text;
     const Token name = value_name();
     tokens_.expect(":");
     const bool has_default = tokens_.accept("default");
-    const graph::Type given = type(!is_region_);
-    const graph::Input input{label, given.dtype, given.shape, given.form, has_default};
-    values_.add(name, tokens_.blame(name, [&] { return build_(input); }));
+    Shape declared;
+    const graph::Type given = type(is_region_ ? nullptr : &declared);
+    const graph::Input input{label,      given.dtype, given.shape,
+                             given.form, has_default, given.device};
+    const Value value = tokens_.blame(name, [&] { return build_(input); });
+    module_.places[value.node] = &start;
+    values_.add(name, value);
   }
 
-  graph::Type type(bool may_declare = false) {
+  // With `declared`, a size may be a new symbol, which is added to it.
+  graph::Type type(Shape* declared = nullptr) {
+    if (tokens_.accept("any")) return {.form = kAnyForm};
     graph::Type type;
     type.form.is_optional = tokens_.accept("optional");
     type.form.is_empty = tokens_.accept("empty");
@@ -67,16 +93,18 @@ class GraphParser {
     tokens_.expect("[");
     type.form.has_rank = !tokens_.accept("...");
     if (!type.form.has_rank && !tokens_.peek().is("]")) tokens_.fail_expected("']'");
-    tokens_.list_until("]", [&] { type.shape.push_back(size(may_declare)); });
+    tokens_.list_until("]", [&] { type.shape.push_back(size(declared)); });
+    if (type.form.is_tensor() && tokens_.accept("on")) read(type.device);
     return type;
   }
 
-  Dim size(bool may_declare) {
+  Dim size(Shape* declared) {
     if (tokens_.accept("?")) return kUnknownSize;
     const Token& start = tokens_.peek();
-    const bool is_name = start.kind == TokenKind::Word || start.kind == TokenKind::String;
-    return may_declare && is_name && !dims_.symbols().has(start) ? dims_.declare_symbol()
-                                                                 : dims_.dim();
+    const bool is_name = start.kind == TokenKind::String ||
+                         (start.kind == TokenKind::Word && !tokens_.peek(1).is("("));
+    if (declared == nullptr || !is_name || dims_.symbols().has(start)) return dims_.dim();
+    return declared->emplace_back(dims_.declare_symbol());
   }
 
   std::vector<graph::Output> outputs() {
@@ -102,28 +130,46 @@ class GraphParser {
       tokens_.expect("=");
     }
     const Token& start = tokens_.peek();
+    if (names.size() == 1 && start.is("%")) {
+      values_.add(names[0], values_.get(value_name()));
+      return tokens_.end_statement();
+    }
     std::vector<Value> operands;
     const size_t symbols = dims_.symbols().size();
-    const Op op = parse_dtype(start.text) ? graph::Constant{tensor()} : operation(operands);
+    Op op = parse_dtype(start.text) ? graph::Constant{tensor()} : operation(operands);
     if (regions_of(op) != nullptr) dims_.symbols().keep(symbols);
     const Token& colon = tokens_.peek();
-    const std::vector<graph::Type> written = written_types();
+    const std::vector<graph::Type> written =
+        op.as<graph::MatchCast>() != nullptr ? target_of_cast(op) : written_types();
     build_.set_origin(tokens_.accept("from") ? tokens_.expect(TokenKind::String, "a string").text
                                              : "");
     tokens_.end_statement();
 
     const graph::Node& node = *tokens_.blame(start, [&] { return &build_.add(op, operands); });
+    module_.places[&node] = &start;
+    if (purity_ == graph::Purity::Pure && node.op.has_effect()) {
+      tokens_.fail_at(start, str("this {} is impure, so the graph must be marked 'impure' or "
+                                 "'force_pure'",
+                                 spelling(node.op)));
+    }
     if (names.size() != node.results.size()) {
       tokens_.fail_at(
           start, str("the number of results is {}, not {}", node.results.size(), names.size()));
     }
-    const auto is_same = [](const graph::Type& a, const graph::Type& b) {
-      return a.dtype == b.dtype && a.shape == b.shape && a.form == b.form;
-    };
-    if (!written.empty() && !std::ranges::equal(written, node.results, is_same)) {
+    if (!written.empty() && !std::ranges::equal(written, node.results, agrees)) {
       tokens_.fail_at(colon, str("the type is {}, not {}", join(node.results), join(written)));
     }
     for (int i = 0; i < names.size(); ++i) values_.add(names[i], node.result(i));
+  }
+
+  // The one operation whose type is not computed, but says what it does.
+  std::vector<graph::Type> target_of_cast(Op& op) {
+    if (!tokens_.accept(":")) tokens_.fail_expected("':' and the type to cast to");
+    graph::Narrow narrow;
+    const graph::Type written = type(&narrow.symbols.all);
+    narrow.type = {written.dtype, written.shape, {}, written.form};
+    op = std::move(narrow);
+    return {written};
   }
 
   std::vector<graph::Type> written_types() {
@@ -148,7 +194,15 @@ class GraphParser {
     if (op->as<graph::Constant>() != nullptr) {
       tokens_.fail_at(name, "a constant is written as f32[2] {1, 2}");
     }
-    return op->with_fields([&](const graph::Fields& fields) { attributes(name.text, fields); });
+    if (op->as<graph::MatchCast>() != nullptr) return *op;
+    op = op->with_fields([&](const graph::Fields& fields) { attributes(name.text, fields); });
+    return tokens_.blame(name, [&] { return with_callee(*op); });
+  }
+
+  Op with_callee(const Op& op) {
+    const auto* invoke = op.as<graph::Invoke>();
+    return invoke != nullptr ? graph::Invoke{invoke->graph, module_.graph_named(invoke->graph)}
+                             : op;
   }
 
   // Those that are left out keep their defaults.
@@ -183,6 +237,7 @@ class GraphParser {
   }
 
   void read(graph::Type& field) { field = type(); }
+  void read(graph::Placement& field) { field = parse_word(tokens_, find_device, "cpu or cuda"); }
 
   void read(graph::Symbols& field) {
     tokens_.expect("[");
@@ -201,7 +256,7 @@ class GraphParser {
       tokens_.expect("graph");
       const size_t symbols = dims_.symbols().size();
       field.push_back(std::make_shared<const graph::Function>(
-          GraphParser(tokens_, weights_, dims_, true).parse()));
+          GraphParser(tokens_, module_, dims_, purity_, true).parse()));
       dims_.symbols().keep(symbols);
     } while (tokens_.accept("else"));
   }
@@ -222,12 +277,13 @@ class GraphParser {
   }
 
   Tensor stored(const Tensor& layout) {
+    const SharedBytes& weights = module_.weights;
     const size_t offset = parse_integer(tokens_, {.min = 0});
-    if (offset > weights_.size || layout.bytes() > weights_.size - offset) {
+    if (offset > weights.size || layout.bytes() > weights.size - offset) {
       fail("the constant needs {} bytes at {}, and the weights have {} in all", layout.bytes(),
-           offset, weights_.size);
+           offset, weights.size);
     }
-    return {layout.dtype(), layout.shape(), weights_.part(offset, layout.bytes()).data};
+    return {layout.dtype(), layout.shape(), weights.part(offset, layout.bytes()).data};
   }
 
   Tensor listed(const Tensor& layout) {
@@ -248,8 +304,9 @@ class GraphParser {
   }
 
   Tokens& tokens_;
-  const SharedBytes& weights_;
+  Surroundings& module_;
   DimParser& dims_;
+  graph::Purity purity_;
   bool is_region_;
   Names<Value> values_;
   graph::Builder build_;
@@ -257,9 +314,11 @@ class GraphParser {
 
 }  // namespace
 
-graph::Function parse_graph(Tokens& tokens, const SharedBytes& weights) {
+graph::Function parse_graph(Tokens& tokens, Surroundings& module, graph::Purity purity) {
   DimParser dims(tokens);
-  return GraphParser(tokens, weights, dims, false).parse();
+  graph::Function function = GraphParser(tokens, module, dims, purity, false).parse();
+  function.purity = purity;
+  return function;
 }
 
 }  // namespace lissom::text

@@ -6,7 +6,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/host.h"
 #include "graph/ops/sources.h"
+#include "graph/ops/views.h"
 #include "text/spelling.h"
 #include "text/text.h"
 
@@ -25,6 +27,22 @@ using LargeConstant = std::function<std::string(const Tensor&)>;
 
 std::string spell_size(const Dim& size) { return size == kUnknownSize ? "?" : spell(size); }
 
+// Declares each of the `fresh` symbols where it first stands, and takes it off the list.
+std::string spell_declaring(const graph::Type& type, Shape& fresh) {
+  std::vector<std::string> sizes;
+  sizes.reserve(type.shape.size());
+  for (const Dim& size : type.shape) {
+    sizes.push_back(std::erase(fresh, size) > 0 ? declare(size) : spell_size(size));
+  }
+  const std::string text = spell_type(type.form, type.dtype, join(sizes));
+  return type.device ? str("{} on {}", text, *type.device) : text;
+}
+
+std::string_view mark_of(graph::Purity purity) {
+  if (purity == graph::Purity::Pure) return "";
+  return purity == graph::Purity::Impure ? "impure " : "force_pure ";
+}
+
 class GraphPrinter {
  public:
   GraphPrinter(const graph::Function& function, const LargeConstant& large, int depth = 0)
@@ -33,7 +51,9 @@ class GraphPrinter {
   std::string print() && {
     const std::string indent(2 * depth_, ' ');
     std::string text =
-        str("graph{}({}) {{\n", depth_ == 0 ? " " + spell_name(function_.name) : "", inputs());
+        depth_ > 0 ? "graph"
+                   : str("{}graph {}", mark_of(function_.purity), spell_name(function_.name));
+    text += str("({}) {{\n", inputs());
     int next_number = 0;
     for (const auto& node : function_.nodes) {
       if (node->op.as<graph::Input>() != nullptr) continue;
@@ -55,14 +75,13 @@ class GraphPrinter {
     std::vector<std::string> parts;
     std::unordered_set<Dim> bound;
     for (const Value& input : function_.inputs) {
-      std::vector<std::string> sizes;
+      Shape fresh;
       for (const Dim& size : input.shape()) {
-        const bool is_new = depth_ == 0 && size.is_symbol() && bound.insert(size).second;
-        sizes.push_back(is_new ? declare(size) : spell_size(size));
+        if (depth_ == 0 && size.is_symbol() && bound.insert(size).second) fresh.push_back(size);
       }
       parts.push_back(str("{}: {}{}", name_of(input),
                           input.made_by<graph::Input>()->has_default ? "default " : "",
-                          spell_type(input.type().form, input.dtype(), join(sizes))));
+                          spell_declaring(input.type(), fresh)));
     }
     return join(parts);
   }
@@ -79,9 +98,10 @@ class GraphPrinter {
   std::string statement(const Node& node) const {
     std::vector<std::string> names;
     std::vector<std::string> types;
+    Shape fresh = node.op.as<graph::Narrow>() != nullptr ? symbols_bound_by(node.op) : Shape();
     for (const graph::Type& type : node.results) {
       names.push_back(name_of(node.result(static_cast<int>(names.size()))));
-      types.push_back(field(type));
+      types.push_back(spell_declaring(type, fresh));
     }
     std::string text = names.empty() ? "" : join(names) + " = ";
     if (const auto* constant = node.op.as<graph::Constant>()) {
@@ -96,12 +116,14 @@ class GraphPrinter {
     std::vector<std::string> operands;
     operands.reserve(node.operands.size());
     for (const Value& operand : node.operands) operands.push_back(name_of(operand));
-    if (const auto* map = node.op.as<graph::Map>()) {
-      return str("{}({})", map->function, join(operands));
-    }
-    std::string text = str("{}({})", node.op.name(), join(operands));
+    std::string text = str("{}({})", spelling(node.op), join(operands));
+    // The name or the type says all that there is to say of these.
+    if (node.op.as<graph::Map>() != nullptr || spelling(node.op) == graph::MatchCast::name)
+      return text;
     const graph::Fields fields = node.op.fields();
     for (const auto& [name, value] : fields.all) {
+      const auto* device = std::get_if<graph::Placement*>(&value);
+      if (device != nullptr && !**device) continue;
       text += str(" {}={}", name, std::visit([&](const auto* v) { return field(*v); }, value));
     }
     return text;
@@ -120,9 +142,12 @@ class GraphPrinter {
   }
 
   static std::string field(const graph::Type& type) {
-    std::vector<std::string> sizes(type.shape.size());
-    std::ranges::transform(type.shape, sizes.begin(), spell_size);
-    return spell_type(type.form, type.dtype, join(sizes));
+    Shape none;
+    return spell_declaring(type, none);
+  }
+
+  static std::string field(const graph::Placement& device) {
+    return str("{}", device.value_or(DeviceKind::Cpu));
   }
 
   template <class T>
@@ -163,6 +188,9 @@ std::string print_contents(const graph::Module& module, const LargeConstant& lar
     text += str("metadata {} = {}\n", quote(key), quote(value));
   }
   text += "\n" + GraphPrinter(module.main, large).print() + "\n";
+  for (const auto& [name, function] : module.functions) {
+    text += "\n" + GraphPrinter(*function, large).print() + "\n";
+  }
   for (const auto& [name, kernel] : module.kernels) text += "\n" + print(kernel);
   return text;
 }

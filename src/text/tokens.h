@@ -43,6 +43,9 @@ class Tokens {
   // Takes "<word>=" if it comes next.
   bool accept_option(std::string_view word);
 
+  size_t position() const { return position_; }
+  void seek(size_t position) { position_ = position; }
+
   void skip_line_end();
   // The last statement of a body may end at the closing brace.
   void end_statement();

@@ -26,18 +26,30 @@ struct Read {
   std::vector<Type> infer(TypeContext& cx) const;
 };
 
-// Makes a plain tensor of one with unknown sizes. Each new symbol is one of the sizes in `shape`,
-// and takes its value there. The run fails if the rank or another size differs.
+// Gives a value another type, and fails the run if it is not of that. Each new symbol is one of the
+// sizes of a tensor, and takes its value there. The text calls this match_cast, and the Builder
+// makes a MatchCast of one that leaves the host nothing to do.
 struct Narrow {
   static constexpr std::string_view name = "narrow";
   static constexpr bool on_host = true;
   Symbols symbols;
-  Shape shape;
-  void fields(Fields& f) { f("symbols", symbols), f("shape", shape); }
+  Type type;  // The device is the operand's.
+  void fields(Fields& f) { f("symbols", symbols), f("type", type); }
+  Type infer(TypeContext& cx) const;
+  bool may_fail(const Type& operand) const;
+};
+
+// The same tensor in that device's memory, where what follows from it is then computed.
+struct ToDevice {
+  static constexpr std::string_view name = "to_device";
+  static constexpr bool on_host = true;
+  Placement device;
+  void fields(Fields& f) { f("device", device); }
   Type infer(TypeContext& cx) const;
 };
 
-// Calls one of the functions in runtime/external, with `sizes` and `texts` as its attributes.
+// Calls a function of runtime/external, or one that a user has registered, with `sizes` and `texts`
+// as its attributes.
 struct External {
   static constexpr std::string_view name = "external";
   static constexpr bool on_host = true;
@@ -45,9 +57,12 @@ struct External {
   Shape sizes;
   std::vector<std::string> texts;
   std::vector<Type> results;
+  bool pure = false;
   void fields(Fields& f) {
     f("function", function), f("sizes", sizes), f("texts", texts), f("results", results);
+    f("pure", pure);
   }
+  bool has_effect() const { return !pure; }
   std::vector<Type> infer(TypeContext& cx) const;
 };
 

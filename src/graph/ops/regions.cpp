@@ -28,7 +28,18 @@ void expect_no_index(const Function& body, const Dim& index) {
   }
 }
 
+Type either_type(const Type& a, const Type& b) {
+  const bool are_akin = a.dtype == b.dtype && a.form.is_sequence == b.form.is_sequence;
+  return are_akin ? common_type(a, b) : Type{.form = kAnyForm};
+}
+
 }  // namespace
+
+bool If::has_effect() const {
+  return std::ranges::any_of(regions, [](const auto& region) { return has_effects(*region); });
+}
+
+bool Loop::has_effect() const { return has_effects(*body[0]); }
 
 std::vector<Type> outer_types(const Function& region, const Shape& hidden) {
   std::unordered_set<Dim> inner(hidden.begin(), hidden.end());
@@ -65,7 +76,7 @@ std::vector<Type> If::infer(TypeContext& cx) const {
     if (own.size() != results.size()) {
       fail("one branch has {} outputs and another {}", results.size(), own.size());
     }
-    for (size_t i = 0; i < own.size(); ++i) results[i] = common_type(results[i], own[i]);
+    for (size_t i = 0; i < own.size(); ++i) results[i] = either_type(results[i], own[i]);
   }
   return results;
 }
@@ -79,7 +90,7 @@ std::vector<Type> Loop::infer(TypeContext& cx) const {
 
   std::vector<Type> results = outer_types(region, index.all);
   if (may_stop) {
-    if (results.empty() || results.back() != Type{DType::Bool}) {
+    if (results.empty() || !covers({DType::Bool}, results.back())) {
       fail("the last output of a loop that may stop must be bool[]");
     }
     results.pop_back();

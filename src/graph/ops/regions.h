@@ -7,13 +7,15 @@
 namespace lissom::graph {
 
 // Runs the first region whose condition holds; the last has none. The operands are the inputs of
-// the first region, then those of the second, and so on.
+// the first region, then those of the second, and so on. A result is `any` if no other type covers
+// it.
 struct If {
   static constexpr std::string_view name = "if";
   static constexpr bool on_host = true;
   Shape conditions;
   Regions regions;
   void fields(Fields& f) { f("when", conditions), f("then", regions); }
+  bool has_effect() const;
   std::vector<Type> infer(TypeContext& cx) const;
 };
 
@@ -34,6 +36,7 @@ struct Loop {
     f("count", count), f("index", index), f("carried", carried), f("may_stop", may_stop);
     f("body", body);
   }
+  bool has_effect() const;
   std::vector<Type> infer(TypeContext& cx) const;
 };
 

@@ -10,7 +10,7 @@ Type Input::infer(TypeContext& cx) const {
   expect_operands(cx, 0);
   if (has_default && !form.is_optional)
     fail("input \"{}\" has a default but is not optional", label);
-  return {dtype, shape, {}, form};
+  return {dtype, shape, {}, form, device};
 }
 
 Type Constant::infer(TypeContext& cx) const {

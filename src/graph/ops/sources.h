@@ -14,10 +14,11 @@ struct Input {
   Shape shape;
   Form form;
   bool has_default = false;  // It is optional, and callers may leave it out.
+  Placement device;
   void fields(Fields& f) {
     f("name", label), f("type", dtype), f("shape", shape), f("has_default", has_default);
     f("optional", form.is_optional), f("sequence", form.is_sequence), f("empty", form.is_empty);
-    f("has_rank", form.has_rank);
+    f("has_rank", form.has_rank), f("any", form.is_any), f("device", device);
   }
   Type infer(TypeContext& cx) const;
 };

@@ -10,7 +10,8 @@ struct Alloc {
   static constexpr std::string_view name = "alloc";
   DType dtype = DType::F32;
   Shape shape;
-  void fields(Fields& f) { f("type", dtype), f("shape", shape); }
+  Placement device;
+  void fields(Fields& f) { f("type", dtype), f("shape", shape), f("device", device); }
   Type infer(TypeContext& cx) const;
 };
 

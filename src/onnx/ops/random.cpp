@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "graph/ops/host.h"
 #include "graph/ops/sources.h"
 #include "onnx/operators.h"
 #include "onnx/ops/conversions.h"
@@ -24,7 +25,7 @@ std::vector<std::string> stream_of(Context& cx) {
 Formula draw(Context& cx, const Shape& shape) {
   const auto number = [&](uint64_t bits) { return integer_scalar(cx, DType::U64, bits); };
   const auto stirred = [](Formula x, int by) { return x(Fn::Xor, x(Fn::ShiftRight, by)); };
-  const Value key = call_external(cx.build, "next_draw", {}, {DType::U64}, {}, stream_of(cx));
+  const Value key = cx.build(graph::External{"next_draw", {}, stream_of(cx), {{DType::U64}}});
   const Formula position = cx(reshape(cx.build, cx(graph::Iota{product(shape)}), shape));
   const Formula state = position.to(DType::U64) * number(0x9e3779b97f4a7c15) + key;
   return stirred(

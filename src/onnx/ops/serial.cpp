@@ -28,7 +28,7 @@ Results unique(Context& cx) {
   const Type each_unique = {DType::I64, {kUnknownSize}};
   const Type each_item = {DType::I64, {x.shape()[axis]}};
   const graph::External call{
-      "unique", {cx.flag("sorted", true) ? 1 : 0}, {}, {each_unique, each_item, each_unique}};
+      "unique", {cx.flag("sorted", true) ? 1 : 0}, {}, {each_unique, each_item, each_unique}, true};
   const graph::Node& found = cx.build.add(call, {move_axis(cx.build, x, axis, 0)});
   const Value firsts = settled(cx.build, found.result(0));
   return std::vector<Value>{cx(graph::Gather{axis}, {x, firsts}), firsts, found.result(1),

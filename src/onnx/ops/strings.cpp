@@ -48,7 +48,8 @@ Results string_split(Context& cx) {
   graph::External call{"split_strings",
                        {most_splits},
                        {cx.get<std::string>("delimiter", "")},
-                       {{String, shape}, {I64, x.shape()}}};
+                       {{String, shape}, {I64, x.shape()}},
+                       true};
   const graph::Node& node = cx.build.add(std::move(call), {x});
   return std::vector{settled(cx.build, node.result(0)), node.result(1)};
 }
