@@ -74,12 +74,22 @@ class Grammar {
     CLI::App& made = command(name, help, action);
     made.add_option("MODEL", args_.model, "An .onnx, .lir or .lsm file")->type_name("")->required();
     add_setting(made, "device", "DEVICE", "cpu (the default), cuda or cuda:N");
-    add_setting(made, "target", "NAME", "x86-64-v3, sm_90, ... (default: the device at hand)");
-    add_setting(made, "precision", "TYPE", "fp32 (the default), fp16 or bf16");
+    add_setting(made, "target", "NAMES",
+                "x86-64-v3, sm_90, ..., or a list (default: the device at hand)");
+    add_setting(made, "precision", "TYPE", "fp32 (the default), tf32, fp16 or bf16");
     add_setting(made, "keep-fp32", "NODES",
                 "ONNX nodes that stay in fp32 whatever the precision: a,b");
     add_setting(made, "seed", "N", "For the random operators that have no seed of their own");
-    add_setting(made, "opt-shapes", "SHAPES", "The shapes to be fastest at: ids:1x128,mask:1x128");
+    const auto store = [this](const std::vector<std::string>& sets) {
+      args_.options["opt_shapes"] = join(sets, ";");
+    };
+    made.add_option_function<std::vector<std::string>>(
+            "--opt-shapes", store,
+            "The shapes to be fastest at: ids:1x128,mask:1x128; may be repeated")
+        ->type_name("SHAPES")
+        ->allow_extra_args(false);
+    add_setting(made, "min-shapes", "SHAPES", "The smallest shapes to expect; others still run");
+    add_setting(made, "max-shapes", "SHAPES", "The largest shapes to expect; others still run");
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
     add_setting(made, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
     return made;

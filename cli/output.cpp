@@ -142,6 +142,8 @@ Json to_json(const tools::Inspection& program) {
           {"outputs", to_json(program.outputs)},
           {"metadata", program.metadata},
           {"kernels", program.kernels},
+          {"plans", program.plans},
+          {"plan", program.plan ? Json(*program.plan) : Json()},
           {"launches", program.launches},
           {"steered_by_host", program.is_steered},
           {"code_bytes", program.code_bytes},
@@ -243,6 +245,10 @@ void show(const std::vector<tools::Inspection>& programs, bool json) {
     for (const auto& port : program.inputs) line("input     {}", spell(port));
     for (const auto& port : program.outputs) line("output    {}", spell(port));
     for (const auto& [key, value] : program.metadata) line("metadata  {}: {}", key, value);
+    for (int i = 0; i < std::ssize(program.plans); ++i) {
+      line("plan      for {}{}", program.plans[i],
+           program.plan == i ? ", which these shapes take" : "");
+    }
     line("code      {} in {} kernels, {} launches {}", spell_bytes(program.code_bytes),
          program.kernels, program.launches, program.is_steered ? "that the host steers" : "a run");
     line("weights   {}", spell_bytes(program.weight_bytes));

@@ -23,7 +23,7 @@ from lissom._tensors import (
 
 FilePath = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
-Option = str | int | bool | Shapes | Sequence[str] | None
+Option = str | float | bool | Shapes | Sequence[str | Shapes] | None
 
 
 @dataclass(frozen=True)
@@ -149,24 +149,29 @@ class Model:
         return buffers, queue
 
 
-def _spell(value: Option) -> str:
+def _spell(value: Option, separator: str = ",") -> str:
     if isinstance(value, Mapping):
         return ",".join(f"{name}:{'x'.join(map(str, sizes))}" for name, sizes in value.items())
     if isinstance(value, list | tuple):
-        return ",".join(value)
+        return separator.join(map(_spell, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _spell_all(options: Mapping[str, Option]) -> dict[str, str]:
-    return {key: _spell(value) for key, value in options.items() if value is not None}
+    return {
+        key: _spell(value, ";" if key == "opt_shapes" else ",")
+        for key, value in options.items()
+        if value is not None
+    }
 
 
 def compile(model: FilePath | bytes, **options: Option) -> Model:
     """Compiles an .onnx or .lir file, or the bytes of an ONNX model. An .lsm file is loaded.
 
-    The options are the command line's: device, target, precision, opt_shapes, fix_shapes,
-    size_names, keep_fp32, seed and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)},
-    and nodes "a,b" or ["a", "b"].
+    The options are the command line's: device, target, precision, opt_shapes, min_shapes,
+    max_shapes, fix_shapes, size_names, keep_fp32, seed and threads. Shapes are spelled "ids:1x128"
+    or {"ids": (1, 128)}, and opt_shapes may be a list of those. Targets and nodes are spelled "a,b"
+    or ["a", "b"].
     """
     if isinstance(model, bytes):
         return Model(_native.compile_bytes(model, _spell_all(options)))

@@ -23,7 +23,7 @@ driver::Options compiler_options(const Settings& settings) {
   for (const auto& [key, value] : settings.for_compiler) options.set(key, value);
   options.device = settings.device.value_or(options.device);
   if (!options.target.empty()) {
-    options.device = kernel::find_target(options.target).device;
+    options.device = kernel::find_target(options.for_each_target()[0].target).device;
     if (settings.device && *settings.device != options.device) {
       fail("the target {} is for {}, not for {}", options.target, options.device, *settings.device);
     }
@@ -32,9 +32,8 @@ driver::Options compiler_options(const Settings& settings) {
   return options;
 }
 
-runtime::Program compile(const driver::Source& source, const Settings& settings) {
-  const driver::Options options = compiler_options(settings);
-  return driver::compile(driver::read_model(source, options), options);
+std::vector<runtime::Program> compile(const driver::Source& source, const Settings& settings) {
+  return driver::compile_source(source, compiler_options(settings));
 }
 
 }  // namespace
@@ -56,10 +55,11 @@ std::vector<tools::Inspection> inspect(const std::string& path, const lissom_opt
                                        const std::string& shapes) {
   const Settings settings = read_settings(options);
   const driver::Shapes sizes = driver::parse_shapes(shapes);
-  if (!is_compiled(path)) return {tools::inspect(compile(path, settings), sizes)};
-  refuse_compiler_options(path, settings);
+  if (is_compiled(path)) refuse_compiler_options(path, settings);
   std::vector<tools::Inspection> all;
-  for (const auto& program : runtime::load_programs(path, settings.load.check_weights)) {
+  for (const auto& program : is_compiled(path)
+                                 ? runtime::load_programs(path, settings.load.check_weights)
+                                 : compile(path, settings)) {
     all.push_back(tools::inspect(program, sizes));
   }
   return all;

@@ -6,6 +6,7 @@
 #include "capi/dlpack_types.h"
 #include "capi/guard.h"
 #include "runtime/program_file.h"
+#include "runtime/selection.h"
 
 using namespace lissom;
 using namespace lissom::capi;
@@ -42,22 +43,29 @@ void describe(const runtime::Port& port, const lissom_model::Sizes& sizes, lisso
   result.has_default = port.has_default;
 }
 
+const runtime::Program& best_or_first(std::span<const runtime::Program> programs,
+                                      int device_index) {
+  try {
+    return programs.size() == 1 ? programs[0] : runtime::best_program(programs, device_index);
+  } catch (const Error&) {
+    return programs[0];  // It can still be saved, and on_device() says why it cannot run.
+  }
+}
+
 }  // namespace
 
-lissom_model::lissom_model(runtime::Program program, const runtime::LoadOptions& options)
-    : program(std::move(program)),
+lissom_model::lissom_model(std::vector<runtime::Program> programs,
+                           const runtime::LoadOptions& options)
+    : programs(std::move(programs)),
+      program(best_or_first(this->programs, options.device_index)),
       options(options),
-      input_sizes(sizes_of(this->program.inputs)),
-      output_sizes(sizes_of(this->program.outputs)) {}
-
-lissom_model::lissom_model(const runtime::Model& model, const runtime::LoadOptions& options)
-    : lissom_model(model.program(), options) {
-  on_device_ = model;
-}
+      input_sizes(sizes_of(program.inputs)),
+      output_sizes(sizes_of(program.outputs)) {}
 
 const runtime::Model& lissom_model::on_device() const {
   const std::scoped_lock lock(mutex_);
-  if (!on_device_) on_device_.emplace(program, options);
+  if (!on_device_)
+    on_device_.emplace(runtime::best_program(programs, options.device_index), options);
   return *on_device_;
 }
 
@@ -71,12 +79,14 @@ void capi::refuse_compiler_options(const std::string& path, const Settings& sett
 
 std::unique_ptr<lissom_model> capi::load(const std::string& path, const Settings& settings) {
   refuse_compiler_options(path, settings);
-  const runtime::Model loaded = runtime::Model::load(path, settings.load);
-  const DeviceKind device = loaded.program().device;
+  auto model = std::make_unique<lissom_model>(
+      runtime::load_programs(path, settings.load.check_weights), settings.load);
+  const DeviceKind device = model->program.device;
   if (settings.device && *settings.device != device) {
     fail("{}: it was compiled for {}, and cannot run on {}", path, device, *settings.device);
   }
-  return std::make_unique<lissom_model>(loaded, settings.load);
+  with_context(path, [&] { model->on_device(); });
+  return model;
 }
 
 lissom_error* lissom_model_load(const char* path, const lissom_options* options,
@@ -88,9 +98,8 @@ lissom_error* lissom_model_load(const char* path, const lissom_options* options,
 }
 
 lissom_error* lissom_model_save(const lissom_model* model, const char* path) {
-  return guard([&] {
-    runtime::save_programs({&required(model, "model")->program, 1}, required(path, "path"));
-  });
+  return guard(
+      [&] { runtime::save_programs(required(model, "model")->programs, required(path, "path")); });
 }
 
 void lissom_model_free(lissom_model* model) { delete model; }

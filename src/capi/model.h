@@ -22,12 +22,13 @@ struct lissom_model {
   };
 
   // Leaves the device alone until it is needed, so that a machine without one can compile for it.
-  lissom_model(lissom::runtime::Program program, const lissom::runtime::LoadOptions& options);
-  lissom_model(const lissom::runtime::Model& model, const lissom::runtime::LoadOptions& options);
+  lissom_model(std::vector<lissom::runtime::Program> programs,
+               const lissom::runtime::LoadOptions& options);
 
   const lissom::runtime::Model& on_device() const;
 
-  const lissom::runtime::Program program;
+  const std::vector<lissom::runtime::Program> programs;  // One for each target.
+  const lissom::runtime::Program& program;  // The best that this machine runs, else the first.
   const lissom::runtime::LoadOptions options;
   const std::vector<Sizes> input_sizes;
   const std::vector<Sizes> output_sizes;

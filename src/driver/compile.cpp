@@ -5,34 +5,33 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/parallel.h"
+#include "driver/backend.h"
 #include "driver/likely_sizes.h"
-#include "emit/emit.h"
 #include "graph/builder.h"
 #include "graph/origin.h"
 #include "onnx/import.h"
 #include "passes/passes.h"
-#include "plan/plan.h"
 #include "runtime/devices.h"
 #include "schedule/generic.h"
-#include "schedule/schedule.h"
 #include "text/text.h"
 
 namespace lissom::driver {
-namespace {
-
-using graph::Module;
 
 kernel::Target target_of(const Options& options) {
   if (options.target.empty()) {
     return kernel::find_target(runtime::find_device(options.device, options.device_index).target);
   }
+  if (options.for_each_target().size() > 1) fail("this takes one target, not {}", options.target);
   kernel::Target target = kernel::find_target(options.target);
   if (options.device != DeviceKind::Cpu && options.device != target.device) {
     fail("the target {} is not one of the device {}", target.name, options.device);
   }
   return target;
 }
+
+namespace {
+
+using graph::Module;
 
 bool is_for_gpu(const Options& options) {
   return options.target.empty() ? options.device != DeviceKind::Cpu : target_of(options).is_gpu();
@@ -76,12 +75,17 @@ void fuse_with(Module& module, DType precision, const passes::FuseOptions& optio
 }
 
 void fuse(Module& module, const Options& options) {
+  if (options.allows_tf32 && !is_for_gpu(options)) {
+    fail("the precision tf32 is for NVIDIA GPUs; on a CPU, use fp32 or bf16");
+  }
   fuse_with(module, options.precision, {.keep_fp32 = options.keep_fp32});
 }
 
 void schedule(Module& module, const Options& options) {
-  module =
-      schedule::schedule(module, target_of(options), likely_sizes(module.main, options.opt_shapes));
+  const Bindings likely = likely_sizes(module.main, options.opt_shapes);
+  module = schedule::Scheduler(module, target_of(options), schedule_settings(options))
+               .run(likely)
+               .module;
 }
 
 struct Pass {
@@ -212,30 +216,21 @@ std::optional<schedule::Scheduled> schedule_generically(const schedule::Task& ta
   return has_rows ? schedule::cpu::rows(task) : schedule::cpu::map(task);
 }
 
-runtime::Program emit_and_plan(const Module& module, const Options& options) {
-  const kernel::Target target = target_of(options);
-  graph::verify(module);
-  for (const auto& [name, kernel] : module.kernels) {
-    if ((kernel.thread != 0) == target.is_gpu()) continue;
-    fail("kernel {} has {}, but the target is {}", name,
-         target.is_gpu() ? "no threads, so it is for a CPU" : "threads, so it is for a GPU",
-         target.name);
-  }
-
-  plan::Code code;
-  std::vector<std::pair<const kernel::Kernel*, std::string*>> jobs;
-  for (const auto& [name, kernel] : module.kernels) jobs.emplace_back(&kernel, &code[name]);
-  const auto emit = target.is_gpu() ? emit::compile_for_cuda : emit::compile_for_cpu;
-  parallel_for(jobs.size(), [&](size_t i) { *jobs[i].second = emit(*jobs[i].first, target); });
-
-  return plan::make_program(module, target, std::move(code),
-                            likely_sizes(module.main, options.opt_shapes));
-}
-
 }  // namespace
 
 runtime::Program compile(Module module, const Options& options) {
-  return emit_and_plan(lower(std::move(module), options), options);
+  const kernel::Target target = target_of(options);
+  module = lower(std::move(module), options, "fuse");
+  Backend backend(module, target, schedule_settings(options));
+  return backend.build(choose_plans(module, target, options)).program;
+}
+
+std::vector<runtime::Program> compile_source(const Source& source, const Options& options) {
+  std::vector<runtime::Program> programs;
+  for (const Options& one : options.for_each_target()) {
+    programs.push_back(compile(read_model(source, one), one));
+  }
+  return programs;
 }
 
 Module fuse_watching(Module module, const Options& options, const passes::Watcher& watcher) {
@@ -246,11 +241,11 @@ Module fuse_watching(Module module, const Options& options, const passes::Watche
 
 runtime::Program compile_unoptimised(Module module, const Shapes& likely_shapes,
                                      const passes::Watcher& watcher) {
-  const Options options = {.opt_shapes = likely_shapes};
   fuse_with(module, DType::F32, {.is_plain = true, .watcher = watcher});
-  const Bindings likely = likely_sizes(module.main, likely_shapes);
-  return emit_and_plan(schedule::schedule(module, target_of(options), likely, schedule_generically),
-                       options);
+  const Plan plan = {likely_sizes(module.main, likely_shapes)};
+  return Backend(module, target_of({}), {.preferred = schedule_generically})
+      .build({&plan, 1})
+      .program;
 }
 
 }  // namespace lissom::driver

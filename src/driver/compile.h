@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "driver/options.h"
 #include "graph/graph.h"
+#include "kernel/target.h"
 #include "passes/fuse/options.h"
 #include "runtime/program.h"
 
@@ -26,7 +27,12 @@ graph::Module run_passes(graph::Module module, const Options& options,
                          std::span<const std::string> names);
 std::vector<std::string> pass_names();
 
+// For options that name one target, or none.
+kernel::Target target_of(const Options& options);
 runtime::Program compile(graph::Module module, const Options& options);
+
+// A program for each of the targets.
+std::vector<runtime::Program> compile_source(const Source& source, const Options& options);
 
 // The pipeline up to fusion, whose decisions stay as they are, with some values shown to the host.
 graph::Module fuse_watching(graph::Module module, const Options& options,

@@ -23,7 +23,7 @@ void take_hint(graph::Value input, const std::vector<int64_t>& hint, Bindings& s
     fits = known == hint[i];
   }
   if (!fits) {
-    fail("opt_shapes: input \"{}\" is {}, which {} does not fit{}", name_of(input), input.type(),
+    fail("input \"{}\" is {}, which {} does not fit{}", name_of(input), input.type(),
          join(hint, "x"), sizes.empty() ? "" : " together with the other shapes");
   }
 }
@@ -61,7 +61,7 @@ void guess_bound_sizes(const graph::Node& node, Bindings& sizes) {
 
 }  // namespace
 
-Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
+Bindings hinted_sizes(const graph::Function& function, const Shapes& hints, std::string_view option) {
   std::vector<std::string> names;
   names.reserve(function.inputs.size());
   for (const graph::Value input : function.inputs) names.push_back(name_of(input));
@@ -69,13 +69,40 @@ Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
   for (const auto& [name, hint] : hints) {
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
-      fail("opt_shapes: the model has no input \"{}\"; its inputs are {}", name, join(names));
+      fail("{}: the model has no input \"{}\"; its inputs are {}", option, name, join(names));
     }
-    take_hint(function.inputs[found - names.begin()], hint, sizes);
+    const graph::Value input = function.inputs[found - names.begin()];
+    const std::vector<int64_t>& shape = hint;
+    with_context(option, [&] { take_hint(input, shape, sizes); });
   }
+  return sizes;
+}
+
+Bindings likely_sizes(const graph::Function& function, const Shapes& hints) {
+  Bindings sizes = hinted_sizes(function, hints, "opt_shapes");
   for (const graph::Value input : function.inputs) guess_shape(input.shape(), sizes);
   graph::for_each_node(function, [&](const graph::Node& node) { guess_bound_sizes(node, sizes); });
   return sizes;
+}
+
+Shape input_symbols(const graph::Function& function) {
+  Shape symbols;
+  for (const graph::Value input : function.inputs) {
+    if (!input.type().is_plain()) continue;
+    for (const Dim& size : input.shape()) {
+      if (size.is_symbol() && std::ranges::count(symbols, size) == 0) symbols.push_back(size);
+    }
+  }
+  return symbols;
+}
+
+Shapes input_shapes(const graph::Function& function, const Bindings& sizes) {
+  Shapes shapes;
+  for (const graph::Value input : function.inputs) {
+    if (!input.type().is_plain() || std::ranges::none_of(input.shape(), &Dim::is_symbol)) continue;
+    for (const Dim& size : input.shape()) shapes[name_of(input)].push_back(evaluate(size, sizes));
+  }
+  return shapes;
 }
 
 }  // namespace lissom::driver

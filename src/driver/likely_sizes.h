@@ -10,5 +10,12 @@ namespace lissom::driver {
 // A value for each input symbol: from the hints, else a guess of one image or one sentence.
 // Throws an Error for a hint that does not fit the inputs.
 Bindings likely_sizes(const graph::Function& function, const Shapes& hints);
+// Only what the hints say. An Error names the `option` that they came from.
+Bindings hinted_sizes(const graph::Function& function, const Shapes& hints, std::string_view option);
+
+// Those that every call binds.
+Shape input_symbols(const graph::Function& function);
+// Of the inputs that have such symbols.
+Shapes input_shapes(const graph::Function& function, const Bindings& sizes);
 
 }  // namespace lissom::driver

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include <ranges>
 #include "base/error.h"
 #include "kernel/target.h"
 
@@ -44,10 +45,33 @@ std::vector<int64_t> parse_sizes(std::string_view text, std::string_view entry) 
 }
 
 DType parse_precision(std::string_view value) {
-  if (value == "fp32") return DType::F32;
+  if (value == "fp32" || value == "tf32") return DType::F32;
   if (value == "fp16") return DType::F16;
   if (value == "bf16") return DType::BF16;
-  fail("unknown precision \"{}\"; the precisions are fp32, fp16 and bf16", value);
+  fail("unknown precision \"{}\"; the precisions are fp32, tf32, fp16 and bf16", value);
+}
+
+// In the order of their levels, and each once.
+std::string parse_targets(std::string_view value) {
+  std::map<int, std::string> names;
+  const kernel::Target first = kernel::find_target(split(value, ",")[0]);
+  for (const std::string_view name : split(value, ",")) {
+    const kernel::Target target = kernel::find_target(name);
+    if (target.device != first.device) {
+      fail("the targets {} and {} are for different kinds of device", first.name, target.name);
+    }
+    names[target.architecture] = target.name;
+  }
+  return join(names | std::views::values, ",");
+}
+
+std::vector<Shapes> parse_sets_of_shapes(std::string_view value) {
+  std::vector<Shapes> sets;
+  for (const std::string_view set : split(value, ";")) {
+    if (!set.empty()) sets.push_back(parse_shapes(set));
+  }
+  if (sets.empty()) sets.emplace_back();
+  return sets;
 }
 
 }  // namespace
@@ -71,12 +95,25 @@ Shapes parse_shapes(std::string_view text) {
   return shapes;
 }
 
+std::string spell_shapes(const Shapes& shapes) {
+  std::vector<std::string> entries;
+  for (const auto& [name, sizes] : shapes) entries.push_back(str("{}:{}", name, join(sizes, "x")));
+  return join(entries, ",");
+}
+
+std::vector<Options> Options::for_each_target() const {
+  std::vector<Options> each;
+  for (const std::string_view name : split(target, ",")) each.emplace_back(*this).target = name;
+  return each;
+}
+
 void Options::set(std::string_view key, std::string_view value) {
   value = trim(value);
   if (key == "target") {
-    target = kernel::find_target(value).name;
+    target = parse_targets(value);
   } else if (key == "precision") {
     precision = parse_precision(value);
+    allows_tf32 = value == "tf32";
   } else if (key == "size_names") {
     if (value != "equal" && value != "ignore")
       fail("size_names is equal or ignore, not \"{}\"", value);
@@ -88,13 +125,19 @@ void Options::set(std::string_view key, std::string_view value) {
     const std::vector<std::string_view> names = split(value, ",");
     keep_fp32.assign(names.begin(), names.end());
     std::erase(keep_fp32, "");
-  } else if (key == "opt_shapes" || key == "fix_shapes") {
-    (key == "opt_shapes" ? opt_shapes : fix_shapes) =
-        with_context(key, [&] { return parse_shapes(value); });
+  } else if (key == "opt_shapes") {
+    const auto sets = with_context(key, [&] { return parse_sets_of_shapes(value); });
+    opt_shapes = sets[0];
+    more_opt_shapes.assign(sets.begin() + 1, sets.end());
+  } else if (key == "min_shapes" || key == "max_shapes" || key == "fix_shapes") {
+    (key == "min_shapes"   ? min_shapes
+     : key == "max_shapes" ? max_shapes
+                           : fix_shapes) = with_context(key, [&] { return parse_shapes(value); });
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
-        "fix_shapes, size_names, keep_fp32, seed, threads and check_weights",
+        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, seed, threads and "
+        "check_weights",
         key);
   }
 }

@@ -39,16 +39,11 @@ void plan_whole(Draft& draft, const graph::Function& main) {
   plan_stretch(draft, main.nodes, main.inputs, outputs);
 }
 
-}  // namespace
-
-runtime::Program make_program(const graph::Module& module, const kernel::Target& target, Code code,
-                              const std::unordered_map<Dim, Dim>& likely) {
-  Draft draft{module.kernels, target, likely, std::move(code)};
-  runtime::Program& program = draft.program;
-  program = {.device = target.device,
-             .target = target.name,
-             .architecture = target.architecture,
-             .metadata = module.metadata};
+runtime::Program without_steps(const graph::Module& module, const kernel::Target& target) {
+  runtime::Program program = {.device = target.device,
+                              .target = target.name,
+                              .architecture = target.architecture,
+                              .metadata = module.metadata};
   for (const Value value : module.main.inputs) {
     const graph::Input& input = *value.made_by<graph::Input>();
     program.inputs.push_back(port_for(input.label, value.type()));
@@ -57,7 +52,63 @@ runtime::Program make_program(const graph::Module& module, const kernel::Target&
   for (const auto& [name, value] : module.main.outputs) {
     program.outputs.push_back(port_for(name, value.type()));
   }
+  return program;
+}
+
+// A script holds one plan after the other, and jumps over all but one.
+void plan_guarded_script(Draft& draft, const graph::Function& main, const Dim& guard,
+                         std::vector<size_t>& exits) {
+  constexpr auto kJump = runtime::Instruction::Kind::Jump;
+  auto& script = draft.program.script;
+  const int slots = draft.program.slots;
+  const size_t skip = script.size();
+  if (guard != 1) script.push_back({.kind = kJump, .sizes = {guard}});
+  plan_script(draft, main);
+  draft.program.slots = std::max(draft.program.slots, slots);
+  if (guard != 1) {
+    exits.push_back(script.size());
+    script.push_back({.kind = kJump, .sizes = {0}});
+    script[skip].number = static_cast<int>(script.size());
+  }
+  for (const size_t exit : exits) script[exit].number = static_cast<int>(script.size());
+}
+
+}  // namespace
+
+runtime::Program make_program(const graph::Module& module, const kernel::Target& target, Code code,
+                              const std::unordered_map<Dim, Dim>& likely) {
+  Draft draft{module.kernels, target, likely, std::move(code), without_steps(module, target)};
   (needs_script(module.main) ? plan_script : plan_whole)(draft, module.main);
+  return std::move(draft.program);
+}
+
+runtime::Program make_program(std::span<const Variant> variants, const kernel::Target& target,
+                              Code code) {
+  const Variant& first = variants.front();
+  if (variants.size() == 1)
+    return make_program(first.module, target, std::move(code), first.likely);
+
+  graph::Kernels kernels;
+  std::unordered_map<Dim, Dim> likely;
+  Draft draft{kernels, target, likely, std::move(code), without_steps(first.module, target)};
+  runtime::Program& program = draft.program;
+  std::vector<size_t> exits;
+  for (const Variant& variant : variants) {
+    kernels = variant.module.kernels;
+    likely = variant.likely;
+    runtime::Plan plan = {.shapes = variant.shapes,
+                          .guard = variant.guard,
+                          .first_step = static_cast<int>(program.steps.size()),
+                          .first_buffer = static_cast<int>(program.buffers.size())};
+    if (needs_script(variant.module.main)) {
+      plan_guarded_script(draft, variant.module.main, variant.guard, exits);
+    } else {
+      plan_whole(draft, variant.module.main);
+    }
+    plan.end_step = static_cast<int>(program.steps.size());
+    plan.end_buffer = static_cast<int>(program.buffers.size());
+    program.plans.push_back(std::move(plan));
+  }
   return std::move(program);
 }
 

@@ -1,6 +1,7 @@
 // From a scheduled module to the program that the runtime steps through.
 #pragma once
 
+#include <span>
 #include "graph/graph.h"
 #include "kernel/target.h"
 #include "runtime/program.h"
@@ -14,5 +15,17 @@ using Code = std::map<std::string, std::string, std::less<>>;
 // ordered in the arena to suit the `likely` value of each symbol; the plan is right for all values.
 runtime::Program make_program(const graph::Module& module, const kernel::Target& target, Code code,
                               const std::unordered_map<Dim, Dim>& likely);
+
+// A model as scheduled for one set of likely sizes, and the calls that it is for.
+struct Variant {
+  graph::Module module;
+  std::unordered_map<Dim, Dim> likely;
+  std::string shapes;
+  Dim guard = 1;
+};
+
+// With a plan for each variant. A kernel's name must mean the same in all of them.
+runtime::Program make_program(std::span<const Variant> variants, const kernel::Target& target,
+                              Code code);
 
 }  // namespace lissom::plan

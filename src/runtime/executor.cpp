@@ -6,6 +6,7 @@
 #include <utility>
 #include "base/error.h"
 #include "runtime/alignment.h"
+#include "runtime/selection.h"
 
 namespace lissom::runtime {
 namespace {
@@ -20,9 +21,7 @@ constexpr uint8_t kPoison = 0xff;
 
 Executor::Executor(const Device& device)
     : device(device),
-      stretches_(device.program.script.empty() ? std::vector{whole_stretch(device.program)}
-                                               : device.program.stretches),
-      remembered_(stretches_.size()),
+      remembered_(std::max<size_t>(device.program.stretches.size(), 1)),
       queue_(device.make_queue()) {}
 
 void Executor::begin_run() {
@@ -39,8 +38,10 @@ SizedProgram* Executor::find(int stretch, const std::vector<int64_t>& sizes) {
 
 SizedProgram& Executor::work_out(int stretch, const std::vector<int64_t>& sizes,
                                  const SymbolValues& value_of) {
-  SizedProgram program(device.program, stretches_[stretch], value_of, device.constants(),
-                       queue_->status());
+  const Stretch& steps = device.program.script.empty()
+                             ? stretch_of(device.program, plan_for(device.program, value_of))
+                             : device.program.stretches[stretch];
+  SizedProgram program(device.program, steps, value_of, device.constants(), queue_->status());
   for (const SizedLaunch& launch : program.launches()) queue_->admit(launch);
   ++statistics.shapes_prepared;
 

@@ -63,7 +63,6 @@ class Executor {
   void reserve(int64_t bytes);
   void add_to_profile(SizedProgram& program);
 
-  std::vector<Stretch> stretches_;
   std::shared_ptr<void> arena_;
   int64_t capacity_ = 0;
   std::vector<std::map<std::vector<int64_t>, Remembered>> remembered_;  // For each stretch.

@@ -238,7 +238,13 @@ Program read_program(const stored::Program& stored, Blobs& blobs, bool check_wei
   }
   for (const stored::Code* code : *stored.code()) {
     const std::string name = code->name()->str();
-    program.code.push_back({name, blobs.take(code->blob(), true, "the code of kernel " + name)});
+    const std::string what = "the code of kernel " + name;
+    program.code.push_back({name, blobs.take(code->blob(), true, what)});
+    if (code->ptx() != -1) program.code.back().ptx = blobs.take(code->ptx(), true, what);
+  }
+  for (const stored::Plan* plan : *stored.plans()) {
+    program.plans.push_back({plan->shapes()->str(), dims(plan->guard()), plan->first_step(),
+                             plan->end_step(), plan->first_buffer(), plan->end_buffer()});
   }
   for (const stored::Buffer* buffer : *stored.buffers()) {
     program.buffers.push_back(

@@ -52,11 +52,13 @@ class ProgramWriter {
     const auto steps = write_all<Offset<stored::Step>>(program.steps);
     const auto stretches = write_all<Offset<stored::Stretch>>(program.stretches);
     const auto script = write_all<Offset<stored::Instruction>>(program.script);
+    const auto plans = write_all<Offset<stored::Plan>>(program.plans);
     const auto atoms = out_.CreateVector(atoms_);
     const auto dims = out_.CreateVector(dims_);
     return stored::CreateProgram(out_, static_cast<uint8_t>(program.device), target,
                                  program.architecture, atoms, dims, inputs, outputs, metadata,
-                                 constants, code, buffers, steps, stretches, script, program.slots);
+                                 constants, code, buffers, steps, stretches, script, program.slots,
+                                 plans);
   }
 
  private:
@@ -129,7 +131,15 @@ class ProgramWriter {
 
   Offset<stored::Code> write(const Code& code) {
     const auto name = out_.CreateString(code.name);
-    return stored::CreateCode(out_, name, write(code.bytes));
+    const uint32_t bytes = write(code.bytes);
+    return stored::CreateCode(out_, name, bytes,
+                              code.ptx.size > 0 ? static_cast<int32_t>(write(code.ptx)) : -1);
+  }
+
+  Offset<stored::Plan> write(const Plan& plan) {
+    const auto shapes = out_.CreateString(plan.shapes);
+    return stored::CreatePlan(out_, shapes, write(plan.guard), plan.first_step, plan.end_step,
+                              plan.first_buffer, plan.end_buffer);
   }
 
   Offset<stored::Buffer> write(const Buffer& buffer) {

@@ -7,6 +7,7 @@
 #include "runtime/cpu/pool.h"
 #include "runtime/cuda/device.h"
 #include "runtime/program_file.h"
+#include "runtime/selection.h"
 
 namespace lissom::runtime {
 namespace {
@@ -14,32 +15,6 @@ namespace {
 bool is_switched_on(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-}
-
-// The device, if it can run the program.
-DeviceInfo device_for(const Program& program, const LoadOptions& options) {
-  DeviceInfo device = find_device(program.device, options.device_index);
-  // A cubin runs only within the GPU generation that it was compiled for.
-  const bool same_family =
-      program.device == DeviceKind::Cpu || device.architecture / 10 == program.architecture / 10;
-  if (!same_family || device.architecture < program.architecture) {
-    fail("the model was compiled for {}, which {} cannot run; compile it for {}", program.target,
-         device.name, device.target);
-  }
-  return device;
-}
-
-Program choose(std::vector<Program> programs, const LoadOptions& options) {
-  std::vector<std::string> reasons;
-  for (Program& program : programs) {
-    try {
-      device_for(program, options);
-      return std::move(program);
-    } catch (const Error& error) {
-      reasons.emplace_back(error.what());
-    }
-  }
-  fail("{}", join(reasons, ". Also, "));
 }
 
 }  // namespace
@@ -53,14 +28,17 @@ Model::Model(Program program, const LoadOptions& options) {
   LoadOptions chosen = options;
   chosen.poison |= is_switched_on("LISSOM_POISON");
   chosen.serial_launch |= is_switched_on("LISSOM_SERIAL_LAUNCH");
-  DeviceInfo device = device_for(program, chosen);
+  best_program({&program, 1}, options.device_index);  // Refuses code that the device cannot run.
+  DeviceInfo device = find_device(program.device, options.device_index);
+  program = with_code_for(device, std::move(program));
   const auto load_onto = program.device == DeviceKind::Cpu ? cpu::load : cuda::load;
   device_ = load_onto(std::move(program), std::move(device), chosen);
 }
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
-  std::vector<Program> programs = load_programs(path, options.check_weights);
-  return with_context(path, [&] { return Model(choose(std::move(programs), options), options); });
+  const std::vector<Program> programs = load_programs(path, options.check_weights);
+  return with_context(path,
+                      [&] { return Model(best_program(programs, options.device_index), options); });
 }
 
 const Program& Model::program() const { return device_->program; }

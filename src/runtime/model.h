@@ -22,7 +22,7 @@ class Device;
 class Model {
  public:
   explicit Model(Program program, const LoadOptions& options = {});
-  // Takes the first program of an .lsm file that this machine can run.
+  // Takes the best program of an .lsm file that this machine can run.
   static Model load(const std::string& path, const LoadOptions& options = {});
 
   const Program& program() const;

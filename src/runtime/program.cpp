@@ -42,7 +42,7 @@ void verify_launch(const Program& program, const Stretch& stretch, const Launch&
   }
 }
 
-void verify_stretch(const Program& program, const Stretch& stretch) {
+void verify_extent(const Program& program, const Stretch& stretch) {
   const auto is_part = [](int first, int end, size_t count) {
     return is_below(end, count + 1) && is_below(first, end + 1);
   };
@@ -50,6 +50,10 @@ void verify_stretch(const Program& program, const Stretch& stretch) {
       !is_part(stretch.first_buffer, stretch.end_buffer, program.buffers.size())) {
     fail("a stretch has steps or buffers that do not exist");
   }
+}
+
+void verify_stretch(const Program& program, const Stretch& stretch) {
+  verify_extent(program, stretch);
   for (int i = stretch.first_buffer; i < stretch.end_buffer; ++i) {
     for (const int below : program.buffers[i].below) {
       if (!is_below(below, i - stretch.first_buffer))
@@ -113,9 +117,17 @@ std::string type_of(const Port& port) {
   return spell_type(port.form, port.dtype, join(sizes));
 }
 
-Stretch whole_stretch(const Program& program) {
-  return {.end_step = static_cast<int>(program.steps.size()),
-          .end_buffer = static_cast<int>(program.buffers.size()),
+std::vector<Plan> plans_of(const Program& program) {
+  if (!program.plans.empty()) return program.plans;
+  return {{.end_step = static_cast<int>(program.steps.size()),
+           .end_buffer = static_cast<int>(program.buffers.size())}};
+}
+
+Stretch stretch_of(const Program& program, const Plan& plan) {
+  return {.first_step = plan.first_step,
+          .end_step = plan.end_step,
+          .first_buffer = plan.first_buffer,
+          .end_buffer = plan.end_buffer,
           .inputs = program.inputs,
           .outputs = program.outputs};
 }
@@ -125,8 +137,11 @@ void verify(const Program& program) {
   for (const SharedBytes& constant : program.constants) {
     if (!is_aligned(constant.data.get())) fail("a constant is misaligned");
   }
-  if (program.script.empty()) return verify_stretch(program, whole_stretch(program));
-  verify_script(program);
+  if (plans_of(program).back().guard != 1) fail("some calls would have no plan");
+  for (const Plan& plan : plans_of(program)) {
+    (program.script.empty() ? verify_stretch : verify_extent)(program, stretch_of(program, plan));
+  }
+  if (!program.script.empty()) verify_script(program);
 }
 
 }  // namespace lissom::runtime

@@ -37,6 +37,7 @@ std::string type_of(const Port& port);  // "f32[n, 3]"
 struct Code {
   std::string name;
   SharedBytes bytes;
+  SharedBytes ptx;  // For GPUs of later generations, if there is any.
 };
 
 // Storage for an intermediate value. It starts where the highest of the buffers `below` it ends,
@@ -118,8 +119,19 @@ struct Instruction {
   DType dtype = DType::F32;  // Of a Narrow's operand too.
 };
 
-// A program with no script is one stretch, from its inputs to its outputs. A script finds the
-// inputs in its first slots, and leaves the outputs in those that follow.
+// The steps and buffers of the whole model, as scheduled for one set of likely sizes.
+struct Plan {
+  std::string shapes;  // Those sizes, for people.
+  Dim guard = 1;       // A call takes the first plan for which this holds.
+  int first_step = 0;
+  int end_step = 0;
+  int first_buffer = 0;
+  int end_buffer = 0;
+};
+
+// Without a script, each plan is one stretch, from the inputs to the outputs. A script jumps to a
+// plan by itself. It finds the inputs in its first slots, and leaves the outputs in those that
+// follow.
 struct Program {
   DeviceKind device = DeviceKind::Cpu;
   std::string target;    // "x86-64-v3", "sm_90", ...
@@ -131,14 +143,17 @@ struct Program {
   std::vector<Code> code;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+  std::vector<Plan> plans;  // Empty if there is only one.
 
   std::vector<Stretch> stretches;
   std::vector<Instruction> script;
   int slots = 0;
 };
 
-// Of a program with no script.
-Stretch whole_stretch(const Program& program);
+// With the only plan of a program that lists none.
+std::vector<Plan> plans_of(const Program& program);
+// In a program with no script.
+Stretch stretch_of(const Program& program, const Plan& plan);
 
 // Throws an Error if the program refers to something that it does not have.
 void verify(const Program& program);

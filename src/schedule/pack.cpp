@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "schedule/packed_weights.h"
 
 namespace lissom::schedule {
 namespace {
@@ -153,10 +154,19 @@ Tensor pack_weights(const Task& task, const Contraction& contraction, const Pack
       tabulate(from->k.size(), packing.k_place), tabulate(from->n.size(), packing.n_place)};
   const Tensor& source = *task.constant(access->buffer);
   const DType dtype = contraction.b.type().dtype;
-  Tensor packed(is_widened(source.dtype(), dtype) ? source.dtype() : dtype,
-                {static_cast<int64_t>(to.batch.size()) * packing.batch_stride});
-  move_elements(packed, to, source, *from);
-  return packed;
+  const auto pack = [&] {
+    Tensor packed(is_widened(source.dtype(), dtype) ? source.dtype() : dtype,
+                  {static_cast<int64_t>(to.batch.size()) * packing.batch_stride});
+    move_elements(packed, to, source, *from);
+    return packed;
+  };
+  if (task.packed == nullptr) return pack();
+  Table recipe = {static_cast<int64_t>(dtype), packing.batch_stride};
+  for (const Table* table : {&to.k, &to.n, &from->batch, &from->k, &from->n}) {
+    recipe.push_back(std::ssize(*table));
+    recipe.insert(recipe.end(), table->begin(), table->end());
+  }
+  return task.packed->get(source, std::move(recipe), pack);
 }
 
 }  // namespace lissom::schedule

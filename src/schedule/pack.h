@@ -16,7 +16,8 @@ struct Packing {
 // Whether `b` is a constant that pack_weights() can take. Then batch, k and n have constant sizes.
 bool can_pack(const Task& task, const Contraction& contraction);
 // `b` in its own type, read straight from the model's file through any transposes and casts. Only
-// integers that it widens keep their narrow type.
+// integers that it widens keep their narrow type. Other tasks may share the result: do not change
+// it.
 Tensor pack_weights(const Task& task, const Contraction& contraction, const Packing& packing);
 
 }  // namespace lissom::schedule

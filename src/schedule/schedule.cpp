@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "base/error.h"
 #include "base/parallel.h"
 #include "graph/builder.h"
@@ -15,7 +16,9 @@
 #include "schedule/gpu/attention/attention.h"
 #include "schedule/gpu/simt.h"
 #include "schedule/gpu/tensor_core/contraction.h"
+#include "schedule/packed_weights.h"
 #include "schedule/routines/routines.h"
+#include "schedule/scheduler.h"
 #include "text/text.h"
 
 namespace lissom::schedule {
@@ -72,10 +75,8 @@ const kernel::Kernel* block_called_by(const Node& node, const graph::Module& mod
   return kernel.block() != nullptr ? &kernel : nullptr;
 }
 
-Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
-                        const kernel::Target& target, const Bindings& likely,
-                        const Preference& preferred) {
-  const kernel::Kernel kernel = without_unit_axes(original);
+Task task_for(const Node& node, const kernel::Kernel& kernel, const kernel::Target& target,
+              const Bindings& likely) {
   Task task = {kernel, target};
   for (size_t i = 0; i < kernel.sizes.size(); ++i) {
     const int64_t size = evaluate(node.op.as<Call>()->sizes[i], likely);
@@ -88,13 +89,46 @@ Scheduled schedule_call(const Node& node, const kernel::Kernel& original,
                           node.operands[i].shape() == kernel.parameters[i]->shape;
     task.constants.push_back(is_known ? std::optional(constant->value) : std::nullopt);
   }
+  return task;
+}
+
+// `block` is the text of the task's kernel.
+std::string name_of(const Task& task, std::string block) {
+  for (const Dim& size : task.kernel.sizes) block += str(" {}", task.estimate(size));
+  for (const auto& constant : task.constants) block += constant ? 'c' : 'v';
+  return str("{:016x}", std::hash<std::string>()(str("{} {}", block, task.allows_tf32)));
+}
+
+Scheduled schedule_task(const Task& task, const Preference& preferred) {
   std::optional<Scheduled> scheduled = preferred ? preferred(task) : std::nullopt;
-  for (const Template attempt : templates_for(target)) {
+  for (const Template attempt : templates_for(task.target)) {
     if (!scheduled) scheduled = attempt(task);
   }
-  if (!scheduled) bug("no template takes @{}", kernel.name);
-  scheduled->kernel.work = kernel::work_of(*kernel.block(), task.allows_tf32);
+  if (!scheduled) bug("no template takes @{}", task.kernel.name);
+  scheduled->kernel.work = kernel::work_of(task.block(), task.allows_tf32);
   return *std::move(scheduled);
+}
+
+// A program holds a constant row-major and aligned. One that a kernel reads unpacked, such as a
+// table of embeddings, would otherwise be copied for each plan.
+void align_large_constants(const Task& task, Scheduled& scheduled) {
+  constexpr int64_t kLargeBytes = 1 << 16;
+  for (auto& argument : scheduled.arguments) {
+    const int* position = std::get_if<int>(&argument);
+    if (position == nullptr) continue;
+    const std::optional<Tensor>& source = task.constants[*position];
+    if (!source || source->bytes() < kLargeBytes) continue;
+    if (source->is_dense() && reinterpret_cast<uintptr_t>(source->data()) % 64 == 0) continue;
+    std::vector<int64_t> recipe = {-1};
+    for (const auto* sizes : {&source->shape(), &source->strides()}) {
+      recipe.insert(recipe.end(), sizes->begin(), sizes->end());
+    }
+    argument = task.packed->get(*source, std::move(recipe), [&] {
+      Tensor copy(source->dtype(), source->shape());
+      copy.copy_from(*source);
+      return copy;
+    });
+  }
 }
 
 std::vector<Value> arguments_of(const Scheduled& scheduled, graph::Builder& build,
@@ -145,44 +179,118 @@ class KernelTable {
 
 }  // namespace
 
-graph::Module schedule(const graph::Module& module, const kernel::Target& target,
-                       const Bindings& likely, const Preference& preferred) {
-  std::vector<const Node*> calls;
-  std::unordered_map<const Node*, size_t> numbers;
-  graph::for_each_node(module.main, [&](const Node& node) {
-    if (block_called_by(node, module) == nullptr) return;
-    numbers[&node] = calls.size();
-    calls.push_back(&node);
-  });
-  std::vector<Scheduled> results(calls.size());
-  std::vector<std::string> texts(calls.size());
-  parallel_for(calls.size(), [&](size_t i) {
-    results[i] =
-        schedule_call(*calls[i], *block_called_by(*calls[i], module), target, likely, preferred);
-    texts[i] = text::print(results[i].kernel);
-  });
+class Scheduler::State {
+ public:
+  State(const graph::Module& module, kernel::Target target, Settings settings)
+      : module_(module),
+        target_(std::move(target)),
+        settings_(std::move(settings)),
+        table_(module.kernels) {
+    graph::for_each_node(module.main, [&](const Node& node) {
+      if (block_called_by(node, module) == nullptr) return;
+      numbers_[&node] = calls_.size();
+      calls_.push_back({&node});
+    });
+  }
 
-  KernelTable table(module.kernels);
-  const auto add_kernel = [&](const kernel::Kernel& kernel) {
-    return table.add(kernel, text::print(kernel));
+  Result run(const Bindings& likely, const Choices& choices) {
+    std::vector<Candidate*> chosen(calls_.size());
+    parallel_for(calls_.size(), [&](size_t i) { chosen[i] = &choose(calls_[i], likely, choices); });
+
+    Result result = {{call_loops(module_.main, chosen), {}, module_.metadata}};
+    for (const auto& [name, kernel] : module_.kernels) {
+      if (kernel.block() == nullptr) result.module.kernels.emplace(name, kernel);
+    }
+    graph::for_each_node(result.module.main, [&](const Node& node) {
+      const auto* call = node.op.as<Call>();
+      if (call != nullptr)
+        result.module.kernels.try_emplace(call->kernel, table_.kernels.at(call->kernel));
+    });
+    for (const Candidate* candidate : chosen) result.sites.push_back(candidate->site);
+    return result;
+  }
+
+ private:
+  struct Candidate {
+    Scheduled scheduled;  // Its kernel moves to the table, and then the site has its name.
+    std::string text;
+    Site site;
   };
-  const graph::Pass call_loops = [&](const graph::Function& function) {
+
+  struct BlockCall {
+    const Node* node;
+    kernel::Kernel block;
+    std::string text;
+    std::map<std::pair<std::string, int>, Candidate> candidates;  // By task and choice.
+  };
+
+  Candidate& choose(BlockCall& call, const Bindings& likely, const Choices& choices) {
+    const Node& node = *call.node;
+    if (call.text.empty()) {
+      call.block = without_unit_axes(*block_called_by(node, module_));
+      kernel::Kernel unnamed = call.block;
+      unnamed.name = "block";
+      call.text = text::print(unnamed);
+    }
+    Task task = task_for(node, call.block, target_, likely);
+    task.allows_tf32 = settings_.allows_tf32 && settings_.allows_tf32(node);
+    task.packed = &packed_;
+    const std::string name = name_of(task, call.text);
+    if (choices.contains(name)) task.choice = choices.at(name);
+    const auto key = std::pair(name, task.choice);
+    if (call.candidates.contains(key)) return call.candidates.at(key);
+
+    Scheduled scheduled = schedule_task(task, settings_.preferred);
+    align_large_constants(task, scheduled);
+    Site site = {name, "", node.origin, scheduled.choices, scheduled.description};
+    std::string text = text::print(scheduled.kernel);
+    return call.candidates[key] = {std::move(scheduled), std::move(text), std::move(site)};
+  }
+
+  graph::Function call_loops(const graph::Function& function, std::span<Candidate* const> chosen) {
+    const auto add_kernel = [&](const kernel::Kernel& kernel) {
+      return table_.add(kernel, text::print(kernel));
+    };
+    const graph::Pass in_region = [&](const graph::Function& region) {
+      return call_loops(region, chosen);
+    };
     const auto copy = [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
       if (is_routine(node.op)) {
-        return std::vector{schedule_routine({build, target, add_kernel}, node, operands)};
+        return std::vector{schedule_routine({build, target_, add_kernel}, node, operands)};
       }
-      const auto found = numbers.find(&node);
-      if (found == numbers.end())
-        return results_of(build.add(with_regions(node.op, call_loops), std::move(operands)));
-      Scheduled& scheduled = results[found->second];
-      std::string name = table.add(std::move(scheduled.kernel), texts[found->second]);
-      return results_of(build.add(Call{std::move(name), node.op.as<Call>()->sizes},
+      const auto found = numbers_.find(&node);
+      if (found == numbers_.end())
+        return results_of(build.add(with_regions(node.op, in_region), std::move(operands)));
+      auto& [scheduled, text, site] = *chosen[found->second];
+      if (site.kernel.empty())
+        site.kernel = table_.add(std::move(scheduled.kernel), std::exchange(text, {}));
+      return results_of(build.add(Call{site.kernel, node.op.as<Call>()->sizes},
                                   arguments_of(scheduled, build, operands)));
     };
     return passes::remove_dead_code(copy_nodes(function, copy));
-  };
-  graph::Function main = call_loops(module.main);
-  return {std::move(main), std::move(table.kernels), module.metadata};
+  }
+
+  const graph::Module& module_;
+  kernel::Target target_;
+  Settings settings_;
+  std::vector<BlockCall> calls_;
+  std::unordered_map<const Node*, size_t> numbers_;
+  KernelTable table_;
+  PackedWeights packed_;
+};
+
+Scheduler::Scheduler(const graph::Module& module, const kernel::Target& target, Settings settings)
+    : state_(std::make_unique<State>(module, target, std::move(settings))) {}
+
+Scheduler::~Scheduler() = default;
+
+Scheduler::Result Scheduler::run(const Bindings& likely, const Choices& choices) {
+  return state_->run(likely, choices);
+}
+
+graph::Module schedule(const graph::Module& module, const kernel::Target& target,
+                       const Bindings& likely, const Preference& preferred) {
+  return Scheduler(module, target, {.preferred = preferred}).run(likely).module;
 }
 
 }  // namespace lissom::schedule

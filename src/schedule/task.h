@@ -11,6 +11,8 @@
 
 namespace lissom::schedule {
 
+class PackedWeights;
+
 // One call of a kernel that is a block.
 struct Task {
   const kernel::Kernel& kernel;
@@ -21,6 +23,7 @@ struct Task {
   std::vector<std::optional<Tensor>> constants;
   bool allows_tf32 = false;  // The factors of an f32 contraction may be rounded to 11 digits.
   int choice = 0;            // Which candidate to build: 0 is the cost model's favourite.
+  PackedWeights* packed = nullptr;  // What other tasks have packed, if there are any.
 
   const kernel::Block& block() const { return *kernel.block(); }
   int64_t estimate(const Dim& size) const { return evaluate(size, likely); }
@@ -32,6 +35,7 @@ struct Scheduled {
   // For each of its parameters: the position of the task's argument to pass, or a new constant.
   std::vector<std::variant<int, Tensor>> arguments;
   int choices = 1;  // How many candidates the template has for this task, the likeliest first.
+  std::string description;  // Of the problem and of this candidate, for the report of a tuning.
 };
 
 // A kernel of loops in the making. It has the task's sizes, and the parameters that it asks for.

@@ -33,6 +33,15 @@ std::optional<int64_t> arena_bytes(const runtime::Program& program, const Bindin
   return runtime::footprint(program, inputs).arena_bytes;
 }
 
+std::optional<int> plan_at(const runtime::Program& program, const Bindings& known) {
+  for (int i = 0; i < std::ssize(program.plans); ++i) {
+    const Dim holds = substitute(program.plans[i].guard, known);
+    if (!holds.is_constant()) break;
+    if (holds != 0) return i;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes) {
@@ -47,7 +56,11 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
       .is_steered = !program.script.empty(),
       .arena_bytes = arena_bytes(program, known),
   };
-  for (const runtime::Step& step : program.steps) {
+  for (const runtime::Plan& plan : program.plans) result.plans.push_back(plan.shapes);
+  result.plan = plan_at(program, known);
+  const runtime::Plan plan = plans_of(program)[result.plan.value_or(0)];
+  for (const runtime::Step& step :
+       std::span(program.steps).first(plan.end_step).subspan(plan.first_step)) {
     result.launches += std::holds_alternative<runtime::Launch>(step) ? 1 : 0;
   }
   for (const runtime::Code& code : program.code) result.code_bytes += std::ssize(code.bytes.text());

@@ -49,8 +49,10 @@ struct Inspection {
   std::vector<Port> outputs;
   std::map<std::string, std::string> metadata;
   int64_t kernels = 0;
-  int64_t launches = 0;
-  bool is_steered = false;  // The host decides which launches run, and how often.
+  std::vector<std::string> plans;  // The shapes that each is for, if there are several.
+  std::optional<int> plan;         // The one for the given shapes.
+  int64_t launches = 0;            // Of that plan, or else of the first.
+  bool is_steered = false;         // The host decides which launches run, and how often.
   int64_t code_bytes = 0;
   int64_t weight_bytes = 0;
   std::optional<int64_t> arena_bytes;  // If every input's shape is known.

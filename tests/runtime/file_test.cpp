@@ -80,7 +80,7 @@ TEST_F(File, KeepsEveryKindOfSizeAndEveryFieldOfALaunch) {
   EXPECT_EQ(saved(loaded), bytes);
 }
 
-TEST_F(File, ProgramsShareWeightsAndTheFirstThatFitsIsLoaded) {
+TEST_F(File, ProgramsShareWeightsAndTheBestThatFitsIsLoaded) {
   Program future = example(DeviceKind::Cpu);
   future.target = "x86-64-v9";
   future.architecture = 9;

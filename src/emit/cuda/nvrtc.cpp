@@ -30,6 +30,8 @@ struct Nvrtc {
   Status (*log)(Program*, char*);
   Status (*cubin_size)(Program*, size_t*);
   Status (*cubin)(Program*, char*);
+  Status (*ptx_size)(Program*, size_t*);
+  Status (*ptx)(Program*, char*);
 };
 
 // NVIDIA's wheel, if it is installed beside our package, and then the system's library.
@@ -80,6 +82,8 @@ Nvrtc open_nvrtc() {
   find(library, "nvrtcGetProgramLog", nvrtc.log);
   find(library, "nvrtcGetCUBINSize", nvrtc.cubin_size);
   find(library, "nvrtcGetCUBIN", nvrtc.cubin);
+  find(library, "nvrtcGetPTXSize", nvrtc.ptx_size);
+  find(library, "nvrtcGetPTX", nvrtc.ptx);
 
   Status (*get_version)(int*, int*) = nullptr;
   find(library, "nvrtcVersion", get_version);
@@ -97,16 +101,24 @@ Nvrtc open_nvrtc() {
   return nvrtc;
 }
 
+const Nvrtc& opened_nvrtc() {
+  static const Nvrtc nvrtc = open_nvrtc();
+  return nvrtc;
+}
+
 }  // namespace
 
-std::string compile_to_cubin(const std::string& name, const std::string& source, int architecture) {
-  static const Nvrtc nvrtc = open_nvrtc();
+int nvrtc_version() { return opened_nvrtc().version; }
+
+std::string compile_to_cubin(const std::string& name, const std::string& source, int architecture,
+                             std::string* ptx) {
+  const Nvrtc& nvrtc = opened_nvrtc();
   const auto check = [&](Status status) {
     if (status != 0) fail("NVRTC failed on the kernel {}: {}", name, nvrtc.describe(status));
   };
   Program* created = nullptr;
   check(nvrtc.create(&created, source.c_str(), (name + ".cu").c_str(), 0, nullptr, nullptr));
-  const auto destroy = [](Program* program) { nvrtc.destroy(&program); };
+  const auto destroy = [](Program* program) { opened_nvrtc().destroy(&program); };
   const std::unique_ptr<Program, decltype(destroy)> program(created);
   const auto read = [&](auto* get_size, auto* get) {
     size_t size = 0;
@@ -130,6 +142,7 @@ std::string compile_to_cubin(const std::string& name, const std::string& source,
     fail("NVRTC failed on the kernel {}: {}\n{}", name, nvrtc.describe(status),
          read(nvrtc.log_size, nvrtc.log).c_str());
   }
+  if (ptx != nullptr) *ptx = read(nvrtc.ptx_size, nvrtc.ptx);
   return read(nvrtc.cubin_size, nvrtc.cubin);
 }
 

@@ -158,8 +158,11 @@ std::string cuda_source(const kernel::Kernel& kernel) {
   return cuda::Writer(kernel).translation_unit();
 }
 
-std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target& target) {
-  return cuda::compile_to_cubin(kernel.name, cuda_source(kernel), target.architecture);
+std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target& target,
+                             std::string* ptx) {
+  // From sm_90 on, a schedule is made for the instructions and the memory of one generation.
+  return cuda::compile_to_cubin(kernel.name, cuda_source(kernel), target.architecture,
+                                target.architecture < 90 ? ptx : nullptr);
 }
 
 }  // namespace lissom::emit

@@ -126,7 +126,9 @@ CheckReport check(const graph::Module& module, const Subject& subject,
   const NamedValues inputs =
       inputs_for(program, request, driver::likely_sizes(module.main, subject.options.opt_shapes));
   const DType coarsest = coarsest_type(module.main, subject.options.precision);
-  const double tolerance = request.tolerance.value_or(usual_tolerance(coarsest));
+  const bool has_tf32 = subject.options.allows_tf32;  // It has the digits of f16.
+  const double tolerance = request.tolerance.value_or(
+      usual_tolerance(has_tf32 ? coarser(coarsest, DType::F16) : coarsest));
 
   CheckReport report;
   if (request.saved_outputs) {

@@ -1,0 +1,140 @@
+#include "driver/plans.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "driver/likely_sizes.h"
+#include "graph/builder.h"
+#include "graph/ops/sources.h"
+#include "graph/ops/storage.h"
+
+namespace lissom::driver {
+namespace {
+
+using graph::Function;
+using graph::Value;
+
+// Stands for the work of a run: the elements that the kernels with weights read and write. Only
+// those count whose number follows from the inputs' sizes.
+Dim rows_of(const Function& function) {
+  const Shape symbols = input_symbols(function);
+  const auto is_known = [&](const Dim& symbol) { return std::ranges::count(symbols, symbol) > 0; };
+  const auto is_weight = [](Value value) { return value.made_by<graph::Constant>() != nullptr; };
+  Dim rows;
+  graph::for_each_node(function, [&](const graph::Node& node) {
+    if (node.op.as<graph::Call>() == nullptr || std::ranges::none_of(node.operands, is_weight)) {
+      return;
+    }
+    for (const Value operand : node.operands) {
+      const Dim count = operand.type().count();
+      if (!count.is_constant() && std::ranges::all_of(symbols_in(count), is_known)) rows += count;
+    }
+  });
+  return rows;
+}
+
+Dim input_elements(const Function& function) {
+  Dim elements;
+  for (const Value input : function.inputs) {
+    if (input.type().is_plain()) elements += input.type().count();
+  }
+  return elements;
+}
+
+// The sizes with every unknown batch set to `batch`.
+Bindings with_batch(const Function& function, Bindings sizes, int64_t batch) {
+  for (const Value input : function.inputs) {
+    if (input.rank() > 1 && sizes.contains(input.shape()[0])) sizes[input.shape()[0]] = batch;
+  }
+  return sizes;
+}
+
+// The sizes of a plan to have beside the only one that was named or guessed: for many rows beside
+// few, and for few beside many. It costs about as much compile time as the first.
+std::optional<Bindings> second_plan(const Function& function, const kernel::Target& target,
+                                    const Bindings& first) {
+  constexpr int64_t kLargeBatch = 16;
+  const Dim rows = rows_of(function);
+  // A CPU's tiles depend little on the rows, and other tiles would need other copies of weights.
+  if (!target.is_gpu() || rows.is_constant()) return std::nullopt;
+  const Bindings many = with_batch(function, first, kLargeBatch);
+  const bool has_few = evaluate(rows, first) * 2 < evaluate(rows, many);
+  return has_few ? many : with_batch(function, first, 1);
+}
+
+// What the user expects sizes to lie between.
+class Bounds {
+ public:
+  Bounds(const Function& function, const Options& options)
+      : least_(hinted_sizes(function, options.min_shapes, "min_shapes")),
+        most_(hinted_sizes(function, options.max_shapes, "max_shapes")) {
+    for (const auto& [symbol, least] : least_) {
+      if (!most_.contains(symbol) || least.value() <= most_.at(symbol).value()) continue;
+      fail("min_shapes makes {} at least {}, but max_shapes at most {}", symbol, least,
+           most_.at(symbol));
+    }
+  }
+
+  Bindings clamp(Bindings sizes) const {
+    for (const auto& [symbol, least] : least_) sizes[symbol] = max(sizes[symbol], least);
+    for (const auto& [symbol, most] : most_) sizes[symbol] = min(sizes[symbol], most);
+    return sizes;
+  }
+
+ private:
+  Bindings least_;
+  Bindings most_;
+};
+
+// Each plan takes the calls whose work is nearest to its own, as a ratio. Of plans with equal work,
+// all but the last take only their very sizes.
+void set_guards(const Function& function, std::vector<Plan>& plans) {
+  const Dim rows = rows_of(function);
+  const Dim work = rows.is_constant() ? input_elements(function) : rows;
+  const auto work_of = [&](const Plan& plan) { return evaluate(work, plan.likely); };
+  std::ranges::stable_sort(plans, {}, work_of);
+  for (size_t i = 0; i + 1 < plans.size(); ++i) {
+    Plan& plan = plans[i];
+    const int64_t own = work_of(plan);
+    const int64_t next = work_of(plans[i + 1]);
+    if (own < next) {
+      const double between = std::sqrt(std::max(static_cast<double>(own), 0.0) * static_cast<double>(next));
+      plan.guard = less_equal(work, std::clamp(static_cast<int64_t>(between), own, next - 1));
+      continue;
+    }
+    for (const Dim& symbol : input_symbols(function)) {
+      plan.guard *= equal(symbol, plan.likely.at(symbol));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Plan> choose_plans(const graph::Module& module, const kernel::Target& target,
+                               const Options& options) {
+  const Function& function = module.main;
+  std::vector<Plan> plans;
+  const auto add = [&](const Bindings& sizes, bool is_primary) {
+    const Shapes shapes = input_shapes(function, sizes);
+    Plan plan = {likely_sizes(function, shapes), spell_shapes(shapes), is_primary};
+    if (std::ranges::count(plans, plan.shapes, &Plan::shapes) == 0) plans.push_back(std::move(plan));
+  };
+
+  const Bounds bounds(function, options);
+  Bindings first = bounds.clamp(likely_sizes(function, options.opt_shapes));
+  for (const auto& [symbol, size] : hinted_sizes(function, options.opt_shapes, "opt_shapes")) {
+    first[symbol] = size;
+  }
+  add(first, true);
+  for (const Shapes& shapes : options.more_opt_shapes) add(likely_sizes(function, shapes), true);
+
+  const auto is_block = [](const auto& entry) { return entry.second.block() != nullptr; };
+  if (options.more_opt_shapes.empty() && std::ranges::any_of(module.kernels, is_block)) {
+    if (const auto second = second_plan(function, target, first)) add(bounds.clamp(*second), false);
+  }
+  if (plans.size() > 1) set_guards(function, plans);
+  return plans;
+}
+
+}  // namespace lissom::driver
