@@ -10,12 +10,12 @@ Target find_target(std::string_view name) {
   constexpr auto kCpu = DeviceKind::Cpu;
   constexpr auto kCuda = DeviceKind::Cuda;
   static const std::vector<Target> targets = {
-      {"x86-64", kCpu, 1, 16, 16},
-      {"x86-64-v2", kCpu, 2, 16, 16},
-      {"x86-64-v3", kCpu, 3, 32, 16},
-      {"x86-64-v4", kCpu, 4, 64, 32},
-      {"x86-64-v4-vnni", kCpu, kVnniLevel, 64, 32},
-      {"x86-64-v4-amx", kCpu, kAmxLevel, 64, 32},
+      {"x86-64", kCpu, 1, 16, 16, 0, 0, 256 << 10},
+      {"x86-64-v2", kCpu, 2, 16, 16, 0, 0, 256 << 10},
+      {"x86-64-v3", kCpu, 3, 32, 16, 0, 0, 512 << 10},
+      {"x86-64-v4", kCpu, 4, 64, 32, 0, 0, 1 << 20},
+      {"x86-64-v4-vnni", kCpu, kVnniLevel, 64, 32, 0, 0, 1 << 20},
+      {"x86-64-v4-amx", kCpu, kAmxLevel, 64, 32, 0, 0, 2 << 20},
       {"sm_80", kCuda, 80, 16, 255, 108, 163 << 10},
       {"sm_86", kCuda, 86, 16, 255, 82, 99 << 10},
       {"sm_89", kCuda, 89, 16, 255, 128, 99 << 10},

@@ -20,6 +20,7 @@ struct Target {
   int registers = 16;       // A CPU's vector registers, or the most that a GPU thread has.
   int multiprocessors = 0;  // Of a typical GPU of this kind.
   int shared_bytes = 0;     // The most that one GPU block may have.
+  int cache_bytes = 0;      // The second-level cache of one core of a CPU.
 
   bool is_gpu() const { return device != DeviceKind::Cpu; }
   bool has_vnni() const { return !is_gpu() && architecture >= kVnniLevel; }
