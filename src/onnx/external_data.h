@@ -19,6 +19,9 @@ class ExternalData {
   // for a missing length.
   SharedBytes read(const std::map<std::string, std::string>& entries, size_t usual_length);
 
+  // Those that have been read from, by their locations.
+  const std::map<std::string, SharedBytes>& files() const { return files_; }
+
  private:
   const SharedBytes& open(const std::string& location);
 
