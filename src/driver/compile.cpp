@@ -4,12 +4,15 @@
 #include <algorithm>
 #include <set>
 
+#include <chrono>
+#include <cstdlib>
 #include "base/error.h"
 #include "driver/backend.h"
 #include "driver/likely_sizes.h"
 #include "graph/builder.h"
 #include "graph/origin.h"
 #include "onnx/import.h"
+#include "passes/canonicalize.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
 #include "schedule/generic.h"
@@ -68,6 +71,7 @@ void widen_convolutions(Module& module, const Options& options) {
 }
 
 void fuse_with(Module& module, DType precision, const passes::FuseOptions& options) {
+  if (!module.functions.empty()) fail("fuse: the module has several graphs; inline them first");
   if (!module.kernels.empty()) fail("fuse: the module is fused already");
   Module fused = passes::fuse(module.main, precision, options);
   module.main = std::move(fused.main);
@@ -82,6 +86,7 @@ void fuse(Module& module, const Options& options) {
 }
 
 void schedule(Module& module, const Options& options) {
+  if (!module.functions.empty()) fail("schedule: the module has several graphs; inline them first");
   const Bindings likely = likely_sizes(module.main, options.opt_shapes);
   module = schedule::Scheduler(module, target_of(options), schedule_settings(options))
                .run(likely)
@@ -90,13 +95,25 @@ void schedule(Module& module, const Options& options) {
 
 struct Pass {
   std::string_view name;
+  std::string_view summary;
   void (*run)(Module&, const Options&);
 };
 
-constexpr Pass kSimplify = {"simplify", on_graph<passes::simplify>};
-constexpr Pass kCommon = {"common-subexpressions", on_graph<passes::merge_common_subexpressions>};
+void inline_functions(Module& module, const Options& /*options*/) {
+  passes::inline_functions(module);
+}
 
-constexpr Pass kSink = {"sink-constants", sink_constants};
+void canonicalize(Module& module, const Options& /*options*/) {
+  module.main = passes::canonicalize(module.main);
+}
+
+constexpr Pass kInline = {"inline", "puts each graph in the place of its calls", inline_functions};
+constexpr Pass kSimplify = {"simplify", "folds constants and applies algebraic rules",
+                            on_graph<passes::simplify>};
+constexpr Pass kCommon = {"common-subexpressions", "computes equal values once",
+                          on_graph<passes::merge_common_subexpressions>};
+constexpr Pass kSink = {"sink-constants", "copies constants into the regions that use them",
+                        sink_constants};
 
 struct Stage {
   std::string_view name;
@@ -108,21 +125,26 @@ const std::vector<Stage>& pipeline() {
       {"import", {}},
       {"simplify",
        {
+           kInline,
+           {"canonicalize", "folds known sizes, redundant casts and decided branches",
+            canonicalize},
            kSimplify,
            kSink,
            kCommon,
            kSimplify,  // Merged values let more rules match.
            kSink,
            kCommon,
-           {"attention", on_graph<passes::recognize_attention>},
-           {"merge-siblings", on_graph<passes::merge_siblings>},
-           {"widen-convolutions", widen_convolutions},
+           {"attention", "finds attention among matmuls and softmaxes",
+            on_graph<passes::recognize_attention>},
+           {"merge-siblings", "joins the matmuls of one value", on_graph<passes::merge_siblings>},
+           {"widen-convolutions", "pads few channels for tensor cores", widen_convolutions},
            kSimplify,
            kCommon,
-           {"dead-code", on_graph<passes::remove_dead_code>},
+           {"dead-code", "drops what no output, check or effect needs",
+            on_graph<passes::remove_dead_code>},
        }},
-      {"fuse", {{"fuse", fuse}}},
-      {"schedule", {{"schedule", schedule}}},
+      {"fuse", {{"fuse", "decides what is stored, and makes kernels of blocks", fuse}}},
+      {"schedule", {{"schedule", "turns blocks into loops for the target", schedule}}},
   };
   return stages;
 }
@@ -135,19 +157,58 @@ const Pass* find_pass(std::string_view name) {
   return nullptr;
 }
 
+const Pass& pass_named(std::string_view name) {
+  const Pass* pass = find_pass(name);
+  if (pass == nullptr) fail("unknown pass \"{}\"; the passes are {}", name, join(pass_names()));
+  return *pass;
+}
+
 // A module that has been through a stage is past the ones before it.
 bool is_past(const Module& module, const Stage& stage) {
-  return stage.name != "schedule" &&
+  return stage.name != "schedule" && module.functions.empty() &&
          any_node(module, [](const graph::Node& node) { return node.op.name() == "alloc"; });
 }
 
+// As the tests ask. Otherwise a compile verifies only what it is about to emit.
+bool verifies_each_pass() {
+  const char* value = std::getenv("LISSOM_VERIFY_PASSES");
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+void run_pass(const Pass& pass, Module& module, const Options& options, const PassControl& control,
+              bool verifies) {
+  if (std::ranges::count(control.skipped, pass.name) > 0) return;
+  const auto start = std::chrono::steady_clock::now();
+  pass.run(module, options);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  if (control.on_pass) control.on_pass(pass.name, elapsed.count());
+  if (verifies) with_context(str("after the pass {}", pass.name), [&] { graph::verify(module); });
+}
+
+Module copy_of(const Module& module) {
+  const auto same = [](graph::Builder& build, const graph::Node& node,
+                       std::vector<graph::Value> operands) {
+    return results_of(build.add(node.op, std::move(operands)));
+  };
+  return {copy_nodes(module.main, same), module.kernels, module.metadata, module.functions};
+}
+
 Module read_source(const Source& source, const Options& options) {
-  const onnx::ImportOptions import = {options.fix_shapes, options.seed, options.equal_names};
   const auto* path = std::get_if<std::string>(&source);
-  if (path == nullptr) return onnx::import_bytes(std::get<SharedBytes>(source), import);
-  if (!path->ends_with(".lir")) return onnx::import_file(*path, import);
-  if (!options.fix_shapes.empty()) fail("{}: fix_shapes applies only to ONNX models", *path);
-  return text::load(*path);
+  const auto* given = std::get_if<std::shared_ptr<const Module>>(&source);
+  if (given != nullptr || (path != nullptr && path->ends_with(".lir"))) {
+    if (!options.fix_shapes.empty() || !options.operators.empty()) {
+      fail("{}: {} applies only to ONNX models", path != nullptr ? *path : "the module",
+           options.operators.empty() ? "fix_shapes" : "operators");
+    }
+    return given != nullptr ? copy_of(**given) : text::load(*path);
+  }
+  onnx::ImportOptions import = {options.fix_shapes, options.seed, options.equal_names};
+  if (!options.operators.empty()) {
+    import.operators = std::make_shared<const Module>(text::load_library(options.operators));
+  }
+  return path != nullptr ? onnx::import_file(*path, import)
+                         : onnx::import_bytes(std::get<SharedBytes>(source), import);
 }
 
 void refuse_unknown_nodes(const Module& module, const std::vector<std::string>& names) {
@@ -168,7 +229,9 @@ Module read_model(const Source& source, const Options& options) {
   return module;
 }
 
-Module lower(Module module, const Options& options, std::string_view stop_after) {
+Module lower(Module module, const Options& options, std::string_view stop_after,
+             const PassControl& control) {
+  for (const std::string& name : control.skipped) pass_named(name);
   const bool at_stage = std::ranges::count(pipeline(), stop_after, &Stage::name) > 0;
   if (!at_stage && find_pass(stop_after) == nullptr) {
     fail(
@@ -177,9 +240,8 @@ Module lower(Module module, const Options& options, std::string_view stop_after)
         stop_after, join(pass_names()));
   }
   for (const Stage& stage : pipeline()) {
-    const bool is_done = is_past(module, stage);
     for (const Pass& pass : stage.passes) {
-      if (!is_done) pass.run(module, options);
+      if (!is_past(module, stage)) run_pass(pass, module, options, control, verifies_each_pass());
       if (!at_stage && pass.name == stop_after) return module;
     }
     if (stage.name == stop_after) break;
@@ -187,14 +249,21 @@ Module lower(Module module, const Options& options, std::string_view stop_after)
   return module;
 }
 
-Module run_passes(Module module, const Options& options, std::span<const std::string> names) {
-  for (const std::string& name : names) {
-    const Pass* pass = find_pass(name);
-    if (pass == nullptr) fail("unknown pass \"{}\"; the passes are {}", name, join(pass_names()));
-    pass->run(module, options);
-    graph::verify(module);
-  }
+Module run_passes(Module module, const Options& options, std::span<const std::string> names,
+                  const PassControl& control) {
+  for (const std::string& name : control.skipped) pass_named(name);
+  for (const std::string& name : names) run_pass(pass_named(name), module, options, control, true);
   return module;
+}
+
+std::string describe_pipeline() {
+  std::string text;
+  for (const Stage& stage : pipeline()) {
+    text += str("stage {}\n", stage.name);
+    for (const Pass& pass : stage.passes)
+      text += str("  {:<22} {}\n", std::string(pass.name), pass.summary);
+  }
+  return text;
 }
 
 std::vector<std::string> pass_names() {
@@ -241,6 +310,7 @@ Module fuse_watching(Module module, const Options& options, const passes::Watche
 
 runtime::Program compile_unoptimised(Module module, const Shapes& likely_shapes,
                                      const passes::Watcher& watcher) {
+  passes::inline_functions(module);
   fuse_with(module, DType::F32, {.is_plain = true, .watcher = watcher});
   const Plan plan = {likely_sizes(module.main, likely_shapes)};
   return Backend(module, target_of({}), {.preferred = schedule_generically})

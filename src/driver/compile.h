@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include <functional>
 #include "base/file.h"
 #include "driver/options.h"
 #include "graph/graph.h"
@@ -13,19 +14,26 @@
 
 namespace lissom::driver {
 
-// The path of an .onnx or .lir file, or the bytes of an ONNX model.
-using Source = std::variant<std::string, SharedBytes>;
+// The path of an .onnx or .lir file, the bytes of an ONNX model, or a module.
+using Source = std::variant<std::string, SharedBytes, std::shared_ptr<const graph::Module>>;
+
+struct PassControl {
+  std::vector<std::string> skipped;
+  std::function<void(std::string_view pass, double seconds)> on_pass;
+};
 
 graph::Module read_model(const Source& source, const Options& options);
 
 // Runs the pipeline on a module at any stage, up to and including `stop_after`: a stage ("import",
 // "simplify", "fuse", "schedule") or a pass. It needs no device if the options name a target.
 graph::Module lower(graph::Module module, const Options& options,
-                    std::string_view stop_after = "schedule");
+                    std::string_view stop_after = "schedule", const PassControl& control = {});
 // Runs just the named passes, in the order given.
 graph::Module run_passes(graph::Module module, const Options& options,
-                         std::span<const std::string> names);
+                         std::span<const std::string> names, const PassControl& control = {});
 std::vector<std::string> pass_names();
+// A line for each stage, and for each of its passes in order.
+std::string describe_pipeline();
 
 // For options that name one target, or none.
 kernel::Target target_of(const Options& options);

@@ -118,6 +118,8 @@ void Options::set(std::string_view key, std::string_view value) {
     if (value != "equal" && value != "ignore")
       fail("size_names is equal or ignore, not \"{}\"", value);
     equal_names = value == "equal";
+  } else if (key == "operators") {
+    operators = value;
   } else if (key == "seed") {
     seed = parse_count(value);
     if (!seed) fail("\"{}\" is not a seed; write a whole number from 0 to 2^63 - 1", value);
@@ -136,7 +138,7 @@ void Options::set(std::string_view key, std::string_view value) {
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
-        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, seed, threads and "
+        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, threads and "
         "check_weights",
         key);
   }

@@ -35,6 +35,8 @@ struct Options {
   Shapes min_shapes;                    // What sizes are expected to lie between.
   Shapes max_shapes;
 
+  std::string operators;  // A .lir file whose graphs and kernels are named after ONNX operators.
+
   std::optional<bool> cache;  // By default, for the compiles that take a while.
   double tune_seconds = 0;
 

@@ -16,6 +16,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "graph/ops/views.h"
+#include "graph/symbols.h"
 
 namespace lissom::graph {
 namespace {
@@ -103,9 +104,13 @@ Shape sizes_in(const Op& op) {
   return sizes;
 }
 
-Shape symbols_bound_by(const Op& op) {
+Shape symbols_declared_by(const Op& op) {
   const auto* symbols = find_field<Symbols>(op);
-  return symbols != nullptr && regions_of(op) == nullptr ? symbols->all : Shape();
+  return symbols != nullptr ? symbols->all : Shape();
+}
+
+Shape symbols_bound_by(const Op& op) {
+  return regions_of(op) == nullptr ? symbols_declared_by(op) : Shape();
 }
 
 const Regions* regions_of(const Op& op) { return find_field<Regions>(op); }

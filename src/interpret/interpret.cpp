@@ -3,9 +3,12 @@
 #include <cstring>
 
 #include <algorithm>
+#include <utility>
 #include "base/error.h"
 #include "graph/meaning.h"
+#include "graph/ops/effects.h"
 #include "graph/ops/host.h"
+#include "graph/ops/invoke.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
@@ -13,6 +16,7 @@
 #include "interpret/block.h"
 #include "interpret/routines.h"
 #include "runtime/external/external.h"
+#include "runtime/match.h"
 
 namespace lissom::interpret {
 namespace {
@@ -58,6 +62,7 @@ class Interpreter {
  private:
   void bind(const Node& node, const Tensor& value) {
     const auto& input = *node.op.as<graph::Input>();
+    if (input.form.is_any) return;
     bool fits = value.dtype() == input.dtype && !input.form.is_sequence &&
                 (!input.form.has_rank || value.shape().size() == input.shape.size());
     for (size_t i = 0; fits && i < input.shape.size(); ++i) {
@@ -97,15 +102,14 @@ class Interpreter {
     if (const auto* branches = node.op.as<graph::If>()) return run_if(*branches, operands);
     if (const auto* loop = node.op.as<graph::Loop>())
       return run_loop(*loop, std::move(operands), node.results.size());
-    if (const auto* call = node.op.as<graph::External>()) {
-      const Tensor::Sizes sizes = evaluate_all(call->sizes, sizes_);
-      return runtime::external::find_function(call->function)(
-          {host_, operands, sizes, call->texts});
-    }
+    if (const auto* invoke = node.op.as<graph::Invoke>())
+      return run_callee(*invoke->callee, operands);
+    if (const auto call = as_external(node.op)) return run_external(*call, operands);
     if (const auto* narrow = node.op.as<graph::Narrow>()) {
-      match(*narrow, operands[0].tensor.shape());
+      match(operands[0], narrow->type, narrow->symbols.all);
       return operands;
     }
+    if (node.op.as<graph::ToDevice>() != nullptr) return operands;
     const auto* bind = node.op.as<graph::Bind>();
     const Shape symbols = symbols_bound_by(node.op);
     for (int64_t i = 0; i < std::ssize(symbols); ++i) {
@@ -116,14 +120,33 @@ class Interpreter {
     return {};
   }
 
-  void match(const graph::Narrow& narrow, const Tensor::Sizes& shape) {
-    const Shape& wanted = narrow.type.shape;
-    for (size_t i = 0; i < std::min(shape.size(), wanted.size()); ++i) {
-      if (std::ranges::count(narrow.symbols.all, wanted[i]) > 0) sizes_[wanted[i]] = shape[i];
+  void match(const Object& value, const graph::Type& type, const Shape& symbols = {}) {
+    runtime::match(
+        value, {"", type.dtype, type.shape, type.form}, symbols,
+        [&](const Dim& symbol, int64_t size) { sizes_[symbol] = size; },
+        [&](const Dim& size) { return lissom::evaluate(size, sizes_); });
+  }
+
+  Objects run_callee(const graph::Function& callee, const Objects& arguments) {
+    Bindings outer = std::exchange(sizes_, {});
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const graph::Value input = callee.inputs[i];
+      if (input.type().is_plain()) bind(*input.node, arguments[i].tensor);
     }
-    if (shape.size() != wanted.size() || evaluate_all(wanted, sizes_) != shape) {
-      fail("expected the shape {}, got {}", wanted, shape);
-    }
+    Objects results = run(callee, arguments);
+    sizes_ = std::move(outer);
+    return results;
+  }
+
+  Objects run_external(const graph::External& call, const Objects& operands) {
+    const Tensor::Sizes sizes = evaluate_all(call.sizes, sizes_);
+    const size_t count = call.results.size();
+    Objects results = runtime::external::find_function(call.function)(
+        {host_, operands, sizes, call.texts, count});
+    if (results.size() != count) fail("expected {} results, got {}", count, results.size());
+    if (runtime::external::is_built_in(call.function)) return results;
+    for (size_t i = 0; i < count; ++i) match(results[i], call.results[i]);
+    return results;
   }
 
   Objects run_if(const graph::If& op, std::span<const Object> operands) {

@@ -16,6 +16,8 @@ struct ImportOptions {
   std::map<std::string, std::vector<int64_t>> fixed_shapes;
   std::optional<uint64_t> seed;  // Of the random operators that have none of their own.
   bool equal_names = true;       // Input sizes that have one name are equal.
+  // Its functions and kernels define the operators whose names they have, even Lissom's own.
+  std::shared_ptr<const graph::Module> operators;
 };
 
 // Weights stay in the mapped file. Errors name the file, and the node where there is one.

@@ -12,6 +12,7 @@
 #include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
+#include "runtime/external/external.h"
 
 namespace lissom::plan {
 namespace {
@@ -182,6 +183,7 @@ class FunctionPlanner {
     } else if (const auto* narrow = node.op.as<graph::Narrow>()) {
       instruction.kind = Kind::Narrow;
       instruction.sizes = narrow->type.shape;
+      instruction.form = narrow->type.form;
       instruction.dtype = node.results[0].dtype;
     } else if (const std::optional<graph::External> external = as_external(node.op)) {
       if (external->function == "insert_item" && external->sizes.empty()) {
@@ -191,11 +193,31 @@ class FunctionPlanner {
       instruction.sizes = external->sizes;
       instruction.texts = external->texts;
       instruction.texts.insert(instruction.texts.begin(), external->function);
+      if (!runtime::external::is_built_in(external->function)) {
+        return add_user_call(node, instruction);
+      }
+    } else if (node.op.as<graph::ToDevice>() != nullptr) {
+      instruction.kind = Kind::Move;  // A stretch fetches its inputs from wherever they lie.
     } else {
       ensure(node.op.as<graph::Read>() != nullptr, "the host cannot run {}", node.op.name());
       instruction.kind = Kind::Read;
     }
     add(std::move(instruction));
+  }
+
+  // Kernels rely on the types that the call declares.
+  void add_user_call(const Node& node, const Instruction& call) {
+    add(call);
+    for (size_t i = 0; i < call.results.size(); ++i) {
+      const std::string what = str("result {} of \"{}\"", i, call.texts[0]);
+      add({.kind = Kind::Narrow,
+           .origin = node.origin.empty() ? what : str("{}: {}", node.origin, what),
+           .operands = {call.results[i]},
+           .results = {call.results[i]},
+           .sizes = node.results[i].shape,
+           .dtype = node.results[i].dtype,
+           .form = node.results[i].form});
+    }
   }
 
   // A sequence that is not used again grows in place, or filling one would take quadratic time.

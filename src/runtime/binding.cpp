@@ -31,6 +31,7 @@ void check_tensor(const Port& port, DType dtype, std::span<const int64_t> shape,
 }
 
 void check_object(const Port& port, const Object& value) {
+  if (port.form.is_any) return;
   if (value.kind == Object::Kind::Nothing) {
     if (!port.form.is_optional) fail_missing(port, "input");
     return;

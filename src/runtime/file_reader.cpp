@@ -158,17 +158,20 @@ class Dims {
   Shape dims_;
 };
 
+template <class Stored>
+Form read_form(const Stored& stored) {
+  return {.is_optional = stored.is_optional(),
+          .is_sequence = stored.is_sequence(),
+          .has_rank = stored.has_rank(),
+          .is_any = stored.is_any()};
+}
+
 std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<stored::Port>>& stored,
                              const Dims& dims) {
   std::vector<Port> ports;
   for (const stored::Port* port : stored) {
-    ports.push_back({port->name()->str(),
-                     read_dtype(port->dtype()),
-                     dims(port->shape()),
-                     {.is_optional = port->is_optional(),
-                      .is_sequence = port->is_sequence(),
-                      .has_rank = port->has_rank()},
-                     port->has_default()});
+    ports.push_back({port->name()->str(), read_dtype(port->dtype()), dims(port->shape()),
+                     read_form(*port), port->has_default()});
   }
   return ports;
 }
@@ -181,7 +184,8 @@ Instruction read_instruction(const stored::Instruction& stored, const Dims& dims
                           .symbols = dims(stored.symbols()),
                           .sizes = dims(stored.sizes()),
                           .number = stored.number(),
-                          .dtype = read_dtype(stored.dtype())};
+                          .dtype = read_dtype(stored.dtype()),
+                          .form = read_form(stored)};
   for (const flatbuffers::String* text : *stored.texts()) instruction.texts.push_back(text->str());
   return instruction;
 }
@@ -240,6 +244,7 @@ Program read_program(const stored::Program& stored, Blobs& blobs, bool check_wei
     const std::string name = code->name()->str();
     const std::string what = "the code of kernel " + name;
     program.code.push_back({name, blobs.take(code->blob(), true, what)});
+    program.code.back().cpu_level = code->cpu_level();
     if (code->ptx() != -1) program.code.back().ptx = blobs.take(code->ptx(), true, what);
   }
   for (const stored::Plan* plan : *stored.plans()) {

@@ -102,7 +102,7 @@ class ProgramWriter {
     const auto name = out_.CreateString(port.name);
     return stored::CreatePort(out_, name, static_cast<uint8_t>(port.dtype), write_all(port.shape),
                               port.form.is_optional, port.form.is_sequence, port.form.has_rank,
-                              port.has_default);
+                              port.has_default, port.form.is_any);
   }
 
   Offset<stored::Stretch> write(const Stretch& stretch) {
@@ -121,7 +121,9 @@ class ProgramWriter {
     const auto texts = out_.CreateVectorOfStrings(instruction.texts);
     return stored::CreateInstruction(out_, static_cast<uint8_t>(instruction.kind), origin, operands,
                                      results, symbols, sizes, texts, instruction.number,
-                                     static_cast<uint8_t>(instruction.dtype));
+                                     static_cast<uint8_t>(instruction.dtype),
+                                     instruction.form.is_optional, instruction.form.is_sequence,
+                                     instruction.form.has_rank, instruction.form.is_any);
   }
 
   Offset<stored::Entry> write(const std::pair<const std::string, std::string>& entry) {
@@ -133,7 +135,8 @@ class ProgramWriter {
     const auto name = out_.CreateString(code.name);
     const uint32_t bytes = write(code.bytes);
     return stored::CreateCode(out_, name, bytes,
-                              code.ptx.size > 0 ? static_cast<int32_t>(write(code.ptx)) : -1);
+                              code.ptx.size > 0 ? static_cast<int32_t>(write(code.ptx)) : -1,
+                              code.cpu_level);
   }
 
   Offset<stored::Plan> write(const Plan& plan) {

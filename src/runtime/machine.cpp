@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/alignment.h"
+#include "runtime/match.h"
 
 namespace lissom::runtime {
 namespace {
@@ -25,7 +26,13 @@ void blame(const Instruction& instruction, const Work& work) {
 }  // namespace
 
 Machine::Machine(Executor& executor)
-    : executor_(executor), program_(executor.device.program), pool_(executor.device) {}
+    : executor_(executor), program_(executor.device.program), pool_(executor.device) {
+  // A function that is missing must not be found out halfway through a run's effects.
+  for (const Instruction& instruction : program_.script) {
+    if (instruction.kind != Instruction::Kind::External) continue;
+    blame(instruction, [&] { external::find_function(instruction.texts[0]); });
+  }
+}
 
 void Machine::run(std::span<const NamedObject> inputs, Stream stream, const Deliver& deliver) {
   executor_.begin_run();
@@ -146,28 +153,21 @@ void Machine::read_sizes(const Instruction& instruction) {
 }
 
 void Machine::narrow(const Instruction& instruction) {
-  const Object& value = tensor_in(instruction.operands[0]);
-  const Tensor::Sizes& shape = value.tensor.shape();
-  bool fits = value.tensor.dtype() == instruction.dtype && shape.size() == instruction.sizes.size();
-  for (const Dim& symbol : instruction.symbols) {
-    const size_t axis = std::ranges::find(instruction.sizes, symbol) - instruction.sizes.begin();
-    fits = fits && axis < shape.size() && shape[axis] >= symbol.range().min &&
-           shape[axis] <= symbol.range().max;
-    if (fits) value_of_->set(symbol, shape[axis]);
-  }
-  if (!fits || (*value_of_)(instruction.sizes) != shape) {
-    fail("expected {}{}, got {}{}", instruction.dtype, instruction.sizes, value.tensor.dtype(),
-         shape);
-  }
+  const Object& value = slots_[instruction.operands[0]];
+  match(
+      value, {"", instruction.dtype, instruction.sizes, instruction.form}, instruction.symbols,
+      [&](const Dim& symbol, int64_t size) { value_of_->set(symbol, size); },
+      [&](const Dim& size) { return (*value_of_)(size); });
   slots_[instruction.results[0]] = value;
 }
 
 void Machine::call_external(const Instruction& instruction) {
   std::vector<Object> operands = operands_of(instruction, instruction.operands);
   const std::vector<int64_t> sizes = (*value_of_)(instruction.sizes);
-  const external::Function function = external::find_function(instruction.texts[0]);
+  const external::UserFunction function = external::find_function(instruction.texts[0]);
   std::vector<Object> results =
-      function({*this, operands, sizes, std::span(instruction.texts).subspan(1)});
+      function({*this, operands, sizes, std::span(instruction.texts).subspan(1),
+                instruction.results.size()});
   for (size_t i = 0; i < operands.size(); ++i) {
     slots_[instruction.operands[i]] = std::move(operands[i]);
   }

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "runtime/external/external.h"
 
 namespace lissom::runtime {
 namespace {
@@ -78,9 +77,12 @@ bool is_well_formed(const Program& program, const Instruction& instruction) {
              results == program.stretches[number].outputs.size();
     case Bind: return instruction.symbols.size() == instruction.sizes.size();
     case Read: return operands == 1;
-    case Narrow: return operands == 1 && results == 1;
-    case External:
-      return !instruction.texts.empty() && external::find_function(instruction.texts[0]) != nullptr;
+    case Narrow:
+      return operands == 1 && results == 1 &&
+             std::ranges::all_of(instruction.symbols, [&](const Dim& symbol) {
+               return std::ranges::count(instruction.sizes, symbol) > 0;
+             });
+    case External: return !instruction.texts.empty();
     case Constant:
       return is_below(number, program.constants.size()) && results == 1 &&
              product(instruction.sizes) * size_of(instruction.dtype) ==

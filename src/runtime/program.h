@@ -27,7 +27,8 @@ struct Port {
 
   // Whether an Array can hold it, or needs an Object.
   bool is_array() const {
-    return dtype != DType::String && !form.is_sequence && (!form.is_optional || has_default);
+    return dtype != DType::String && !form.is_sequence && !form.is_any &&
+           (!form.is_optional || has_default);
   }
 };
 
@@ -37,7 +38,8 @@ std::string type_of(const Port& port);  // "f32[n, 3]"
 struct Code {
   std::string name;
   SharedBytes bytes;
-  SharedBytes ptx;  // For GPUs of later generations, if there is any.
+  SharedBytes ptx;    // For GPUs of later generations, if there is any.
+  int cpu_level = 0;  // Of a kernel that a GPU's program runs on the CPU: the least x86-64 level.
 };
 
 // Storage for an intermediate value. It starts where the highest of the buffers `below` it ends,
@@ -116,7 +118,8 @@ struct Instruction {
   Shape sizes;
   std::vector<std::string> texts;
   int number = 0;
-  DType dtype = DType::F32;  // Of a Narrow's operand too.
+  DType dtype = DType::F32;  // Of a Narrow's operand too, as is the form.
+  Form form;
 };
 
 // The steps and buffers of the whole model, as scheduled for one set of likely sizes.

@@ -59,7 +59,7 @@ class ModuleParser final : public Surroundings {
     if (tokens_.accept("weights")) weights = parse_weights(tokens_, folder);
   }
 
-  graph::Module parse() && {
+  graph::Module parse(bool needs_main = true) && {
     const size_t start = tokens_.position();
     find_definitions();
     for (tokens_.seek(start); tokens_.peek().kind != TokenKind::EndOfText;
@@ -70,7 +70,8 @@ class ModuleParser final : public Surroundings {
         definition();
       }
     }
-    const Token& main = choose_main();
+    const Token& main = needs_main ? choose_main() : tokens_.peek();
+    module_.functions.insert(graphs_.begin(), graphs_.end());
     try {
       graph::verify(module_);
     } catch (const graph::NodeError& error) {
@@ -164,7 +165,6 @@ class ModuleParser final : public Surroundings {
     const Token& start = *graph_tokens_.at(main->first);
     module_.main = std::move(*main->second);
     graphs_.erase(main);
-    module_.functions.insert(graphs_.begin(), graphs_.end());
     return start;
   }
 
@@ -185,6 +185,13 @@ graph::Module parse(std::string_view text, std::string_view source) {
 
 graph::Module load(const std::string& path) {
   return ModuleParser(Tokens(map_file(path).text(), path), fs::path(path).parent_path()).parse();
+}
+
+graph::Module load_library(const std::string& path) {
+  graph::Module library =
+      ModuleParser(Tokens(map_file(path).text(), path), fs::path(path).parent_path()).parse(false);
+  library.functions.erase("main");
+  return library;
 }
 
 }  // namespace lissom::text

@@ -19,5 +19,7 @@ graph::Module parse(std::string_view text, std::string_view source = "<text>");
 // Large constants go to, and come from, a file beside the text.
 void save(const graph::Module& module, const std::string& path);
 graph::Module load(const std::string& path);
+// Of a file that needs no main function: all its graphs are the module's `functions`.
+graph::Module load_library(const std::string& path);
 
 }  // namespace lissom::text
