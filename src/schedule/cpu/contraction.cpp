@@ -22,30 +22,6 @@ constexpr int64_t kLongLine = 40;
 constexpr int64_t kLargeBytes = 256 << 10;
 constexpr int64_t kPage = 1024;  // In f32 elements.
 
-// Rewrites a condition so that it says "for all taps, and for `count` values of `pixel` from its
-// own on". Gives nothing unless the condition is a product of linear bounds.
-std::optional<Dim> throughout(const Dim& condition, const Axes& taps, const Dim& pixel, int count) {
-  if (condition.is_constant()) return condition;
-  if (condition.terms().size() != 1 || condition.constant_term() != 0) return std::nullopt;
-  Dim all = 1;
-  for (const Atom& bound : condition.terms()[0].factors) {
-    if (bound->kind != AtomKind::Less) return std::nullopt;
-    Dim margin = bound->right - bound->left;
-    const auto take_worst = [&](const Dim& index, const Dim& first, const Dim& last) {
-      const std::optional<Dim> slope = stride_of(margin, index);
-      if (!slope || !slope->is_constant()) return false;
-      margin = substitute(margin, {{index, slope->value() > 0 ? first : last}});
-      return true;
-    };
-    for (const Dim& tap : taps.indices) {
-      if (!take_worst(tap, 0, tap.extent() - 1)) return std::nullopt;
-    }
-    if (!take_worst(pixel, pixel, pixel + count - 1)) return std::nullopt;
-    all *= less(0, margin);
-  }
-  return all;
-}
-
 class ContractionWriter {
  public:
   ContractionWriter(const Task& task, Contraction contraction, Access a)

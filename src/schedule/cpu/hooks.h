@@ -12,6 +12,10 @@ int64_t likely(const Task& task, const Axes& axes);
 // Moves the last axis, if there is one, out of `axes`.
 Axes take_last(Axes& axes);
 
+// Rewrites a condition so that it says "for all taps, and for `count` values of `pixel` from its
+// own on". Gives nothing unless the condition is a product of linear bounds.
+std::optional<Dim> throughout(const Dim& condition, const Axes& taps, const Dim& pixel, int count);
+
 // The `lanes` points from `first` on along `axes`, of which those past the end take no part. The
 // other axes are as in `others`.
 Point vector_along(const Axes& axes, const Dim& first, int lanes, Bindings others);

@@ -69,7 +69,7 @@ Run::Run(kernel::Builder& build, const Dim& total, const Dim& parts, const Dim& 
 
 void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& first,
               int64_t count) {
-  for (int64_t line = 0; line < count; line += kCacheLine) {
+  for (int64_t line = 0; line < count; line += kCacheLine * 4 / size_of(buffer->dtype)) {
     build.run(kernel::intrinsic("prefetch", {kernel::address(buffer, {first + line})}, {2}));
   }
 }
@@ -124,7 +124,7 @@ void Sums::step(const Factors& factors, const Dim& k, const Dim& copy) {
     }
     const Shape at = {copy, row, vector * tile_.lanes};
     const Expr sum = kernel::load(registers_, at, tile_.lanes);
-    build_.store(registers_, at, multiply_add(a, b[vector], sum));
+    build_.store(registers_, at, factors.multiply_add(a, b[vector], sum));
   });
 }
 

@@ -42,7 +42,7 @@ struct Run {
   Dim count;
 };
 
-// Starts to fetch `count` f32 elements from `first` on, which may lie outside the buffer.
+// Starts to fetch `count` elements from `first` on, which may lie outside the buffer.
 void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& first,
               int64_t count);
 
@@ -57,6 +57,8 @@ class Sums {
     std::function<kernel::Expr(int vector, const Dim& k)> b;  // A vector.
     // If given, it is called once for each turn of the loop, which takes steps_per_turn() steps.
     std::function<void(const Dim& turn)> each_turn;
+    // Narrow factors have their own, which sees several of them in each lane.
+    std::function<decltype(cpu::multiply_add)> multiply_add = cpu::multiply_add;
   };
 
   // They start at zero unless `initial` is given. Each call of add() takes `depth` steps.
