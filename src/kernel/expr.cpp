@@ -71,7 +71,18 @@ Dim span_of(const Shape& shape, const Shape& strides) {
 }
 
 Dim offset_in(const Buffer& buffer, std::span<const Dim> indices) {
-  return dot(indices, buffer->strides);
+  const Dim offset = dot(indices, buffer->strides);
+  if (buffer->swizzle == 0) return offset;
+  // The number of the piece within its row is xored with that of the line of 128 bytes.
+  const int piece = 16 / size_of(buffer->dtype);
+  const Dim row = linearize(indices.first(indices.size() - 1),
+                            std::span(buffer->shape).first(indices.size() - 1));
+  const Dim line = row / (128 / buffer->swizzle);
+  Dim swizzled = row * buffer->shape.back() + indices.back() % piece;
+  for (int bit = 1; bit < buffer->swizzle / 16; bit *= 2) {
+    swizzled += (indices.back() / (piece * bit) + line / bit) % 2 * (piece * bit);
+  }
+  return recombine(swizzled);
 }
 
 Expr::Expr(ExprNode node) : node_(std::make_shared<const ExprNode>(std::move(node))) {}

@@ -26,6 +26,9 @@ enum class Scope : uint8_t {
   Output,    // A parameter that is written.
   Shared,    // A GPU block's shared memory; on a CPU, the scratch memory of the task's thread.
   Local,     // A thread's registers, or its stack if the indices are not constant once unrolled.
+  // Only until tiles are expanded:
+  Fragment,  // A matrix in the registers of all the threads that declare it.
+  Tensor,    // A matrix in Blackwell's tensor memory.
 };
 
 struct BufferNode {
@@ -35,6 +38,10 @@ struct BufferNode {
   Shape strides;  // In elements.
   Scope scope;
   int alignment;  // Of element 0, in bytes.
+  // 32, 64 or 128 for a Shared buffer whose rows have that many bytes. The 16-byte pieces of each
+  // row then lie in the order that TMA and tensor cores know, which keeps columns out of one bank.
+  int swizzle = 0;
+  bool is_inout = false;  // An Output that holds a value already when the kernel starts.
 };
 // Buffers are told apart by address. Their names are unique within a kernel.
 using Buffer = std::shared_ptr<const BufferNode>;
@@ -131,6 +138,7 @@ struct ExprNode {
   int64_t integer = 0;
   std::string name;
   std::vector<int> picks;
+  std::string code;  // Of inline PTX.
 };
 
 inline Type Expr::type() const { return node_->type; }
@@ -173,7 +181,7 @@ Expr combine(Reducer reducer, const Expr& a, const Expr& b);
 // of this size may stand for that array, as a flat one.
 Dim span_of(const Shape& shape, const Shape& strides);
 
-// How many elements buffer[indices] lies after element 0.
+// How many elements buffer[indices] lies after element 0, with any swizzle applied.
 Dim offset_in(const Buffer& buffer, std::span<const Dim> indices);
 
 }  // namespace lissom::kernel

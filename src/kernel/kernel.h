@@ -22,7 +22,8 @@ struct Store {
 };
 
 // Does the scalar stores for all values of the indices `axes`, in any order. No element is
-// written twice, and none that is written is read.
+// written twice, and none that is written is read, but for an inout one at its own index. Among
+// loops it is a tile operation, whose points the threads share out.
 struct Block {
   Shape axes;
   std::vector<Store> stores;
@@ -76,7 +77,7 @@ struct Statement : std::variant<Store, Block, Let, Bind, Allocate, For, If, Do> 
   }
 };
 
-// The body is one Block before scheduling, and has none after.
+// The body is one Block before scheduling, with no grid or threads, and has none after.
 //
 // Loops run once for each value of the indices in `grid` (at most three; the first varies
 // fastest), which are a GPU's blocks or a CPU's tasks, and on a GPU for each value of `thread`.
@@ -92,7 +93,9 @@ struct Kernel {
   Body body;
   Work work;  // Of the block that these loops were made from. The text form leaves it out.
 
-  const Block* block() const { return body.size() == 1 ? body[0].as<Block>() : nullptr; }
+  const Block* block() const {
+    return body.size() == 1 && grid.empty() && thread == 0 ? body[0].as<Block>() : nullptr;
+  }
 };
 
 // Where each Shared buffer starts, in bytes. No two overlap.

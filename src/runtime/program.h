@@ -67,6 +67,16 @@ struct Check {
   Shape values;
 };
 
+// Describes one of a launch's arrays to a GPU's copy engine. The innermost axis comes first.
+struct TensorMap {
+  int address = 0;  // Among the launch's.
+  int element_bytes = 1;
+  Shape shape;
+  Shape strides;         // In bytes, of all axes but the first.
+  std::vector<int> box;  // What one copy moves.
+  int swizzle = 0;       // In bytes.
+};
+
 // Runs a kernel, unless its grid is empty.
 struct Launch {
   std::string origin;
@@ -79,6 +89,7 @@ struct Launch {
   Shape sizes;
   bool waits = false;  // The kernel itself waits for the one before it, and so may start early.
   Work work;
+  std::vector<TensorMap> tensor_maps;  // The kernel's last arguments.
 };
 
 using Step = std::variant<Check, Launch>;

@@ -34,8 +34,8 @@ std::string declare(const Dim& symbol);
 std::string declare(std::span<const Dim> symbols);
 
 // The names of the scopes of buffers, in the order of kernel::Scope.
-inline constexpr std::array<std::string_view, 5> kScopeNames = {"input", "constant", "output",
-                                                                "shared", "local"};
+inline constexpr std::array<std::string_view, 7> kScopeNames = {
+    "input", "constant", "output", "shared", "local", "fragment", "tensor"};
 
 // The shortest text that reads back as the same bits.
 std::string spell_element(const Tensor& tensor, int64_t index);
