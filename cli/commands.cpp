@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <lissom/lissom.hpp>
 
+#include <cstdio>
 #include "base/error.h"
 #include "npy.h"
 #include "output.h"
@@ -113,8 +114,20 @@ void inspect(const Arguments& args) {
 }
 
 void opt(const Arguments& args) {
-  refuse_overwriting(args.model, args.opt.output);
-  print(capi::opt(args.model, options_of(args).get(), args.opt));
+  refuse_overwriting(args.model, args.output);
+  capi::ir::Passes passes = args.passes;
+  double total = 0;
+  const auto show_time = [](std::string_view what, double seconds) {
+    std::fputs(str("{:>10.3f} ms  {}\n", 1e3 * seconds, what).c_str(), stderr);
+  };
+  passes.on_pass = [&](std::string_view pass, double seconds) {
+    total += seconds;
+    if (args.times_passes) show_time(pass, seconds);
+  };
+  const capi::ir::Module module = capi::ir::run(args.model, options_of(args).get(), passes);
+  if (args.times_passes) show_time("in all", total);
+  if (args.output.empty()) return print(capi::ir::print(module));
+  capi::ir::save(module, args.output);
 }
 
 void list_devices(const Arguments& args) { show(devices(), args.json); }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "capi/internal.h"
+#include "capi/ir.h"
 
 namespace lissom::cli {
 
@@ -20,7 +21,8 @@ struct Arguments {
   bool json = false;
   bool interprets = false;
   tools::BenchOptions bench;
-  capi::OptRequest opt;
+  capi::ir::Passes passes;
+  bool times_passes = false;
 };
 
 void compile(const Arguments& args);

@@ -79,6 +79,7 @@ class Grammar {
     add_setting(made, "precision", "TYPE", "fp32 (the default), tf32, fp16 or bf16");
     add_setting(made, "keep-fp32", "NODES",
                 "ONNX nodes that stay in fp32 whatever the precision: a,b");
+    add_setting(made, "operators", "FILE", "A .lir file that defines custom ONNX operators");
     add_setting(made, "seed", "N", "For the random operators that have no seed of their own");
     const auto store = [this](const std::vector<std::string>& sets) {
       args_.options["opt_shapes"] = join(sets, ";");
@@ -134,16 +135,25 @@ class Grammar {
   }
 
   void add_passes(CLI::App& to) {
-    CLI::Option* passes =
-        to.add_option("--passes", args_.opt.passes, "Run only these: " + join(capi::pass_names()))
-            ->type_name("A,B")
-            ->delimiter(',')
-            ->allow_extra_args(false);
-    to.add_option("--stop-after", args_.opt.stop_after,
+    const auto add_names = [&](const std::string& flag, auto& names, const std::string& help) {
+      return to.add_option(flag, names, help)
+          ->type_name("A,B")
+          ->delimiter(',')
+          ->allow_extra_args(false);
+    };
+    const auto list = [] {
+      std::fputs(capi::ir::describe_pipeline().c_str(), stdout);
+      throw CLI::Success();
+    };
+    to.add_flag_callback("--list", list, "List the stages and their passes")->trigger_on_parse();
+    CLI::Option* passes = add_names("--passes", args_.passes.only, "Run only these, in this order");
+    add_names("--skip", args_.passes.skipped, "Leave these passes out");
+    to.add_option("--stop-after", args_.passes.stop_after,
                   "import, simplify, fuse, schedule (the default), or a pass")
         ->type_name("STAGE")
         ->excludes(passes);
-    to.add_option("-o,--output", args_.opt.output, "A .lir file to write")->type_name("FILE");
+    to.add_flag("--time", args_.times_passes, "Write each pass's time to the standard error");
+    to.add_option("-o,--output", args_.output, "A .lir file to write")->type_name("FILE");
   }
 
   Arguments args_;

@@ -9,9 +9,10 @@ foreach(file ${files})
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
 endforeach()
 
-Python_add_library(python_module MODULE native/module.cpp native/value.cpp)
+Python_add_library(python_module MODULE
+  native/functions.cpp native/ir.cpp native/module.cpp native/value.cpp)
 target_compile_definitions(python_module PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(python_module PRIVATE liblissom)
+target_link_libraries(python_module PRIVATE liblissom lissom_internal_headers)
 set_target_properties(python_module PROPERTIES
   OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 

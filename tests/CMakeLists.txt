@@ -11,6 +11,7 @@ function(lissom_test folder)
   target_include_directories(test_${folder} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(test_${folder} PRIVATE ${ARGN} GTest::gmock_main)
   add_test(NAME ${folder} COMMAND test_${folder})
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT LISSOM_VERIFY_PASSES=1)
 endfunction()
 
 lissom_test(dim dim)

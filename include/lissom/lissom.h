@@ -86,6 +86,7 @@ typedef struct lissom_port {
   bool is_sequence;
   bool is_optional; /* It may be absent. */
   bool has_default; /* An input that the model has a value for, which it takes if given none. */
+  bool is_any;      /* It takes or gives any value, and the type and the shape say nothing. */
 } lissom_port;
 
 LISSOM_API DLDevice lissom_model_device(const lissom_model* model);
@@ -177,6 +178,37 @@ LISSOM_API lissom_error* lissom_context_run(lissom_context* context, const lisso
 /* Waits for the queued runs, and reports an index out of range that one of them met. */
 LISSOM_API lissom_error* lissom_context_synchronize(lissom_context* context);
 LISSOM_API void lissom_context_free(lissom_context* context);
+
+/* External functions, which models call by name: see docs/language.md. */
+
+typedef struct lissom_results lissom_results;
+
+/* All of it is on the host, is not to be written, and lives until the function returns. */
+typedef struct lissom_call {
+  size_t struct_size;
+  size_t operand_count;
+  const lissom_value* const* operands;
+  size_t size_count;
+  const int64_t* sizes;
+  size_t text_count;
+  const char* const* texts;
+  size_t result_count;
+} lissom_call;
+
+/* Sets every result, or returns an error, which fails the run. It is called on the thread that runs
+ * the model, and so by several at once. */
+typedef lissom_error* (*lissom_function)(void* user_data, const lissom_call* call,
+                                         lissom_results* results);
+
+/* For all models, before a context is made for one that calls it. It replaces an earlier function
+ * of that name, and NULL removes that. `user_data` must outlive the runs that may call it. */
+LISSOM_API lissom_error* lissom_register_function(const char* name, lissom_function function,
+                                                  void* user_data);
+/* Copies the value, which is on the host. The run holds it against the type that the call declares.
+ */
+LISSOM_API lissom_error* lissom_results_set(lissom_results* results, size_t index,
+                                            const lissom_value* value);
+LISSOM_API lissom_error* lissom_error_create(const char* message);
 
 /* NOLINTEND(modernize-use-using) */
 

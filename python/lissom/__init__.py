@@ -4,6 +4,8 @@ model = lissom.compile("model.onnx")
 outputs = model.run({"input_ids": ids})
 """
 
+from lissom import ir
+from lissom._functions import register_function
 from lissom._model import Device, Model, Port, compile, devices, load
 from lissom._native import Error
 from lissom._native import version as __version__
@@ -20,5 +22,7 @@ __all__ = [
     "__version__",
     "compile",
     "devices",
+    "ir",
     "load",
+    "register_function",
 ]

@@ -16,6 +16,7 @@ from lissom._tensors import (
     DTYPES,
     NO_STREAM,
     from_result,
+    to_any,
     to_buffer,
     to_input,
     to_sequence,
@@ -23,7 +24,7 @@ from lissom._tensors import (
 
 FilePath = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
-Option = str | float | bool | Shapes | Sequence[str | Shapes] | None
+Option = FilePath | float | bool | Shapes | Sequence[str | Shapes] | None
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,21 @@ class Port:
     is_sequence: bool = False
     is_optional: bool = False  # It may be None.
     has_default: bool = False  # An input that the model has a value for, which may be left out.
+    is_any: bool = False  # It may be any value, and the fields above say nothing.
 
 
 def _ports(described: Iterable[_native.PortFields]) -> tuple[Port, ...]:
     return tuple(Port(fields[0], DTYPES[fields[1]], *fields[2:]) for fields in described)
+
+
+class Module:
+    """Graphs and kernels in Lissom's IR, from `lissom.ir.parse` or `lissom.ir.load`."""
+
+    def __init__(self, handle: _native.ModuleHandle) -> None:
+        self._handle = handle
+
+    def __str__(self) -> str:
+        return _native.print_module(self._handle).decode(errors="surrogateescape")
 
 
 class Model:
@@ -68,6 +80,7 @@ class Model:
         self._handle = handle
         self._input_types = {port.name: port.dtype for port in self.inputs}
         self._sequences = {port.name for port in self.inputs if port.is_sequence}
+        self._untyped = {port.name for port in self.inputs if port.is_any}
         self._idle_contexts: list[_native.ContextHandle] = []
 
     def run(
@@ -90,6 +103,8 @@ class Model:
             try:
                 if given is None:
                     value = None
+                elif name in self._untyped:
+                    value, queue = to_any(given, queue)
                 elif name in self._sequences:
                     value, queue = to_sequence(given, self._input_types[name], queue)
                 else:
@@ -108,7 +123,7 @@ class Model:
         if out is not None:
             return {port.name: out[port.name] for port in self.outputs}
         return {
-            port.name: from_result(results[index], port.dtype)
+            port.name: from_result(results[index], None if port.is_any else port.dtype)
             for index, port in enumerate(self.outputs)
         }
 
@@ -157,7 +172,7 @@ def _spell(value: Option, separator: str = ",") -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _spell_all(options: Mapping[str, Option]) -> dict[str, str]:
+def spell_options(options: Mapping[str, Option]) -> dict[str, str]:
     return {
         key: _spell(value, ";" if key == "opt_shapes" else ",")
         for key, value in options.items()
@@ -165,17 +180,19 @@ def _spell_all(options: Mapping[str, Option]) -> dict[str, str]:
     }
 
 
-def compile(model: FilePath | bytes, **options: Option) -> Model:
-    """Compiles an .onnx or .lir file, or the bytes of an ONNX model. An .lsm file is loaded.
+def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
+    """Compiles an .onnx or .lir file, an ONNX model's bytes or a module. An .lsm file is loaded.
 
     The options are the command line's: device, target, precision, opt_shapes, min_shapes,
-    max_shapes, fix_shapes, size_names, keep_fp32, seed and threads. Shapes are spelled "ids:1x128"
-    or {"ids": (1, 128)}, and opt_shapes may be a list of those. Targets and nodes are spelled "a,b"
-    or ["a", "b"].
+    max_shapes, fix_shapes, size_names, keep_fp32, operators, seed and threads. Shapes are spelled
+    "ids:1x128" or {"ids": (1, 128)}, and opt_shapes may be a list of those. Targets and nodes are
+    spelled "a,b" or ["a", "b"].
     """
+    if isinstance(model, Module):
+        return Model(_native.compile_module(model._handle, spell_options(options)))
     if isinstance(model, bytes):
-        return Model(_native.compile_bytes(model, _spell_all(options)))
-    return Model(_native.compile(os.fsencode(model), _spell_all(options)))
+        return Model(_native.compile_bytes(model, spell_options(options)))
+    return Model(_native.compile(os.fsencode(model), spell_options(options)))
 
 
 def load(path: FilePath, **options: Option) -> Model:
@@ -183,7 +200,7 @@ def load(path: FilePath, **options: Option) -> Model:
 
     The options are device, threads and check_weights.
     """
-    return Model(_native.load(os.fsencode(path), _spell_all(options)))
+    return Model(_native.load(os.fsencode(path), spell_options(options)))
 
 
 def devices() -> list[Device]:

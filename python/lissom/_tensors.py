@@ -80,9 +80,11 @@ class DeviceTensor:
         return f"DeviceTensor(shape={self.shape}, dtype={self.dtype}, cuda:{self._value.gpu})"
 
 
-def from_result(value: Value | tuple[Value, ...] | None, dtype: np.dtype[Any]) -> Any:
+def from_result(value: _native.Result, dtype: np.dtype[Any] | None) -> Any:
     if not isinstance(value, Value):
         return None if value is None else [from_result(item, dtype) for item in value]
+    if dtype is None:
+        dtype = DTYPES[value.element_type]
     if dtype.hasobject:
         return np.array(_native.to_strings(value), _STRING).reshape(value.shape)
     if value.gpu is None:
@@ -147,7 +149,7 @@ def to_input(given: Any, dtype: np.dtype[Any] | None, stream: int) -> tuple[Valu
     return _from_numpy(array), stream
 
 
-def to_sequence(given: Any, dtype: np.dtype[Any], stream: int) -> tuple[Value, int]:
+def to_sequence(given: Any, dtype: np.dtype[Any] | None, stream: int) -> tuple[Value, int]:
     """The same for a list of tensors."""
     if not isinstance(given, list | tuple):
         raise Error(f"it is a sequence, so it must be a list, got {type(given).__name__}")
@@ -156,6 +158,11 @@ def to_sequence(given: Any, dtype: np.dtype[Any], stream: int) -> tuple[Value, i
         item, stream = to_input(tensor, dtype, stream)
         items.append(item)
     return _native.from_sequence(items), stream
+
+
+def to_any(given: Any, stream: int) -> tuple[Value, int]:
+    """The same where no type is declared, so that a list is a sequence."""
+    return (to_sequence if isinstance(given, list | tuple) else to_input)(given, None, stream)
 
 
 def to_buffer(given: Any, stream: int) -> tuple[Value, int]:

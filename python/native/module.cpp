@@ -1,6 +1,7 @@
 // lissom._native: the C API, function by function. _native.pyi has the signatures.
 #include <array>
 
+#include "ir.h"
 #include "support.h"
 #include "value.h"
 
@@ -24,6 +25,10 @@ PyObject* make_handle(T* owned) {
   return capsule;
 }
 
+}  // namespace
+
+PyObject* model_handle(lissom_model* owned) { return make_handle<lissom_model_free>(owned); }
+
 Options to_options(PyObject* dictionary) {
   Options options;
   PyObject* key = nullptr;
@@ -39,6 +44,8 @@ const char* to_path(PyObject* bytes) {
   check_status(PyBytes_AsStringAndSize(bytes, &path, nullptr));
   return path;
 }
+
+namespace {
 
 PyObject* list_devices(Arguments /*args*/) {
   const std::vector<lissom_device_info> all = devices();
@@ -83,10 +90,10 @@ PyObject* ports(Arguments args) {
   return make_tuple(count(model), [&](size_t index) {
     lissom_port port{.struct_size = sizeof port};
     check(describe(model, index, &port));
-    return Py_BuildValue("NlNNNN", to_python(port.name), pack(port.dtype), shape_of(port),
-                         PyBool_FromLong(long{port.is_sequence}),
-                         PyBool_FromLong(long{port.is_optional}),
-                         PyBool_FromLong(long{port.has_default}));
+    return Py_BuildValue(
+        "NlNNNNN", to_python(port.name), pack(port.dtype), shape_of(port),
+        PyBool_FromLong(long{port.is_sequence}), PyBool_FromLong(long{port.is_optional}),
+        PyBool_FromLong(long{port.has_default}), PyBool_FromLong(long{port.is_any}));
   });
 }
 
@@ -171,6 +178,7 @@ Object create_module() {
   check_status(PyModule_AddObjectRef(module.get(), "Error", error_type));
   check_status(PyModule_AddStringConstant(module.get(), "version", lissom_version()));
   add_value_type(module.get());
+  add_ir_functions(module.get());
   return module;
 }
 

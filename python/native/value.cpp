@@ -68,6 +68,10 @@ PyObject* get_gpu(PyObject* self, void* /*closure*/) {
   return device.device_type == kDLCUDA ? PyLong_FromLong(device.device_id) : none();
 }
 
+PyObject* get_element_type(PyObject* self, void* /*closure*/) {
+  return PyLong_FromLong(pack(tensor_of(self).dtype));
+}
+
 // The bytes of a result on the host.
 int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   const DLTensor& tensor = tensor_of(self);
@@ -117,10 +121,19 @@ DLManagedTensor* without_version(DLManagedTensorVersioned* managed) {
                              }};
 }
 
+PyObject* wrap_result(const std::shared_ptr<const lissom_value>& whole) {
+  if (whole.get() == nullptr) return none();
+  if (!lissom_value_is_sequence(whole.get())) return wrap(whole, nullptr);
+  return make_tuple(lissom_value_item_count(whole.get()), [&](size_t i) {
+    return wrap({whole, lissom_value_item(whole.get(), i)}, nullptr);
+  });
+}
+
 }  // namespace
 
 void add_value_type(PyObject* module) {
-  static std::array<PyGetSetDef, 3> properties = {{{"shape", get_shape}, {"gpu", get_gpu}, {}}};
+  static std::array<PyGetSetDef, 4> properties = {
+      {{"shape", get_shape}, {"element_type", get_element_type}, {"gpu", get_gpu}, {}}};
   std::array<PyType_Slot, 4> slots = {{
       {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
       {Py_tp_getset, properties.data()},
@@ -133,14 +146,9 @@ void add_value_type(PyObject* module) {
   check_status(PyModule_AddObjectRef(module, "Value", value_type));
 }
 
-PyObject* wrap(Value value) {
-  if (value.is_absent()) return none();
-  const std::shared_ptr<const lissom_value> whole = share(std::move(value));
-  if (!lissom_value_is_sequence(whole.get())) return wrap(whole, nullptr);
-  return make_tuple(lissom_value_item_count(whole.get()), [&](size_t i) {
-    return wrap({whole, lissom_value_item(whole.get(), i)}, nullptr);
-  });
-}
+PyObject* wrap(Value value) { return wrap_result(share(std::move(value))); }
+
+PyObject* lend(const lissom_value* value) { return wrap_result({std::shared_ptr<void>(), value}); }
 
 const lissom_value* unwrap(PyObject* object) {
   if (object == Py_None) return nullptr;

@@ -9,6 +9,8 @@ void add_value_type(PyObject* module);
 
 // An absent value is None, and a sequence a tuple.
 PyObject* wrap(Value value);
+// The same for a value that stays another's, and must not be looked at once it is gone.
+PyObject* lend(const lissom_value* value);
 const lissom_value* unwrap(PyObject* object);
 
 // An element type as one number.

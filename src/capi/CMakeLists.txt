@@ -8,7 +8,7 @@ target_include_directories(lissom_headers SYSTEM INTERFACE ${LISSOM_DLPACK_INCLU
 
 # All of the C API but compiling.
 add_library(lissom_capi OBJECT
-  context.cpp devices.cpp error.cpp model.cpp objects.cpp options.cpp value.cpp)
+  context.cpp devices.cpp error.cpp functions.cpp model.cpp objects.cpp options.cpp value.cpp)
 target_include_directories(lissom_capi PUBLIC ${root})
 target_link_libraries(lissom_capi PUBLIC lissom_headers lissom_runtime)
 set_source_files_properties(devices.cpp PROPERTIES
@@ -18,7 +18,7 @@ set_source_files_properties(devices.cpp PROPERTIES
 # export C++ internals.
 add_library(liblissom_runtime SHARED)
 target_link_libraries(liblissom_runtime PRIVATE lissom_capi)
-add_library(liblissom SHARED compiler.cpp)
+add_library(liblissom SHARED compiler.cpp ir.cpp)
 target_link_libraries(liblissom PRIVATE lissom_capi lissom_tools lissom_text)
 
 foreach(library liblissom liblissom_runtime)
@@ -32,7 +32,7 @@ foreach(library liblissom liblissom_runtime)
   endif()
 endforeach()
 
-# The headers that our own command line may use beside the public ones.
+# The headers that our own command line and Python module may use beside the public ones.
 add_library(lissom_internal_headers INTERFACE)
 target_include_directories(lissom_internal_headers INTERFACE
   ${root} ${PROJECT_BINARY_DIR}/layers/tools ${PROJECT_BINARY_DIR}/layers/runtime)

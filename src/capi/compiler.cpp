@@ -6,11 +6,11 @@
 #include "kernel/target.h"
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
-#include "text/text.h"
+
+#include "capi/compiler.h"
 #include "tools/check/check.h"
 
 namespace lissom::capi {
-namespace {
 
 // A damaged file may have only its name to say what it was meant to be.
 bool is_compiled(const std::string& path) {
@@ -35,21 +35,6 @@ driver::Options compiler_options(const Settings& settings) {
 std::vector<runtime::Program> compile(const driver::Source& source, const Settings& settings) {
   return driver::compile_source(source, compiler_options(settings));
 }
-
-}  // namespace
-
-std::string opt(const std::string& path, const lissom_options* options, const OptRequest& request) {
-  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
-  const driver::Options chosen = compiler_options(read_settings(options));
-  graph::Module module = driver::read_model(path, chosen);
-  module = request.passes.empty() ? driver::lower(std::move(module), chosen, request.stop_after)
-                                  : driver::run_passes(std::move(module), chosen, request.passes);
-  if (request.output.empty()) return text::print(module);
-  text::save(module, request.output);
-  return "";
-}
-
-std::vector<std::string> pass_names() { return driver::pass_names(); }
 
 std::vector<tools::Inspection> inspect(const std::string& path, const lissom_options* options,
                                        const std::string& shapes) {

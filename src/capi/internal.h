@@ -11,17 +11,6 @@
 
 namespace lissom::capi {
 
-struct OptRequest {
-  std::vector<std::string> passes;  // To run in place of the pipeline.
-  std::string stop_after = "schedule";
-  std::string output;  // A file to write, with its constants.
-};
-
-// The module's text, unless it went to a file.
-LISSOM_API std::string opt(const std::string& path, const lissom_options* options,
-                           const OptRequest& request);
-LISSOM_API std::vector<std::string> pass_names();
-
 // One for each program of the model, which needs no device. `shapes` may be empty.
 LISSOM_API std::vector<tools::Inspection> inspect(const std::string& path,
                                                   const lissom_options* options,

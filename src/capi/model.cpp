@@ -41,6 +41,7 @@ void describe(const runtime::Port& port, const lissom_model::Sizes& sizes, lisso
   result.is_sequence = port.form.is_sequence;
   result.is_optional = port.form.is_optional && !port.has_default;
   result.has_default = port.has_default;
+  result.is_any = port.form.is_any;
 }
 
 const runtime::Program& best_or_first(std::span<const runtime::Program> programs,

@@ -1,0 +1,13 @@
+// What the files that need the compiler share.
+#pragma once
+
+#include "capi/options.h"
+#include "driver/compile.h"
+
+namespace lissom::capi {
+
+bool is_compiled(const std::string& path);
+driver::Options compiler_options(const Settings& settings);
+std::vector<runtime::Program> compile(const driver::Source& source, const Settings& settings);
+
+}  // namespace lissom::capi
