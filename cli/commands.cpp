@@ -1,11 +1,11 @@
 #include "commands.h"
 
-#include <chrono>
 #include <filesystem>
 #include <lissom/lissom.hpp>
 
 #include <cstdio>
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "npy.h"
 #include "output.h"
 
@@ -75,11 +75,10 @@ tools::Outputs as_arrays(const tools::Outputs& outputs) {
 
 void compile(const Arguments& args) {
   refuse_overwriting(args.model, args.output);
-  const auto start = std::chrono::steady_clock::now();
-  const Model model = Model::compile(args.model, options_of(args));
-  model.save(args.output);
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  show(Compiled{args.output, lissom_model_target(model.get()), elapsed.count()}, args.json);
+  const Stopwatch watch;
+  const auto [targets, tunings] =
+      capi::compile_to_file(args.model, options_of(args).get(), args.output);
+  show(Compiled{args.output, join(targets, ","), watch.seconds(), tunings}, args.json);
 }
 
 void run(const Arguments& args) {

@@ -23,6 +23,9 @@ class Grammar {
     compiling.add_option("-o,--output", args_.output, "The .lsm file")
         ->type_name("FILE")
         ->required();
+    add_tuning(compiling);
+    add_setting(compiling, "threads", "N",
+                "CPU threads to tune with (default: all that may be used)");
     add_json(compiling);
 
     CLI::App& running = model_command("run", "Run a model once", run);
@@ -34,6 +37,7 @@ class Grammar {
 
     CLI::App& timing = model_command("bench", "Time a model", bench);
     add_inputs(timing);
+    add_tuning(timing);
     timing.add_option("--seconds", args_.bench.seconds, "How long to time for (default: 1)")
         ->check(CLI::Range(0.0, 86400.0).description(""));
     timing.add_flag("--kernels", args_.bench.kernels, "Also time each kernel launch");
@@ -93,6 +97,9 @@ class Grammar {
     add_setting(made, "max-shapes", "SHAPES", "The largest shapes to expect; others still run");
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
     add_setting(made, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
+    made.add_flag_callback(
+        "--no-cache", [this] { args_.options["cache"] = "false"; },
+        "Neither read nor fill the cache");
     return made;
   }
 
@@ -103,6 +110,10 @@ class Grammar {
     std::ranges::replace(key, '-', '_');
     const auto store = [this, key](const std::string& value) { args_.options[key] = value; };
     to.add_option_function<std::string>("--" + flag, store, help)->type_name(type);
+  }
+
+  void add_tuning(CLI::App& to) {
+    add_setting(to, "tune", "SECONDS", "Time candidates on the device, and remember the winners");
   }
 
   void add_json(CLI::App& to) { to.add_flag("--json", args_.json, "Print JSON"); }

@@ -151,6 +151,22 @@ Json to_json(const tools::Inspection& program) {
           {"arena_bytes", program.arena_bytes ? Json(*program.arena_bytes) : Json()}};
 }
 
+Json to_json(const tools::Tuning& tuning) {
+  Json rows = Json::array();
+  for (const tools::Tuning::Row& row : tuning.rows) {
+    rows.push_back({{"task", row.task},
+                    {"origin", row.origin},
+                    {"calls", row.calls},
+                    {"choice", row.choice},
+                    {"candidate", row.candidate},
+                    {"us", row.seconds * kMicro},
+                    {"chosen", row.is_chosen}});
+  }
+  return {{"shapes", tuning.shapes},           {"untuned_us", tuning.untuned * kMicro},
+          {"tuned_us", tuning.tuned * kMicro}, {"trials", tuning.trials},
+          {"failures", tuning.failures},       {"candidates", rows}};
+}
+
 Json to_json(const tools::Timing& timing) {
   Json json = {{"runs", timing.runs},
                {"first_ms", timing.first * kMilli},
@@ -186,8 +202,17 @@ void print(std::string_view text) {
 }
 
 void show(const Compiled& compiled, bool json) {
-  const auto& [path, target, seconds] = compiled;
-  if (json) return print_json({{"path", path}, {"target", target}, {"seconds", seconds}});
+  const auto& [path, target, seconds, tunings] = compiled;
+  if (json) {
+    Json report = {{"path", path}, {"target", target}, {"seconds", seconds}};
+    for (const tools::Tuning& tuning : tunings) report["tuning"].push_back(to_json(tuning));
+    return print_json(report);
+  }
+  for (const tools::Tuning& tuning : tunings) {
+    line("tuned{}{}: {:.4f} ms, from {:.4f} ms, in {} trials", tuning.shapes.empty() ? "" : " at ",
+         tuning.shapes, tuning.tuned * kMilli, tuning.untuned * kMilli, tuning.trials);
+    for (const std::string& failure : tuning.failures) line("a trial was dropped: {}", failure);
+  }
   line("{}: compiled for {} in {:.1f} s", path, target, seconds);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tools/reports.h"
+#include "tools/tune/report.h"
 
 namespace lissom::cli {
 
@@ -14,6 +15,7 @@ struct Compiled {
   std::string path;
   std::string target;
   double seconds;
+  std::vector<tools::Tuning> tunings;
 };
 
 // Throws an Error if standard output does not take it.

@@ -184,9 +184,9 @@ def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
     """Compiles an .onnx or .lir file, an ONNX model's bytes or a module. An .lsm file is loaded.
 
     The options are the command line's: device, target, precision, opt_shapes, min_shapes,
-    max_shapes, fix_shapes, size_names, keep_fp32, operators, seed and threads. Shapes are spelled
-    "ids:1x128" or {"ids": (1, 128)}, and opt_shapes may be a list of those. Targets and nodes are
-    spelled "a,b" or ["a", "b"].
+    max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, tune and threads. Shapes
+    are spelled "ids:1x128" or {"ids": (1, 128)}, and opt_shapes may be a list of those. Targets and
+    nodes are spelled "a,b" or ["a", "b"].
     """
     if isinstance(model, Module):
         return Model(_native.compile_module(model._handle, spell_options(options)))

@@ -21,6 +21,8 @@ target_link_libraries(liblissom_runtime PRIVATE lissom_capi)
 add_library(liblissom SHARED compiler.cpp ir.cpp)
 target_link_libraries(liblissom PRIVATE lissom_capi lissom_tools lissom_text)
 
+target_link_options(liblissom PRIVATE LINKER:--build-id)  # The cache tells builds apart by it.
+
 foreach(library liblissom liblissom_runtime)
   set_target_properties(${library} PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

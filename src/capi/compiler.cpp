@@ -9,6 +9,7 @@
 
 #include "capi/compiler.h"
 #include "tools/check/check.h"
+#include "tools/tune/tune.h"
 
 namespace lissom::capi {
 
@@ -32,19 +33,44 @@ driver::Options compiler_options(const Settings& settings) {
   return options;
 }
 
+namespace {
+
+std::vector<runtime::Program> compile(const driver::Source& source, const Settings& settings,
+                                      std::vector<tools::Tuning>& tunings) {
+  const driver::Options options = compiler_options(settings);
+  return compile_source(source, options, tools::make_tuner(options, settings.load, tunings));
+}
+
+std::vector<runtime::Program> programs_of(const std::string& path, const Settings& settings,
+                                          std::vector<tools::Tuning>& tunings) {
+  if (!is_compiled(path)) return compile(path, settings, tunings);
+  refuse_compiler_options(path, settings);
+  return runtime::load_programs(path, settings.load.check_weights);
+}
+
+}  // namespace
+
 std::vector<runtime::Program> compile(const driver::Source& source, const Settings& settings) {
-  return driver::compile_source(source, compiler_options(settings));
+  std::vector<tools::Tuning> tunings;
+  return compile(source, settings, tunings);
+}
+
+Compiled compile_to_file(const std::string& path, const lissom_options* options,
+                         const std::string& output) {
+  Compiled compiled;
+  const auto programs = programs_of(path, read_settings(options), compiled.tunings);
+  runtime::save_programs(programs, output);
+  for (const runtime::Program& program : programs) compiled.targets.push_back(program.target);
+  return compiled;
 }
 
 std::vector<tools::Inspection> inspect(const std::string& path, const lissom_options* options,
                                        const std::string& shapes) {
   const Settings settings = read_settings(options);
   const driver::Shapes sizes = driver::parse_shapes(shapes);
-  if (is_compiled(path)) refuse_compiler_options(path, settings);
+  std::vector<tools::Tuning> tunings;
   std::vector<tools::Inspection> all;
-  for (const auto& program : is_compiled(path)
-                                 ? runtime::load_programs(path, settings.load.check_weights)
-                                 : compile(path, settings)) {
+  for (const runtime::Program& program : programs_of(path, settings, tunings)) {
     all.push_back(tools::inspect(program, sizes));
   }
   return all;

@@ -8,8 +8,18 @@
 #include <vector>
 
 #include "tools/reports.h"
+#include "tools/tune/report.h"
 
 namespace lissom::capi {
+
+struct Compiled {
+  std::vector<std::string> targets;
+  std::vector<tools::Tuning> tunings;
+};
+
+// Compiles the model and saves it, which needs no device unless it is tuned.
+LISSOM_API Compiled compile_to_file(const std::string& path, const lissom_options* options,
+                                    const std::string& output);
 
 // One for each program of the model, which needs no device. `shapes` may be empty.
 LISSOM_API std::vector<tools::Inspection> inspect(const std::string& path,

@@ -34,4 +34,8 @@ class Backend {
   std::map<std::string, SharedBytes> ptx_;
 };
 
+// As compile(), with the candidates that `choose` gives.
+using Chooser = std::function<schedule::Choices(Backend& backend, std::span<const Plan> plans)>;
+runtime::Program compile(graph::Module module, const Options& options, const Chooser& choose);
+
 }  // namespace lissom::driver

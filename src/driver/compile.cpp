@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <set>
 
-#include <chrono>
 #include <cstdlib>
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "driver/backend.h"
 #include "driver/likely_sizes.h"
 #include "graph/builder.h"
@@ -178,10 +178,9 @@ bool verifies_each_pass() {
 void run_pass(const Pass& pass, Module& module, const Options& options, const PassControl& control,
               bool verifies) {
   if (std::ranges::count(control.skipped, pass.name) > 0) return;
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   pass.run(module, options);
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  if (control.on_pass) control.on_pass(pass.name, elapsed.count());
+  if (control.on_pass) control.on_pass(pass.name, watch.seconds());
   if (verifies) with_context(str("after the pass {}", pass.name), [&] { graph::verify(module); });
 }
 
@@ -287,19 +286,16 @@ std::optional<schedule::Scheduled> schedule_generically(const schedule::Task& ta
 
 }  // namespace
 
-runtime::Program compile(Module module, const Options& options) {
+runtime::Program compile(Module module, const Options& options, const Chooser& choose) {
   const kernel::Target target = target_of(options);
   module = lower(std::move(module), options, "fuse");
   Backend backend(module, target, schedule_settings(options));
-  return backend.build(choose_plans(module, target, options)).program;
+  const std::vector<Plan> plans = choose_plans(module, target, options);
+  return backend.build(plans, choose ? choose(backend, plans) : schedule::Choices()).program;
 }
 
-std::vector<runtime::Program> compile_source(const Source& source, const Options& options) {
-  std::vector<runtime::Program> programs;
-  for (const Options& one : options.for_each_target()) {
-    programs.push_back(compile(read_model(source, one), one));
-  }
-  return programs;
+runtime::Program compile(Module module, const Options& options) {
+  return compile(std::move(module), options, {});
 }
 
 Module fuse_watching(Module module, const Options& options, const passes::Watcher& watcher) {

@@ -39,9 +39,6 @@ std::string describe_pipeline();
 kernel::Target target_of(const Options& options);
 runtime::Program compile(graph::Module module, const Options& options);
 
-// A program for each of the targets.
-std::vector<runtime::Program> compile_source(const Source& source, const Options& options);
-
 // The pipeline up to fusion, whose decisions stay as they are, with some values shown to the host.
 graph::Module fuse_watching(graph::Module module, const Options& options,
                             const passes::Watcher& watcher);

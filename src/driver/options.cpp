@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include <cmath>
 #include <ranges>
 #include "base/error.h"
 #include "kernel/target.h"
@@ -49,6 +50,15 @@ DType parse_precision(std::string_view value) {
   if (value == "fp16") return DType::F16;
   if (value == "bf16") return DType::BF16;
   fail("unknown precision \"{}\"; the precisions are fp32, tf32, fp16 and bf16", value);
+}
+
+double parse_seconds(std::string_view text) {
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+  if (error != std::errc() || end != text.end() || !std::isfinite(seconds) || seconds < 0) {
+    fail("tune: \"{}\" is not a number of seconds", text);
+  }
+  return seconds;
 }
 
 // In the order of their levels, and each once.
@@ -118,6 +128,11 @@ void Options::set(std::string_view key, std::string_view value) {
     if (value != "equal" && value != "ignore")
       fail("size_names is equal or ignore, not \"{}\"", value);
     equal_names = value == "equal";
+  } else if (key == "cache") {
+    if (value != "true" && value != "false") fail("cache must be true or false, not \"{}\"", value);
+    cache = value == "true";
+  } else if (key == "tune") {
+    tune_seconds = parse_seconds(value);
   } else if (key == "operators") {
     operators = value;
   } else if (key == "seed") {
@@ -138,8 +153,8 @@ void Options::set(std::string_view key, std::string_view value) {
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
-        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, threads and "
-        "check_weights",
+        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, tune, "
+        "threads and check_weights",
         key);
   }
 }

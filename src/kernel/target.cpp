@@ -16,7 +16,8 @@ Target find_target(std::string_view name) {
       {"x86-64-v4", kCpu, 4, 64, 32, 0, 0, 1 << 20},
       {"x86-64-v4-vnni", kCpu, kVnniLevel, 64, 32, 0, 0, 1 << 20},
       {"x86-64-v4-amx", kCpu, kAmxLevel, 64, 32, 0, 0, 2 << 20},
-      {"sm_80", kCuda, 80, 16, 255, 108, 163 << 10},
+      // It has 163 KB of shared memory, but its programs also serve every later GPU.
+      {"sm_80", kCuda, 80, 16, 255, 108, 99 << 10},
       {"sm_86", kCuda, 86, 16, 255, 82, 99 << 10},
       {"sm_89", kCuda, 89, 16, 255, 128, 99 << 10},
       {"sm_90", kCuda, 90, 16, 255, 132, 227 << 10},

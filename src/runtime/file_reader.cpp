@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "program_generated.h"
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
@@ -95,18 +96,35 @@ class Blobs {
   SharedBytes take(uint32_t number, bool check, std::string_view what) {
     if (number >= blobs_.size()) fail_corrupt(str("{} is missing", what));
     Blob& blob = blobs_[number];
-    if (check && !blob.checked && checksum(blob.bytes.text()) != blob.checksum) {
-      fail_corrupt(str("{} does not match its checksum", what));
-    }
-    blob.checked |= check;
+    if (check && blob.what.empty()) blob.what = what;
     return blob.bytes;
+  }
+
+  // Checks those that were taken with `check`. This is most of the time that loading takes.
+  void check() const {
+    constexpr size_t kBytesWorthThreads = 4 << 20;
+    std::vector<const Blob*> wanted;
+    size_t bytes = 0;
+    for (const Blob& blob : blobs_) {
+      if (blob.what.empty()) continue;
+      wanted.push_back(&blob);
+      bytes += blob.bytes.size;
+    }
+    std::ranges::stable_sort(wanted, std::greater(),
+                             [](const Blob* blob) { return blob->bytes.size; });
+    const auto check_one = [&](size_t i) {
+      if (checksum(wanted[i]->bytes.text()) == wanted[i]->checksum) return;
+      fail_corrupt(str("{} does not match its checksum", wanted[i]->what));
+    };
+    if (bytes >= kBytesWorthThreads) return parallel_for(wanted.size(), check_one);
+    for (size_t i = 0; i < wanted.size(); ++i) check_one(i);
   }
 
  private:
   struct Blob {
     SharedBytes bytes;
     uint64_t checksum = 0;
-    bool checked = false;
+    std::string what;  // Empty if it need not be checked.
   };
   std::vector<Blob> blobs_;
 };
@@ -274,6 +292,7 @@ std::vector<Program> load_programs(const std::string& path, bool check_weights) 
       programs.push_back(read_program(*program, blobs, check_weights));
     }
     if (programs.empty()) fail("the file holds no program");
+    blobs.check();
     return programs;
   });
 }

@@ -65,7 +65,9 @@ def test_works_outside_the_checkout(route, tmp_path):
         ["lissom", "run", "model.lsm", "--inputs", "in.npz", "-o", "command.npz"],
         ["python", "-c", FROM_PYTHON],
     ):
-        subprocess.run(command, cwd=tmp_path, env={"PATH": str(programs)}, check=True)
+        subprocess.run(
+            command, cwd=tmp_path, env={"PATH": str(programs), "LISSOM_CACHE_MB": "0"}, check=True
+        )
 
     expected = np.maximum(x @ np.arange(1, 7).reshape(2, 3), 0)
     for name in ("command.npz", "module.npz"):

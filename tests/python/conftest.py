@@ -7,6 +7,7 @@ import lissom
 # Fills working memory and outputs with NaN before each run, so that what is never written shows.
 os.environ.setdefault("LISSOM_POISON", "1")
 os.environ.setdefault("LISSOM_VERIFY_PASSES", "1")
+os.environ["LISSOM_CACHE_MB"] = "0"  # The user's cache is neither read nor filled.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 

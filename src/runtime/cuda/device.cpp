@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "runtime/cuda/queue.h"
+#include "runtime/cuda/weights.h"
 
 namespace lissom::runtime::cuda {
 namespace {
@@ -42,10 +43,10 @@ class CudaDevice final : public Device {
     kernels_ = std::make_unique<Kernels>(context_, program,
                                          attribute(device_, DeviceAttribute::MostSharedBytes),
                                          info.architecture >= 90 && !options.serial_launch);
-    upload_constants();
+    weights_ = {context_, program.constants, [this](int64_t bytes) { return allocate(bytes, {}); }};
   }
 
-  std::span<const void* const> constants() const override { return constants_; }
+  std::span<const void* const> constants() const override { return weights_.addresses(); }
   std::unique_ptr<Queue> make_queue() const override { return cuda::make_queue(*kernels_); }
 
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) const override {
@@ -75,20 +76,6 @@ class CudaDevice final : public Device {
   }
 
  private:
-  void upload_constants() {
-    int64_t total = kPlacementAlignment;
-    for (const SharedBytes& constant : program.constants)
-      total += padded(std::ssize(constant.text()));
-    weights_ = allocate(total, {});
-    auto* next = static_cast<std::byte*>(weights_.get());
-    for (const SharedBytes& constant : program.constants) {
-      if (constant.size > 0) api_.copy(next, constant.data.get(), constant.size, nullptr);
-      constants_.push_back(next);
-      next += padded(std::ssize(constant.text()));
-    }
-    api_.synchronize_stream(nullptr);
-  }
-
   // The device's default pool is the application's to set, and unless that does so it hands its
   // memory back at every synchronisation.
   Handle pool() const {
@@ -106,8 +93,7 @@ class CudaDevice final : public Device {
   int device_;
   Handle context_;
   std::unique_ptr<Kernels> kernels_;
-  Owned weights_;
-  std::vector<const void*> constants_;
+  Weights weights_;
   mutable std::mutex pool_mutex_;
   mutable Owned pool_;  // The driver keeps it for as long as memory from it is in use.
 };
