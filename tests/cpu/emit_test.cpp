@@ -35,7 +35,7 @@ int64_t address(const void* pointer) { return reinterpret_cast<int64_t>(pointer)
 void call(const runtime::cpu::Image& image, std::vector<int64_t> arguments) {
   int32_t status = 0;
   arguments.insert(arguments.end(), {address(&status), 1});
-  image.entry()(arguments.data(), 0, 1, nullptr);
+  image.entry()(arguments.data(), 0, 1, nullptr, -1);
 }
 
 Buffer parameter(kernel::Builder& build, DType dtype, const Dim& count, Scope scope) {

@@ -27,7 +27,8 @@ void for_tasks(int tasks, int threads, const Task& work) {
   std::vector<std::byte> scratch(threads);
   for (int i = 0; i < threads; ++i) scratch[i] = std::byte(i);
   const auto argument = std::bit_cast<int64_t>(&work);
-  const Entry entry = [](const int64_t* arguments, int64_t first, int64_t last, void* own) {
+  const Entry entry = [](const int64_t* arguments, int64_t first, int64_t last, void* own,
+                         int64_t /*previous*/) {
     for (int64_t task = first; task < last; ++task) {
       (*std::bit_cast<const Task*>(*arguments))(task, *static_cast<uint8_t*>(own));
     }

@@ -12,8 +12,10 @@ namespace lissom::runtime::cpu {
 // Runs tasks `first` to `last` - 1 of a launch; a task's number is its position in the grid, with
 // grid[0] varying fastest. `arguments` holds the address of each parameter, the value of each
 // size, the address of an int32_t status, and the number to store there on a bad index. `scratch`
-// is the calling thread's own, aligned to 64 bytes, and holds the kernel's Shared buffers.
-using Entry = void (*)(const int64_t* arguments, int64_t first, int64_t last, void* scratch);
+// is the calling thread's own, aligned to 64 bytes, and holds the kernel's Shared buffers. It is
+// as the task `previous` of this launch left it; -1 says that the thread has run none.
+using Entry = void (*)(const int64_t* arguments, int64_t first, int64_t last, void* scratch,
+                       int64_t previous);
 
 // An image is this header, a slot for each library function that it calls, and then
 // position-independent code and constants, which expect the header to start a page.

@@ -163,10 +163,13 @@ class Pool {
   }
 
   int32_t drain(int self, int owner) {
+    int64_t previous = -1;
     for (int32_t done = 0;;) {
       const Tasks tasks = shares_[owner].claim(self == owner);
       if (tasks.count() == 0) return done;
-      job_.entry(job_.arguments, tasks.first, tasks.last, job_.scratch + self * job_.scratch_bytes);
+      job_.entry(job_.arguments, tasks.first, tasks.last, job_.scratch + self * job_.scratch_bytes,
+                 previous);
+      previous = tasks.last - 1;
       done += tasks.count();
     }
   }
@@ -195,7 +198,7 @@ void run(const Job& job) {
   Job trimmed = job;
   trimmed.threads = std::min(job.threads, job.tasks);
   if (trimmed.threads > 1 && pool.try_run(trimmed)) return;
-  job.entry(job.arguments, 0, job.tasks, job.scratch);
+  job.entry(job.arguments, 0, job.tasks, job.scratch, -1);
 }
 
 KernelArithmetic::KernelArithmetic() : saved_(_mm_getcsr()) {
