@@ -72,7 +72,9 @@ void widen_convolutions(Module& module, const Options& options) {
 
 void fuse_with(Module& module, DType precision, const passes::FuseOptions& options) {
   if (!module.functions.empty()) fail("fuse: the module has several graphs; inline them first");
-  if (!module.kernels.empty()) fail("fuse: the module is fused already");
+  if (any_node(module, [](const graph::Node& node) { return node.op.name() == "call"; })) {
+    fail("fuse: the module is fused already");
+  }
   Module fused = passes::fuse(module.main, precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);

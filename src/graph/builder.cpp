@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "graph/elements.h"
 
+#include "graph/kernel_calls.h"
 #include "graph/ops/host.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
@@ -232,6 +233,7 @@ Function copy_nodes(const Function& function, const NodeCopy& copy) {
   std::vector<Output> outputs = function.outputs;
   for (Output& output : outputs) output.value = renewed(output.value);
   Function made = std::move(build).finish(std::move(outputs));
+  withdraw_stale_claims(made);
   if (function.purity != Purity::Pure) made.purity = function.purity;
   return made;
 }

@@ -10,6 +10,7 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
@@ -122,11 +123,11 @@ std::string_view spelling(const Op& op) {
 
 std::optional<Op> find_op(std::string_view name) {
   static const std::vector<Op> kAll = {
-      Input{},   Constant{},  Sizes{},     Iota{},   Check{},     Map{},    Cast{}, Reduce{},
-      Pool{},    MatMul{},    Attention{}, Conv{},   Concat{},    Gather{}, Pad{},  Alloc{},
-      Reshape{}, Transpose{}, Broadcast{}, Slice{},  MatchCast{}, View{},   Call{}, Bind{},
-      Read{},    External{},  ToDevice{},  Print{},  Assert{},    Invoke{}, If{},   Loop{},
-      Bitcast{}, Scan{},      Sort{},      Scatter{}};
+      Input{},   Constant{},  Sizes{},     Iota{},    Check{},     Map{},    Cast{}, Reduce{},
+      Pool{},    MatMul{},    Attention{}, Conv{},    Concat{},    Gather{}, Pad{},  Alloc{},
+      Reshape{}, Transpose{}, Broadcast{}, Slice{},   MatchCast{}, View{},   Call{}, Bind{},
+      Read{},    External{},  ToDevice{},  Print{},   Assert{},    Invoke{}, If{},   Loop{},
+      Bitcast{}, Scan{},      Sort{},      Scatter{}, KernelCall{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -6,8 +6,10 @@
 #include "dim/analysis.h"
 #include "graph/builder.h"
 #include "graph/graph.h"
+#include "graph/kernel_calls.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
@@ -112,6 +114,10 @@ void verify_node(const Node& node, Bound& bound, const Kernels& kernels) {
     fail("a view must be of an alloc, not of {}", node.operands[0].node->op.name());
   }
   if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels);
+  const auto* written = node.op.as<KernelCall>();
+  if (written != nullptr && !kernels.contains(written->kernel)) {
+    fail("there is no kernel named {}", written->kernel);
+  }
 }
 
 template <class Work>
@@ -130,6 +136,7 @@ void verify_function(const Function& function, Bound& bound, const Kernels& kern
   for (const auto& node : function.nodes) {
     blame(*node, [&] { verify_node(*node, bound, kernels); });
   }
+  verify_kernel_calls(function);
   for (const auto& node : function.nodes) {
     for (const Dim& symbol : symbols_bound_by(node->op)) bound.erase(symbol);
   }

@@ -9,6 +9,7 @@
 #include "graph/ops/effects.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
@@ -86,6 +87,7 @@ class Interpreter {
       values[node->position] =
           with_context(node->origin.empty() ? node->op.name() : node->origin, [&] {
             if (node->op.as<graph::Input>() != nullptr) return Objects{inputs[node->position]};
+            if (node->op.as<graph::KernelCall>() != nullptr) return call_kernel(*node, operands);
             return node->op.on_host() ? host_step(*node, std::move(operands))
                                       : Objects{Object::of(step(*node, operands))};
           });
@@ -208,8 +210,7 @@ class Interpreter {
 
   void run_call(const Node& node, const graph::Call& call, std::vector<Tensor>& operands) const {
     const kernel::Kernel& kernel = module_.kernels.at(call.kernel);
-    if (kernel.block() == nullptr && !run_loops_)
-      fail("the kernel {} is loops, not a block", kernel.name);
+
     Memory memory;
     for (size_t i = 0; i < operands.size(); ++i) {
       if (node.operands[i].made_by<graph::View>() == nullptr) operands[i] = operands[i].dense();
@@ -219,8 +220,37 @@ class Interpreter {
     for (size_t i = 0; i < call.sizes.size(); ++i) {
       sizes[kernel.sizes[i]] = lissom::evaluate(call.sizes[i], sizes_);
     }
-    if (kernel.block() == nullptr) return run_loops_(kernel, memory, sizes);
-    run_block(*kernel.block(), memory, sizes);
+    run_kernel(kernel, memory, sizes);
+  }
+
+  Objects call_kernel(const Node& node, const Objects& operands) const {
+    const auto& call = *node.op.as<graph::KernelCall>();
+    Memory memory;
+    Objects results;
+    std::vector<Tensor> arguments;
+    auto operand = operands.begin();
+    for (const kernel::Buffer& parameter : call.definition->parameters) {
+      if (parameter->scope != kernel::Scope::Output) {
+        arguments.push_back(operand++->tensor.dense());
+      } else {
+        Tensor& result = arguments.emplace_back(
+            parameter->dtype, evaluate_all(node.results[results.size()].shape, sizes_));
+        if (parameter->is_inout) result.copy_from(operand++->tensor);
+        results.push_back(Object::of(result));
+      }
+      memory[parameter] = bytes_of(arguments.back());
+    }
+    Bindings sizes =
+        call.bind_sizes([&](int i) -> const graph::Type& { return node.operands[i].type(); });
+    for (auto& [symbol, size] : sizes) size = lissom::evaluate(size, sizes_);
+    run_kernel(*call.definition, memory, sizes);
+    return results;
+  }
+
+  void run_kernel(const kernel::Kernel& kernel, const Memory& memory, const Bindings& sizes) const {
+    if (kernel.block() != nullptr) return run_block(*kernel.block(), memory, sizes);
+    if (!run_loops_) fail("the kernel {} is loops, not a block", kernel.name);
+    run_loops_(kernel, memory, sizes);
   }
 
   const graph::Module& module_;

@@ -50,7 +50,8 @@ Function merge_common_subexpressions(const Function& function) {
   return rebuild(
       function, [&](Builder& build, const Node& node, const std::vector<Value>& operands) {
         const bool is_distinct = node.op.as<Input>() != nullptr || node.op.as<Alloc>() != nullptr;
-        if (is_distinct || node.op.on_host() || node.results.size() != 1) return Value{};
+        if (is_distinct || node.op.has_effect() || node.op.on_host() || node.results.size() != 1)
+          return Value{};
         Value& value = known[{node.op, operands}];
         if (!value) value = build(node.op, operands);
         return value;

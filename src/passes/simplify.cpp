@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "passes/match.h"
@@ -54,7 +55,9 @@ Function simplify(const Function& function) {
       rebuild(function, [](Builder& build, const Node& node, const std::vector<Value>& operands) {
         const bool is_storage = node.op.as<Input>() != nullptr || node.op.as<Alloc>() != nullptr ||
                                 node.op.as<View>() != nullptr;
-        if (is_storage || node.op.on_host() || node.results.size() != 1) return Value{};
+        if (is_storage || node.op.as<KernelCall>() != nullptr || node.op.on_host() ||
+            node.results.size() != 1)
+          return Value{};
         return Rewriter(build)(node.op, operands);
       }));
 }

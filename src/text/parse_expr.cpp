@@ -3,6 +3,8 @@
 #include <charconv>
 
 #include "kernel/intrinsics.h"
+#include "kernel/ptx.h"
+#include "kernel/tiles.h"
 
 namespace lissom::text {
 namespace {
@@ -10,6 +12,8 @@ namespace {
 using kernel::Expr;
 
 constexpr Range kLanes = {1, 4096};
+// Values are walked by recursion, and those that a block names can form one chain.
+constexpr int kDeepestValue = 1000;
 
 // "f32" or "f16x8".
 std::optional<kernel::Type> find_type(std::string_view word) {
@@ -43,13 +47,30 @@ T in_angles(Tokens& tokens, T (*parse)(Tokens&)) {
 Expr ExprParser::expr() {
   const Tokens::Nesting nesting(tokens_);
   return tokens_.blame(tokens_.peek(), [&] {
-    if (tokens_.accept("%")) return values_.get(value_name());
-    if (tokens_.accept("&")) return address();
-    if (tokens_.accept("@")) return intrinsic();
-    if (!tokens_.peek(1).is("[")) return call(tokens_.expect(TokenKind::Word, "a value"));
-    const Access from = access();
-    return kernel::load(from.buffer, from.indices, from.lanes.value_or(1), from.guard, from.count);
+    Expr value = any_expr();
+    limit_depth(value);
+    return value;
   });
+}
+
+Expr ExprParser::any_expr() {
+  if (tokens_.accept("%")) return values_.get(value_name());
+  if (tokens_.accept("&")) return address();
+  if (tokens_.accept("@")) return intrinsic();
+  if (!tokens_.peek(1).is("[")) return call(tokens_.expect(TokenKind::Word, "a value"));
+  const Access from = access();
+  return kernel::load(from.buffer, from.indices, from.lanes.value_or(1), from.guard, from.count);
+}
+
+void ExprParser::limit_depth(const Expr& node) {
+  if (node->operands.empty() || depths_.contains(node.get())) return;
+  int depth = 0;
+  for (const Expr& operand : node->operands) {
+    limit_depth(operand);  // A splat that the text did not spell is new.
+    if (!operand->operands.empty()) depth = std::max(depth, depths_.at(operand.get()).second);
+  }
+  if (depth == kDeepestValue) fail("a value is more than {} operations deep", kDeepestValue);
+  depths_[node.get()] = {node, depth + 1};
 }
 
 const Token& ExprParser::value_name() {
@@ -86,8 +107,27 @@ Expr ExprParser::address() {
 
 Expr ExprParser::intrinsic() {
   const Token& name = tokens_.expect(TokenKind::Word, "the name of an intrinsic");
+  if (name.is("ptx")) return inline_ptx();
+  if (name.is("reduce")) {
+    tokens_.expect("<");
+    const kernel::Reducer reducer = parse_reducer(tokens_);
+    std::vector<int> shape;
+    while (tokens_.accept(",")) shape.push_back(parse_int(tokens_));
+    tokens_.expect(">");
+    return kernel::reduce_tile(reducer, operands(), shape);
+  }
   const std::vector<int> numbers = tokens_.peek().is("<") ? immediates() : std::vector<int>{};
   return kernel::intrinsic(name.text, operands(), numbers);
+}
+
+Expr ExprParser::inline_ptx() {
+  const auto type =
+      tokens_.peek().is("<") ? std::optional(in_angles(tokens_, parse_type)) : std::nullopt;
+  tokens_.expect("(");
+  std::string code = tokens_.expect(TokenKind::String, "PTX in quotes").text;
+  while (tokens_.peek().kind == TokenKind::String) code += " " + tokens_.next().text;
+  if (!tokens_.peek().is(")")) tokens_.expect(",");
+  return kernel::inline_ptx(std::move(code), operands_until_close(), type);
 }
 
 Expr ExprParser::constant(kernel::Type type) {

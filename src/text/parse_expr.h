@@ -29,7 +29,10 @@ class ExprParser {
   Names<kernel::Expr>& values() { return values_; }
 
  private:
+  kernel::Expr any_expr();
+  void limit_depth(const kernel::Expr& node);
   kernel::Expr address();
+  kernel::Expr inline_ptx();
   kernel::Expr intrinsic();
   kernel::Expr constant(kernel::Type type);
   kernel::Expr call(const Token& name);
@@ -43,6 +46,8 @@ class ExprParser {
   DimParser& dims_;
   Names<kernel::Buffer> buffers_;
   Names<kernel::Expr> values_;
+  // Each entry holds its node too, so that no other node can take that address.
+  std::unordered_map<const kernel::ExprNode*, std::pair<kernel::Expr, int>> depths_;
 };
 
 }  // namespace lissom::text

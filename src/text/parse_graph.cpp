@@ -5,6 +5,7 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "text/parse.h"
@@ -200,6 +201,15 @@ class GraphParser {
   }
 
   Op with_callee(const Op& op) {
+    if (const auto* written = op.as<graph::KernelCall>()) {
+      graph::KernelCall call = *written;
+      auto& definition = definitions_[call.kernel];
+      if (!definition) {
+        definition = std::make_shared<const kernel::Kernel>(module_.kernel_named(call.kernel));
+      }
+      call.definition = definition;
+      return call;
+    }
     const auto* invoke = op.as<graph::Invoke>();
     return invoke != nullptr ? graph::Invoke{invoke->graph, module_.graph_named(invoke->graph)}
                              : op;
@@ -308,6 +318,7 @@ class GraphParser {
   DimParser& dims_;
   graph::Purity purity_;
   bool is_region_;
+  std::map<std::string, std::shared_ptr<const kernel::Kernel>> definitions_;
   Names<Value> values_;
   graph::Builder build_;
 };

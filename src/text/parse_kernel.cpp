@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "kernel/bounds.h"
+#include "kernel/verify.h"
 #include "text/parse.h"
 #include "text/parse_expr.h"
 #include "text/spelling.h"
@@ -9,10 +11,12 @@ namespace {
 
 using namespace kernel;  // NOLINT(google-build-using-namespace)
 
-// Named values can form one chain, which is walked by recursion.
 constexpr size_t kMostValuesInBlock = 4096;
+constexpr size_t kMostAxes = 64;
+constexpr std::string_view kInout = "inout";
 
 std::optional<Scope> find_scope(std::string_view word) {
+  if (word == kInout) return Scope::Output;
   const auto* found = std::ranges::find(kScopeNames, word);
   if (found == kScopeNames.end()) return {};
   return static_cast<Scope>(found - kScopeNames.begin());
@@ -25,15 +29,20 @@ class KernelParser {
   Kernel parse() && {
     const Token& name = tokens_.expect_name("the name of a kernel");
     Kernel kernel{.name = name.text};
+    parts_.push_back(&name);
     if (tokens_.accept("[")) {
       tokens_.list_until("]", [&] { kernel.sizes.push_back(dims_.declare_symbol()); });
     }
     tokens_.expect("(");
-    tokens_.list_until(")", [&] { kernel.parameters.push_back(declare_buffer()); });
+    tokens_.list_until(")", [&] {
+      start_part();
+      kernel.parameters.push_back(declare_buffer());
+    });
     open_brace();
+    start_part();
     while (launch_setting(kernel)) tokens_.end_statement();
     kernel.body = statements();
-    tokens_.blame(name, [&] { verify(kernel); });
+    tokens_.blame(name, [&] { check(kernel); });
     return kernel;
   }
 
@@ -63,6 +72,17 @@ class KernelParser {
     size_t values_;
   };
 
+  void start_part() { parts_.push_back(&tokens_.peek()); }
+
+  void check(const Kernel& kernel) const {
+    try {
+      verify(kernel);
+      check_bounds(kernel);
+    } catch (const RuleError& error) {
+      tokens_.fail_at(*parts_.at(error.part), error.what());
+    }
+  }
+
   // No word is reserved: one that is followed by '[' names a buffer.
   bool accept_keyword(std::string_view word) {
     return !tokens_.peek(1).is("[") && tokens_.accept(word);
@@ -74,16 +94,27 @@ class KernelParser {
   }
 
   Buffer declare_buffer() {
+    const bool is_inout = tokens_.peek().is(kInout);
     const Scope scope = parse_word(tokens_, find_scope, "the scope of a buffer");
     const Token& name = tokens_.expect(TokenKind::Word, "the name of a buffer");
     tokens_.expect(":");
     const DType dtype = parse_element_type(tokens_);
     const Shape shape = dims_.list();
+    if (shape.size() > kMostAxes)
+      tokens_.fail_at(name, str("a buffer has at most {} axes", kMostAxes));
+    if (std::ranges::any_of(shape, [](const Dim& size) { return size.range().max < 0; })) {
+      tokens_.fail_at(name, str("the shape {} has a negative size", shape));
+    }
     const Shape strides = tokens_.accept_option("strides") ? dims_.list() : Shape{};
-    const int alignment = tokens_.accept_option("align") ? parse_int(tokens_, 1) : size_of(dtype);
-    return exprs_.buffers().add(name, tokens_.blame(name, [&] {
-      return make_buffer(name.text, dtype, shape, scope, alignment, strides);
-    }));
+    const int swizzle =
+        tokens_.accept_option("swizzle") ? static_cast<int>(parse_integer(tokens_, {1, 128})) : 0;
+    const int alignment = tokens_.accept_option("align") ? parse_int(tokens_, 1)
+                                                         : std::max(size_of(dtype), 8 * swizzle);
+    BufferNode buffer = *tokens_.blame(
+        name, [&] { return make_buffer(name.text, dtype, shape, scope, alignment, strides); });
+    buffer.swizzle = swizzle;
+    buffer.is_inout = is_inout;
+    return exprs_.buffers().add(name, std::make_shared<const BufferNode>(std::move(buffer)));
   }
 
   bool launch_setting(Kernel& kernel) {
@@ -120,6 +151,7 @@ class KernelParser {
   }
 
   Statement statement() {
+    start_part();
     if (tokens_.peek(1).is("[")) return store();
     if (tokens_.peek().is("@")) return Do{exprs_.expr()};
     if (find_scope(tokens_.peek().text)) return Allocate{declare_buffer()};
@@ -177,6 +209,7 @@ class KernelParser {
       } else if (tokens_.accept("%")) {
         name_value();
       } else {
+        start_part();
         block.stores.push_back(store());
       }
     }
@@ -196,6 +229,7 @@ class KernelParser {
   Tokens& tokens_;
   DimParser dims_;
   ExprParser exprs_;
+  std::vector<const Token*> parts_;  // As a RuleError counts them.
 };
 
 }  // namespace

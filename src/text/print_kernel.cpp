@@ -15,11 +15,13 @@ using namespace kernel;  // NOLINT(google-build-using-namespace)
 constexpr size_t kLongestInline = 48;
 
 std::string declare_buffer(const BufferNode& buffer) {
-  std::string text = str("{} {}: {}[{}]", kScopeNames[static_cast<int>(buffer.scope)], buffer.name,
-                         buffer.dtype, spell(buffer.shape));
+  const std::string_view scope =
+      buffer.is_inout ? "inout" : kScopeNames[static_cast<int>(buffer.scope)];
+  std::string text = str("{} {}: {}[{}]", scope, buffer.name, buffer.dtype, spell(buffer.shape));
   if (buffer.strides != row_major_strides(buffer.shape)) {
     text += str(" strides=[{}]", spell(buffer.strides));
   }
+  if (buffer.swizzle != 0) text += str(" swizzle={}", buffer.swizzle);
   return text + str(" align={}", buffer.alignment);
 }
 
@@ -43,6 +45,16 @@ std::string spell_constant(const ExprNode& node) {
   return spell_element(scalar, 0);
 }
 
+std::string spell_intrinsic(const ExprNode& node, const std::string& operands) {
+  if (node.name == "ptx") {
+    return str("@ptx{}({}{}{})", node.type.lanes > 0 ? str("<{}>", node.type) : "",
+               quote(node.code), operands.empty() ? "" : ", ", operands);
+  }
+  if (node.picks.empty()) return str("@{}({})", node.name, operands);
+  const std::string reducer = node.name == "reduce" ? str("{}, ", node.reducer) : "";
+  return str("@{}<{}{}>({})", node.name, reducer, join(node.picks), operands);
+}
+
 std::string spell_node(const ExprNode& node, const std::string& operands) {
   switch (node.kind) {
     case ExprKind::Constant: return str("{}({})", node.type, spell_constant(node));
@@ -60,9 +72,7 @@ std::string spell_node(const ExprNode& node, const std::string& operands) {
     case ExprKind::Splat: return str("splat<{}>({})", node.type.lanes, operands);
     case ExprKind::Shuffle: return str("shuffle<{}>({})", join(node.picks), operands);
     case ExprKind::Address: return "&" + spell_access(node.buffer, node.dims, 1, 1, 1);
-    case ExprKind::Intrinsic:
-      if (node.picks.empty()) return str("@{}({})", node.name, operands);
-      return str("@{}<{}>({})", node.name, join(node.picks), operands);
+    case ExprKind::Intrinsic: return spell_intrinsic(node, operands);
   }
   bug("unknown kind of expression");
 }

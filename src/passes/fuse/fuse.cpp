@@ -8,16 +8,26 @@
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/host.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "passes/fuse/block_writer.h"
+#include "passes/fuse/kernel_calls.h"
 #include "passes/passes.h"
 
 namespace lissom::passes {
 namespace {
 
 using namespace fusion;
+
+graph::Function prepared(const graph::Function& function) {
+  const auto calls_kernel = [](const auto& node) {
+    return node->op.name() == graph::KernelCall::name;
+  };
+  if (std::ranges::none_of(function.nodes, calls_kernel)) return remove_dead_code(function);
+  return remove_dead_code(inline_scalars(function));
+}
 
 class Fuser {
  public:
@@ -28,7 +38,8 @@ class Fuser {
         options_(options),
         decisions_(options.is_plain ? store_everything(function) : choose_stored_values(function)),
         build_(function.name),
-        kernels_(kernels) {
+        kernels_(kernels),
+        caller_(function, build_, memory_, kernels) {
     choose_layouts(function, decisions_);
     if (!options.is_plain) {
       pin(function, options.keep_fp32, decisions_);
@@ -54,7 +65,7 @@ class Fuser {
     std::vector<graph::Output> outputs = function_.outputs;
     std::unordered_set<Value> returned;
     for (auto& [name, value] : outputs) {
-      const bool is_made = decisions_[value].is_stored || is_routine(value.node->op);
+      const bool is_made = decisions_[value].is_stored || stands_alone(*value.node);
       const bool is_own = value.node->op.on_host() || (is_made && returned.insert(value).second);
       value = is_own || is_region || !value.type().is_plain()
                   ? whole(value)
@@ -76,11 +87,17 @@ class Fuser {
     operands.reserve(node.operands.size());
     for (const Value operand : node.operands) operands.push_back(whole(operand));
     const graph::Op op = with_regions(node.op, [&](const graph::Function& region) {
-      return Fuser(remove_dead_code(region), precision_, options_, kernels_).fuse(true);
+      return Fuser(prepared(region), precision_, options_, kernels_).fuse(true);
     });
-    for (const Value made : results_of(build_.add(op, std::move(operands)))) {
-      memory_.places[node.result(made.index)] = {made, made.shape(),
-                                                 row_major_strides(made.shape())};
+    const auto own_copy = [&](Value value) {
+      return copy(value, value.dtype(), std::nullopt).storage;
+    };
+    const std::vector<Value> made = op.as<graph::KernelCall>() != nullptr
+                                        ? caller_.call(node, operands, own_copy)
+                                        : results_of(build_.add(op, std::move(operands)));
+    for (int i = 0; i < made.size(); ++i) {
+      const Shape& shape = node.results[i].shape;
+      memory_.places[node.result(i)] = {made[i], shape, row_major_strides(shape)};
     }
   }
   void compute(const Node& node) {
@@ -216,6 +233,7 @@ class Fuser {
   graph::Builder build_;
   graph::Kernels& kernels_;
   Memory memory_;
+  KernelCaller caller_;
   std::unordered_map<const Node*, Shape> starts_;  // Of a concat's operands, along its axis.
   std::unordered_map<Value, Place> reserved_;      // Places that may not be written yet.
   std::unordered_map<Value, std::map<std::pair<int, DType>, Place>> copies_;  // By innermost axis.
@@ -228,7 +246,7 @@ class Fuser {
 
 graph::Module fuse(const graph::Function& function, DType precision, const FuseOptions& options) {
   graph::Module module;
-  module.main = Fuser(remove_dead_code(function), precision, options, module.kernels).fuse(false);
+  module.main = Fuser(prepared(function), precision, options, module.kernels).fuse(false);
   return module;
 }
 

@@ -1,13 +1,16 @@
 #include "passes/fuse/kinds.h"
 
+#include <algorithm>
 #include "base/str.h"
 #include "dim/analysis.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
+#include "kernel/walk.h"
 
 namespace lissom::passes::fusion {
 namespace {
@@ -17,6 +20,17 @@ bool is(const Node& node) {
   return ((node.op.as<Ops>() != nullptr) || ...);
 }
 
+Kind kind_of_formula(const Node& node, const graph::KernelCall& call) {
+  const auto reduces = [](const kernel::Expr& part) {
+    return part->kind == kernel::ExprKind::Reduce;
+  };
+  if (std::ranges::any_of(post_order(*call.definition->block()), reduces)) return Kind::Anchor;
+  for (int i = 0; i < node.operands.size(); ++i) {
+    if (!call.reads_in_step(i)) return Kind::Other;
+  }
+  return Kind::Elementwise;
+}
+
 }  // namespace
 
 Kind kind_of(const Node& node) {
@@ -24,12 +38,16 @@ Kind kind_of(const Node& node) {
   if (is<Input, Constant>(node) || stands_alone(node)) return Kind::Memory;
   if (is<MatMul, Conv, Attention, Pool>(node)) return Kind::Anchor;
   if (is<Map, Cast, Bitcast>(node)) return Kind::Elementwise;
+  if (const auto* call = node.op.as<KernelCall>()) return kind_of_formula(node, *call);
   if (is<Reduce>(node)) return Kind::Reduce;
   if (is<Concat>(node)) return Kind::Concat;
   return node.op.is_view() ? Kind::View : Kind::Other;
 }
 
-bool stands_alone(const Node& node) { return node.op.on_host() || is_routine(node.op); }
+bool stands_alone(const Node& node) {
+  if (const auto* call = node.op.as<graph::KernelCall>()) return !call->has_formula();
+  return node.op.on_host() || is_routine(node.op);
+}
 
 bool is_rearrangement(const Node& node) {
   return is<graph::Reshape, graph::Transpose, graph::MatchCast>(node);
@@ -60,7 +78,7 @@ bool is_weight(Value value) {
 
 std::optional<int> wanted_minor_axis(const Node& anchor, int operand) {
   const Value value = anchor.operands[operand];
-  if (is_weight(value)) return std::nullopt;
+  if (is_weight(value) || is<graph::KernelCall>(anchor)) return std::nullopt;
   if (is<graph::Conv, graph::Pool>(anchor)) return 1;
   if (is<graph::Attention>(anchor) && operand == 3) return std::nullopt;
   // Beside a weight, a matmul's second operand plays the part of the first.

@@ -21,7 +21,8 @@ enum class Kind : uint8_t {
 };
 Kind kind_of(const Node& node);
 
-// Whether fusion leaves it as it is, and gives it its operands whole: the host's, or a routine.
+// Whether fusion leaves it as it is, and gives it its operands whole: the host's, a routine, or
+// a hand-written kernel with no formula.
 bool stands_alone(const Node& node);
 
 // Whether it is a view that has each of its operand's elements exactly once.

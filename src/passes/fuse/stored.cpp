@@ -5,8 +5,10 @@
 
 #include "graph/builder.h"
 #include "graph/ops/assemble.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/views.h"
+#include "kernel/walk.h"
 #include "passes/fuse/decisions.h"
 
 namespace lissom::passes::fusion {
@@ -33,12 +35,18 @@ std::optional<Row> row_of(const Node& node) {
   return Row{node.operands[0].shape(), reduce->axes};
 }
 
+// Whether it is a hand-written block that reads operands elsewhere than at its own index.
+bool reads_around(const Node& node) {
+  return node.op.as<graph::KernelCall>() != nullptr && kind_of(node) != Kind::Elementwise;
+}
+
 // Whether the node names an index several times on the way to its operands' indices, so that a
 // chain of such nodes has formulas of exponential length.
 bool repeats_indices(const Node& node) {
   const auto* broadcast = node.op.as<graph::Broadcast>();
   if (broadcast == nullptr) {
-    return node.op.as<graph::Reshape>() != nullptr || kind_of(node) == Kind::Concat;
+    return node.op.as<graph::Reshape>() != nullptr || kind_of(node) == Kind::Concat ||
+           reads_around(node);
   }
   const auto is_decided = [](const Dim& from, const Dim& to) { return from == 1 || from == to; };
   return !std::ranges::equal(node.operands[0].shape(), broadcast->shape, is_decided);
@@ -124,11 +132,13 @@ class Chooser {
   static const Node* frame_of(const Node& node,
                               const std::unordered_map<const Node*, const Node*>& frames) {
     if (is_rearrangement(node)) return &node;
-    if (kind_of(node) != Kind::Elementwise) return nullptr;
+    const auto* call = kind_of(node) == Kind::Other ? node.op.as<graph::KernelCall>() : nullptr;
+    if (kind_of(node) != Kind::Elementwise && call == nullptr) return nullptr;
     const Node* frame = nullptr;
-    for (const Value operand : node.operands) {
-      const auto found = frames.find(operand.node);
+    for (int i = 0; i < node.operands.size(); ++i) {
+      const auto found = frames.find(node.operands[i].node);
       if (found == frames.end()) continue;
+      if (call != nullptr && !call->reads_in_step(i)) return nullptr;
       if (frame != nullptr && frame != found->second) return nullptr;
       frame = found->second;
     }
@@ -177,6 +187,9 @@ class Chooser {
   void limit_inlining(const Node& node) {
     if (kind_of(node) == Kind::Memory || decisions_[node].anchor != nullptr) return;
     Inlined own = {.reads_memory = false, .row = row_of(node)};
+    if (const auto* call = node.op.as<graph::KernelCall>()) {
+      own.cost = static_cast<int>(post_order(*call->definition->block()).size());
+    }
     for (const Value operand : node.operands) {
       const Inlined& part = inlined_[operand.node->position];
       if (repeats_indices(node) && part.index_maps == kMostNestedIndexMaps) store(operand);
@@ -203,7 +216,8 @@ class Chooser {
   bool can_inline(const Inlined& value, const Node& user) const {
     const auto* broadcast = user.op.as<graph::Broadcast>();
     if (!value.row) {
-      const bool repeats = broadcast != nullptr || user.op.as<graph::Gather>() != nullptr;
+      const bool repeats =
+          broadcast != nullptr || user.op.as<graph::Gather>() != nullptr || reads_around(user);
       return !repeats || value.cost <= kCostliestRepeated;
     }
     // A reduction is computed once for each row, so all that follows it must keep to those rows.

@@ -1,0 +1,13 @@
+// Whether a kernel does anything but compute its results.
+#pragma once
+
+#include "kernel/kernel.h"
+
+namespace lissom::kernel {
+
+// Stores and intrinsics can write only to outputs and to the kernel's own buffers. Inline PTX that
+// stands as a statement counts as writing at the addresses that it is given, or if it is given
+// none, anywhere.
+bool is_pure(const Kernel& kernel);
+
+}  // namespace lissom::kernel
