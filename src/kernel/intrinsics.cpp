@@ -20,13 +20,20 @@ void require_counts(Operands operands, size_t count, Immediates immediates, size
   }
 }
 
+void require_among(int immediate, const std::vector<int>& choices) {
+  if (std::ranges::count(choices, immediate) == 0) {
+    fail("takes one of {} as an immediate, got {}", choices, immediate);
+  }
+}
+
 Type no_arguments(Operands operands, Immediates immediates) {
   require_counts(operands, 0, immediates, 0);
   return kNothing;
 }
 
 Type lane_exchange(Operands operands, Immediates immediates) {
-  require_counts(operands, 1, immediates, 1);
+  require_counts(operands, 1, immediates, std::clamp<size_t>(immediates.size(), 1, 2));
+  if (immediates.size() == 2) require_among(immediates[1], {2, 4, 8, 16, 32});
   if (size_of(operands[0].type().dtype) < 4) fail("takes values of 32 or 64 bits");
   return operands[0].type();
 }
@@ -56,47 +63,92 @@ void require_mbarrier(const Expr& operand) {
   if (require_shared(operand) != DType::U64) fail("takes a u64 element as its mbarrier");
 }
 
-void require_among(int immediate, const std::vector<int>& choices) {
-  if (std::ranges::count(choices, immediate) == 0) {
-    fail("takes one of {} as an immediate, got {}", choices, immediate);
-  }
-}
-
 Type pin(Operands operands, Immediates immediates) {
   require_counts(operands, 1, immediates, 0);
   require_type(operands[0], kInt);
   return kInt;
 }
 
+// That many registers of a tensor core's factor.
+Type fragment(DType dtype, int registers) {
+  if (!is_half(dtype) && dtype != DType::F32) fail("multiplies f16, bf16 or f32, got {}", dtype);
+  return {dtype, registers * 4 / size_of(dtype)};
+}
+
 Type mma(Operands operands, Immediates immediates) {
   require_counts(operands, 3, immediates, 0);
-  const DType half = operands[0].type().dtype;
-  if (!is_half(half)) fail("multiplies f16 or bf16, got {}", half);
-  require_type(operands[0], {half, 8});
-  require_type(operands[1], {half, 4});
+  require_type(operands[0], fragment(operands[0].type().dtype, 4));
+  require_type(operands[1], fragment(operands[0].type().dtype, 2));
   require_type(operands[2], {DType::F32, 4});
   return operands[2].type();
 }
 
-Type warpgroup_mma(Operands operands, Immediates immediates) {
-  require_counts(operands, 3, immediates, 1);
-  const DType half = require_shared(operands[1]);
-  if (!is_half(half)) fail("multiplies f16 or bf16, got {}", half);
-  require_type(operands[0], {half, std::max(1, operands[0].type().lanes / 8) * 8});
-  require_type(operands[2], {DType::F32, std::clamp(operands[2].type().lanes / 4, 1, 32) * 4});
-  if (immediates[0] <= 0 || immediates[0] % 8 != 0) {
-    fail("takes a stride that is a positive multiple of 8, got {}", immediates[0]);
+Type round_to_tf32(Operands operands, Immediates immediates) {
+  require_counts(operands, 1, immediates, 0);
+  require_type(operands[0], {DType::F32, operands[0].type().lanes});
+  return operands[0].type();
+}
+
+void require_sums(const Expr& operand) {
+  if (operand->kind != ExprKind::Address || operand->buffer->scope != Scope::Local ||
+      operand->buffer->dtype != DType::F32) {
+    fail("takes the address of sums in a local f32 buffer");
   }
-  return operands[2].type();
+}
+
+Type warpgroup_mma(Operands operands, Immediates immediates) {
+  require_counts(operands, 3, immediates, 3);
+  require_sums(operands[0]);
+  const Type a = fragment(require_shared(operands[2]), 4);
+  if (operands[1]->kind != ExprKind::Address) {
+    require_type(operands[1], a);
+  } else if (require_shared(operands[1]) != a.dtype) {
+    fail("multiplies factors of one type");
+  }
+  if (immediates[0] < 8 || immediates[0] > 256 || immediates[0] % 8 != 0) {
+    fail("takes 8 to 256 columns, in eights, got {}", immediates[0]);
+  }
+  if (immediates[1] <= 0 || immediates[1] >= 1 << 18 || immediates[1] % 16 != 0) {
+    fail("takes a stride that is a multiple of 16 bytes, below 256 KB, got {}", immediates[1]);
+  }
+  require_among(immediates[2], {0, 32, 64, 128});
+  return kNothing;
+}
+
+Type wait_groups(Operands operands, Immediates immediates) {
+  require_counts(operands, 0, immediates, 1);
+  if (immediates[0] < 0) fail("cannot leave {} groups pending", immediates[0]);
+  return kNothing;
+}
+
+Type warpgroup_wait(Operands operands, Immediates immediates) {
+  std::ranges::for_each(operands, require_sums);
+  return wait_groups({}, immediates);
+}
+
+Type set_registers(Operands operands, Immediates immediates) {
+  require_counts(operands, 0, immediates, 1);
+  if (immediates[0] < 24 || immediates[0] > 256 || immediates[0] % 8 != 0) {
+    fail("takes 24 to 256 registers, in eights, got {}", immediates[0]);
+  }
+  return kNothing;
+}
+
+Type named_barrier(Operands operands, Immediates immediates) {
+  require_counts(operands, 1, immediates, 1);
+  require_type(operands[0], kInt);
+  if (immediates[0] <= 0 || immediates[0] % 32 != 0) {
+    fail("takes a number of threads that is a positive multiple of 32, got {}", immediates[0]);
+  }
+  return kNothing;
 }
 
 Type load_matrix(Operands operands, Immediates immediates) {
   require_counts(operands, 1, immediates, 2);
-  const DType half = require_shared(operands[0]);
-  if (!is_half(half)) fail("loads f16 or bf16, got {}", half);
+  const DType dtype = require_shared(operands[0]);
   require_among(immediates[0], {1, 2, 4});
-  require_among(immediates[1], {0, 1});
-  return {half, 2 * immediates[0]};
+  require_among(immediates[1], is_half(dtype) ? std::vector{0, 1} : std::vector{0});
+  return fragment(dtype, immediates[0]);
 }
 
 Type copy_async(Operands operands, Immediates immediates) {
@@ -107,9 +159,9 @@ Type copy_async(Operands operands, Immediates immediates) {
   return kNothing;
 }
 
-Type wait_copies(Operands operands, Immediates immediates) {
-  require_counts(operands, 0, immediates, 1);
-  if (immediates[0] < 0) fail("cannot leave {} groups pending", immediates[0]);
+Type mbarrier_alone(Operands operands, Immediates immediates) {
+  require_counts(operands, 1, immediates, 0);
+  require_mbarrier(operands[0]);
   return kNothing;
 }
 
@@ -173,9 +225,13 @@ const std::vector<Intrinsic>& table() {
 
       // Waits for all threads of the block, and orders their accesses to shared memory.
       {"barrier", kCuda, 0, true, no_arguments},
+      // (number: i32)[threads]: the same among that many threads, in whole warps, which all name
+      // one of the barriers 1 to 15.
+      {"named_barrier", kCuda, 0, true, named_barrier},
       // (value)[mask]: the value of the thread whose lane in the warp is ours xor `mask`.
       {"shuffle_xor", kCuda, 0, true, lane_exchange},
-      // (value)[lane]: the value of the thread with that lane in the warp.
+      // (value)[lane] or [lane, width]: the value of the thread with that lane in the warp, or in
+      // our group of `width` lanes.
       {"shuffle_from", kCuda, 0, true, lane_exchange},
       // Waits until the previous kernel has finished. Every block must run it, and before it
       // touches a parameter that is not Constant.
@@ -186,30 +242,46 @@ const std::vector<Intrinsic>& table() {
       // arithmetic down to its first use, and so from before a wait to after it.
       {"pin", kCuda, 0, true, pin},
 
-      // The next two are run by all 32 threads of a warp together. Below, r = lane / 4 and
-      // c = 2 * (lane % 4).
+      // Tensor cores multiply f16, bf16, or f32 of which they ignore the last 13 bits. The next two
+      // are run by all 32 threads of a warp together. Below, a word is 4 bytes of neighbouring
+      // terms, r = lane / 4 and q = lane % 4.
       //
-      // (a: half x 8, b: half x 4, sum: f32x4): this thread's part of Sum + A B, for A[16, 16] and
-      // B[16, 8]. Element i of a is A[r + 8 * (i / 2 % 2), c + i % 2 + 8 * (i / 4)], of b is
-      // B[c + i % 2 + 8 * (i / 2), r], and of the sum and the result is [r + 8 * (i / 2), c + i %
-      // 2].
+      // (a: 4 words, b: 2 words, sum: f32x4): this thread's part of Sum + A B, for 16 rows of A and
+      // 8 columns of B with 8 words each. Word i of a is word q + 4 * (i / 2) of row
+      // r + 8 * (i % 2), and of b is word q + 4 * i of column r. Element i of the sum and of the
+      // result is [r + 8 * (i / 2), 2 * q + i % 2].
       {"mma", kCuda, 80, true, mma},
-      // (shared address)[count, transposed]: loads 1, 2 or 4 matrices M[8, 8] of halves. Lane
-      // 8 * j + y gives the address of row y of matrix j, aligned to 16 bytes. Element 2 * j + i of
-      // the result is Mj[r, c + i], or Mj[c + i, r] if transposed.
+      // (shared address)[count, transposed]: loads 1, 2 or 4 matrices of 8 rows of 16 bytes. Lane
+      // 8 * j + y gives the aligned address of row y of matrix j. Word j of the result is word q of
+      // row r of matrix j, or of its transpose, which only halves have.
       {"load_matrix", kCuda, 80, true, load_matrix},
-      // (a: half x 8s, shared address, sum: f32 x 4n)[stride]: Sum + A B, for each warp's own
-      // A[16, 16s] and B[16s, 8n]. Each eight of a and each four of the sum are laid out as for
-      // mma.
-      // B[k, j] lies 64 * (k / 8) + k % 8 + stride * (j / 8) + 8 * (j % 8) elements after the
-      // address,
-      // which is aligned to 16 bytes. Four warps, from a multiple of four, run it together with the
-      // same address. Only sm_90 has it.
+      // (f32 vector): the nearest values that tensor cores take whole.
+      {"round_to_tf32", kCuda, 80, false, round_to_tf32},
+
+      // Only sm_90 has warpgroups: four warps, from a multiple of four, that run these together.
+      //
+      // (local address, a, shared address)[columns, stride, swizzle]: starts Sum += A B, for 64
+      // rows of A, 16 for each warp, and terms of 32 bytes. Each four of the sums, and `a` if it is
+      // a value, are laid out as for mma. Byte x of B's column j lies
+      // stride * (j / 8) + 16 * (j % 8) + 128 * (x / 16) + x % 16 bytes after its address. With a
+      // swizzle of 32, 64 or 128 that is stride * (j / 8) + swizzle * (j % 8) + x, and then the
+      // bits from 7 up of the place in a buffer aligned to 8 * swizzle are xored into those from 4
+      // up that count within the swizzle. `a` may be an address too, of rows that lie likewise.
       {"warpgroup_mma", kCuda, 90, true, warpgroup_mma},
+      // Comes after a thread has written sums or an `a`, and before the warpgroup_mma that reads it.
+      {"warpgroup_begin", kCuda, 90, true, no_arguments},
+      // Makes a group of the warpgroup_mma that were started since the last.
+      {"warpgroup_commit", kCuda, 90, true, no_arguments},
+      // (local addresses...)[pending]: waits for all groups but the latest `pending`. Until then
+      // nothing may write their factors. Sums may be read after a wait that names their buffer.
+      {"warpgroup_wait", kCuda, 90, true, warpgroup_wait},
       // Shows warpgroup_mma what this thread's stores and finished copies put in shared memory,
-      // once
-      // a barrier follows. Bulk copies need none.
+      // once a barrier follows. Bulk copies need none.
       {"warpgroup_fence", kCuda, 90, true, no_arguments},
+      // [count]: each thread of the warpgroup goes down or up to that many registers. The kernel
+      // needs an occupancy, and each warpgroup's work must be one branch of an `if`.
+      {"release_registers", kCuda, 90, true, set_registers},
+      {"claim_registers", kCuda, 90, true, set_registers},
 
       // (shared address, parameter's address, wanted: bool)[cached]: starts to copy 16 aligned
       // bytes. If they are not wanted, it reads nothing and writes zeros. With `cached` they pass
@@ -219,7 +291,7 @@ const std::vector<Intrinsic>& table() {
       {"commit_copies", kCuda, 80, true, no_arguments},
       // [pending]: waits for all of this thread's groups but the latest `pending`. Other threads
       // see the bytes after a barrier.
-      {"wait_copies", kCuda, 80, true, wait_copies},
+      {"wait_copies", kCuda, 80, true, wait_groups},
 
       // An mbarrier is the address of a u64 in shared memory. Its phase ends, and the next begins,
       // when all arrivals are in and as many bytes were delivered as they expected.
@@ -229,6 +301,10 @@ const std::vector<Intrinsic>& table() {
       // Shows this thread's mbarrier_init to its bulk copies, and to the blocks of the cluster once
       // they have waited for this thread's cluster_arrive.
       {"mbarrier_fence", kCuda, 90, true, no_arguments},
+      // (mbarrier): arrives. Those who wait for the phase come after this thread's accesses so far.
+      {"mbarrier_arrive", kCuda, 90, true, mbarrier_alone},
+      // (mbarrier): arrives once the copy_async that this thread has started are done.
+      {"mbarrier_arrive_after_copies", kCuda, 90, true, mbarrier_alone},
       // (mbarrier, bytes: i32): arrives, and adds to the bytes that this phase expects.
       {"mbarrier_expect", kCuda, 90, true, mbarrier_and_int},
       // (mbarrier, parity: i32): waits while the number of the current phase has this parity. The

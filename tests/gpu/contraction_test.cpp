@@ -24,6 +24,8 @@ using Ints = std::vector<int64_t>;
 namespace simt = schedule::simt;
 namespace tensor_core = schedule::tensor_core;
 
+constexpr double kTf32Tolerance = 5e-4;
+
 // A few roundings of the result. The factors are exact, since they are made in their own type.
 double tolerance(DType dtype) {
   if (dtype == DType::BF16) return 6e-3;
@@ -75,7 +77,7 @@ graph::Module convolution(DType dtype, const Convolution& conv) {
 // Checks the module with a template of the test's choice, on inputs of each list of shapes.
 void check_with(const schedule::Preference& preferred, std::string_view kind,
                 const graph::Module& module, const std::vector<std::vector<Ints>>& runs,
-                const std::string& target = "sm_90") {
+                const std::string& target = "sm_90", double least_tolerance = 0) {
   const auto keep = [](auto&&...) { return Value(); };
   const graph::Module fused = driver::lower({graph::rebuild(module.main, keep)},
                                             {.device = DeviceKind::Cuda, .target = target}, "fuse");
@@ -88,7 +90,8 @@ void check_with(const schedule::Preference& preferred, std::string_view kind,
     std::vector<Tensor> inputs;
     inputs.reserve(shapes.size());
     for (const Ints& shape : shapes) inputs.push_back(random_tensor(dtype, shape));
-    subject.expect(inputs, interpret::run(module, inputs), tolerance(dtype));
+    subject.expect(inputs, interpret::run(module, inputs),
+                   std::max(least_tolerance, tolerance(dtype)));
   }
 }
 
@@ -106,8 +109,20 @@ class TensorCoreTile : public testing::TestWithParam<Variant> {
  protected:
   static void check(const graph::Module& module, const std::vector<std::vector<Ints>>& runs) {
     const Variant& variant = GetParam();
-    check_with([&](const auto& task) { return schedule_with_tile(task, variant.tile); },
-               variant.tile.stages > 0 ? "mma_ring" : "mma_direct", module, runs, variant.target);
+    const auto with_tile = [&](const schedule::Task& task) {
+      kernel::Target small = task.target;
+      small.multiprocessors = 2;  // So that a persistent block has several tiles.
+      return schedule_with_tile({.kernel = task.kernel,
+                                 .target = small,
+                                 .likely = task.likely,
+                                 .constants = task.constants,
+                                 .allows_tf32 = true},
+                                variant.tile);
+    };
+    const char* kind = variant.tile.teams > 0    ? "mma_persistent"
+                       : variant.tile.stages > 0 ? "mma_ring"
+                                                 : "mma_direct";
+    check_with(with_tile, kind, module, runs, variant.target, kTf32Tolerance);
   }
 };
 
@@ -120,26 +135,50 @@ TEST_P(TensorCoreTile, MultipliesMatrices) {
         {{{0, depth}, {0, 68}}, {{1, depth}, {1, 68}}, {{rows, depth}, {rows, 68}}});
 }
 
+TEST_P(TensorCoreTile, MultipliesInTf32) {
+  const int64_t depth = 16 * 6 * GetParam().tile.cluster - 4;
+  check(dense_layer(DType::F32, depth, 36), {{{19, depth}, {19, 36}}});
+}
+
 TEST_P(TensorCoreTile, Convolves) {
   const graph::Window window = {{2, 1}, {1, 2}, {1, 2}, {1, 0}};
   check(convolution(DType::F16, {40, 36, {3, 3}, window}), {{{2, 40, 5, 7}}, {{1, 40, 1, 3}}});
 }
 
-INSTANTIATE_TEST_SUITE_P(, TensorCoreTile,
-                         testing::Values(Variant{"Direct", {2, 1, 2, 2, 1, 1, 0}},
-                                         Variant{"DirectInRounds", {3, 2, 4, 1, 1, 1, 0}},
-                                         Variant{"DirectOverWarps", {3, 1, 1, 2, 3, 1, 0}},
-                                         Variant{"DirectOverCluster", {1, 2, 4, 1, 1, 4, 0}},
-                                         Variant{"DirectOverBoth", {3, 1, 2, 1, 2, 3, 0}},
-                                         Variant{"DirectOnAmpere", {2, 1, 1, 2, 4, 1, 0}, "sm_80"},
-                                         Variant{"DirectWarpgroups", {2, 3, 4, 1, 2, 2, 0, true}},
-                                         Variant{"DirectTallWarpgroups",
-                                                 {4, 1, 4, 2, 1, 1, 0, true}},
-                                         Variant{"RingWarpgroups", {2, 2, 8, 1, 1, 1, 3, true}},
-                                         Variant{"Ring", {3, 1, 2, 2, 1, 1, 3}},
-                                         Variant{"RingThatHoldsAll", {1, 1, 2, 1, 4, 1, 3}},
-                                         Variant{"RingOverBoth", {2, 2, 2, 1, 2, 2, 3}},
-                                         Variant{"RingOnAmpere", {2, 1, 2, 2, 1, 1, 4}, "sm_86"}),
+INSTANTIATE_TEST_SUITE_P(
+    , TensorCoreTile,
+    testing::Values(Variant{"Direct", {2, 1, 2, 2, 1, 1, 0}},
+                    Variant{"DirectInRounds", {3, 2, 4, 1, 1, 1, 0}},
+                    Variant{"DirectOverWarps", {3, 1, 1, 2, 3, 1, 0}},
+                    Variant{"DirectOverCluster", {1, 2, 4, 1, 1, 4, 0}},
+                    Variant{"DirectOverBoth", {3, 1, 2, 1, 2, 3, 0}},
+                    Variant{"DirectOnAmpere", {2, 1, 1, 2, 4, 1, 0}, "sm_80"},
+                    Variant{"DirectWarpgroups", {2, 3, 4, 1, 2, 2, 0, true}},
+                    Variant{"DirectTallWarpgroups", {4, 1, 4, 2, 1, 1, 0, true}},
+                    Variant{"RingWarpgroups", {2, 2, 8, 1, 1, 1, 3, true}},
+                    Variant{"OneTeam", {2, 2, 8, 1, 1, 1, 3, true, 1}},
+                    Variant{"TwoTeams", {4, 1, 4, 1, 1, 1, 4, true, 2}},
+                    Variant{"LateRelease", {1, 1, 4, 1, 1, 1, 0, false, 0, true}},
+                    Variant{"Ring", {3, 1, 2, 2, 1, 1, 3}},
+                    Variant{"RingThatHoldsAll", {1, 1, 2, 1, 4, 1, 3}},
+                    Variant{"RingOverBoth", {2, 2, 2, 1, 2, 2, 3}},
+                    Variant{"RingOnAmpere", {2, 1, 2, 2, 1, 1, 4}, "sm_86"}),
+    [](const auto& info) { return info.param.name; });
+
+class PersistentTile : public TensorCoreTile {};
+
+TEST_P(PersistentTile, TakesManyTilesInTurn) {
+  const int64_t rows = 8 * GetParam().tile.strips * GetParam().tile.row_warps * 4 + 1;
+  check(dense_layer(DType::F16, 72, 36), {{{rows, 72}, {rows, 36}}});
+  check(convolution(DType::BF16, {8, 8, {3, 3}, {{1, 1}, {1, 1}, {1, 1}, {1, 1}}}),
+        {{{3, 8, 17, 19}}});
+}
+
+INSTANTIATE_TEST_SUITE_P(, PersistentTile,
+                         testing::Values(Variant{"Tall", {4, 2, 8, 1, 1, 1, 3, true, 1}},
+                                         Variant{"KeepingWeights", {2, 1, 4, 1, 1, 1, 4, true, 2}},
+                                         Variant{"ThreeTeams", {2, 1, 4, 1, 1, 1, 3, true, 3}},
+                                         Variant{"TwoLargeTeams", {2, 2, 8, 1, 1, 1, 3, true, 2}}),
                          [](const auto& info) { return info.param.name; });
 
 void check_convolution(std::string_view kind, DType dtype, const Convolution& conv,
@@ -211,7 +250,7 @@ TEST(TensorCore, HasATileForEveryProblemOnEveryTarget) {
         for (const int64_t depth : {8, 32 * 1009}) {
           const tensor_core::Problem problem = {.rows = rows, .columns = columns, .depth = depth};
           ASSERT_FALSE(candidate_tiles(problem, target).empty());
-          const tensor_core::Plan plan(problem, choose_tile(problem, target));
+          const tensor_core::Plan plan(problem, likely_tiles(problem, target)[0]);
           EXPECT_LE(plan.shared_bytes, target.shared_bytes);
           EXPECT_TRUE(plan.tile.cluster == 1 || target.has_clusters());
         }

@@ -31,9 +31,7 @@ std::string Assembly::updates(DType type, std::span<const std::string> names) {
   std::vector<std::string> operands;
   for (const std::string& name : names) {
     operands.push_back(next_operand());
-    names_.push_back(text_.fresh());
-    text_.line(str("{} {} = {};", type, names_.back(), name));
-    outputs_.push_back(str("\"+{}\"({})", constraint(type), names_.back()));
+    outputs_.push_back(str("\"+{}\"({})", constraint(type), name));
   }
   return group(operands);
 }

@@ -14,7 +14,7 @@ class Assembly {
   // Declares registers for the instruction to write, and gives "%0" or "{%0, %1}". Outputs come
   // before inputs. `zeroed` ones keep their zeros if the instruction is skipped.
   std::string outputs(DType type, int count, bool zeroed = false);
-  // The same, for registers that it also reads, and that start as copies of these.
+  // The same, for variables that it reads and changes.
   std::string updates(DType type, std::span<const std::string> names);
   std::string input(DType type, const std::string& name);
   std::string inputs(DType type, std::span<const std::string> names);

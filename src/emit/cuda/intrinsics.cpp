@@ -1,6 +1,7 @@
 // The PTX of each intrinsic. Their meanings are in kernel/intrinsics.cpp.
 #include "base/error.h"
 #include "emit/cuda/writer.h"
+#include <bit>
 
 namespace lissom::emit::cuda {
 namespace {
@@ -34,12 +35,15 @@ Value write_instruction(Writer& writer, const ExprNode& call, std::string_view p
 const std::unordered_map<std::string_view, std::string_view>& patterns() {
   static const std::unordered_map<std::string_view, std::string_view> all = {
       {"barrier", "bar.sync 0;"},
+      {"named_barrier", "bar.sync {1}, {5};"},
       {"release_next", "griddepcontrol.launch_dependents;"},
       {"pin", "mov.b32 {0}, {1};"},
       {"commit_copies", "cp.async.commit_group;"},
       {"wait_copies", "cp.async.wait_group {5};"},
       {"mbarrier_init", "mbarrier.init.shared.b64 [{1}], {5};"},
       {"mbarrier_fence", "fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;"},
+      {"mbarrier_arrive", "mbarrier.arrive.shared.b64 _, [{1}];"},
+      {"mbarrier_arrive_after_copies", "cp.async.mbarrier.arrive.noinc.shared.b64 [{1}];"},
       {"mbarrier_expect", "mbarrier.arrive.expect_tx.shared.b64 _, [{1}], {2};"},
       {"mbarrier_wait",
        "{{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [{1}], {2}; @!p bra "
@@ -49,6 +53,10 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
        "[{4}];"},
       {"bulk_prefetch", "cp.async.bulk.prefetch.L2.global [{1}], {2};"},
       {"warpgroup_fence", "fence.proxy.async.shared::cta;"},
+      {"warpgroup_begin", "wgmma.fence.sync.aligned;"},
+      {"warpgroup_commit", "wgmma.commit_group.sync.aligned;"},
+      {"release_registers", "setmaxnreg.dec.sync.aligned.u32 {5};"},
+      {"claim_registers", "setmaxnreg.inc.sync.aligned.u32 {5};"},
       {"cluster_arrive", "barrier.cluster.arrive.relaxed;"},
       {"cluster_wait", "barrier.cluster.wait;"},
       {"store_remote",
@@ -78,12 +86,13 @@ Value exchange(Writer& writer, const ExprNode& call, std::string_view mode) {
   source::Text& text = writer.text();
   const kernel::Type words = {DType::U32, call.type.lanes * size_of(call.type.dtype) / 4};
   Value result = source::bitcast(text, writer.value(call.operands[0]), words);
+  const int limits = (call.picks.size() > 1 ? 32 - call.picks[1] : 0) << 8 | 31;
   for (source::Lane& lane : result.lanes) {
     Assembly code(text);
     const std::string to = code.outputs(DType::U32, 1);
     const std::string from = code.input(DType::U32, lane.name);
-    lane.name =
-        code.write(str("shfl.sync.{}.b32 {}, {}, {}, 31, -1;", mode, to, from, call.picks[0]))[0];
+    lane.name = code.write(
+        str("shfl.sync.{}.b32 {}, {}, {}, {}, -1;", mode, to, from, call.picks[0], limits))[0];
   }
   return source::bitcast(text, result, call.type);
 }
@@ -91,36 +100,79 @@ Value exchange(Writer& writer, const ExprNode& call, std::string_view mode) {
 Value shuffle_xor(Writer& writer, const ExprNode& call) { return exchange(writer, call, "bfly"); }
 Value shuffle_from(Writer& writer, const ExprNode& call) { return exchange(writer, call, "idx"); }
 
-Value mma(Writer& writer, const ExprNode& call) {
-  const DType half = call.operands[0].type().dtype;
-  return write_instruction(
-      writer, call,
-      str("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}", half, "{0}, {1}, {2}, {3};"));
+std::string_view factor_type(DType dtype) { return dtype == DType::F32 ? "tf32" : to_string(dtype); }
+
+// Tensor cores take their factors in untyped registers.
+std::string fragment(Assembly& code, source::Text& text, const Value& value) {
+  const int words = static_cast<int>(value.lanes.size()) * size_of(value.dtype) / 4;
+  return code.inputs(source::bitcast(text, value, {DType::U32, words}));
 }
 
-// One statement from the fence to the wait, so that nothing touches the registers in between.
-Value warpgroup_mma(Writer& writer, const ExprNode& call) {
-  source::Text& text = writer.text();
-  const kernel::Expr& b = call.operands[1];
-  const auto a = source::to_registers(text, writer.value(call.operands[0]));
-  Assembly code(text);
-  const std::string sum =
-      code.updates(DType::F32, source::to_registers(text, writer.value(call.operands[2])));
-  // B's descriptor counts in 16 bytes: its address, and at bits 16 and 32 the distances from one
-  // 8 x 8 matrix to the next along k and along j.
-  std::string instructions =
-      str("{{.reg .b32 low; .reg .b64 b; bfe.u32 low, {}, 4, 14; or.b32 low, low, 0x80000; "
-          "wgmma.fence.sync.aligned; ",
-          writer.address(code, b->buffer, kernel::offset_in(b->buffer, b->dims)));
-  for (size_t first = 0; first < a.size(); first += 4) {
-    instructions +=
-        str("mov.b64 b, {{low, {0}}}; add.u32 low, low, 16; "
-            "wgmma.mma_async.sync.aligned.m64n{1}k16.f32.{2}.{2} {3}, {4}, b, 1, 1, 1, 0; ",
-            call.picks[0] / 8, 2 * call.type.lanes, b->buffer->dtype, sum,
-            code.inputs(DType::U32, std::span(a).subspan(first, 4)));
+Value mma(Writer& writer, const ExprNode& call) {
+  const DType dtype = call.operands[0].type().dtype;
+  Assembly code(writer.text());
+  const std::string to = code.outputs(DType::F32, 4);
+  const std::string a = fragment(code, writer.text(), writer.value(call.operands[0]));
+  const std::string b = fragment(code, writer.text(), writer.value(call.operands[1]));
+  const std::string sum = code.inputs(writer.value(call.operands[2]));
+  return source::from_registers(
+      call.type, code.write(str("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};",
+                                32 / size_of(dtype), factor_type(dtype), to, a, b, sum)));
+}
+
+Value round_to_tf32(Writer& writer, const ExprNode& call) {
+  Value value = writer.value(call.operands[0]);
+  for (source::Lane& lane : value.lanes) {
+    lane.name = writer.text().define("f32", writer.text().helper("round_to_tf32", lane.name));
   }
-  instructions += "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;}";
-  return source::from_registers(call.type, code.write(instructions));
+  return value;
+}
+
+std::string update_sums(Writer& writer, Assembly& code, const kernel::Buffer& sums, const Shape& first,
+                        int64_t count) {
+  std::vector<std::string> names;
+  names.reserve(count);
+  for (int i = 0; i < count; ++i) names.push_back(writer.slot(sums, first, i));
+  return code.updates(DType::F32, names);
+}
+
+// A descriptor counts in 16 bytes: the address, and at bits 16 and 32 the distances from one matrix
+// of 8 rows to the next along the terms and across them. Its top bits name the swizzle.
+std::string describe(Writer& writer, Assembly& code, const ExprNode& call, int operand) {
+  const kernel::Expr& matrix = call.operands[operand];
+  const int swizzle = call.picks[2];
+  const uint32_t mode = swizzle == 0 ? 0 : 8 - std::countr_zero<unsigned>(swizzle);
+  return str("bfe.u32 low, {}, 4, 14; or.b32 low, low, 0x80000; mov.b64 matrix{}, {{low, {}}}; ",
+             writer.address(code, matrix->buffer, kernel::offset_in(matrix->buffer, matrix->dims)),
+             operand, mode << 30 | call.picks[1] / 16);
+}
+
+Value warpgroup_mma(Writer& writer, const ExprNode& call) {
+  const DType dtype = call.operands[2]->buffer->dtype;
+  const bool is_shared = call.operands[1]->kind == kernel::ExprKind::Address;
+  Assembly code(writer.text());
+  const std::string sums =
+      update_sums(writer, code, call.operands[0]->buffer, call.operands[0]->dims, call.picks[0] / 2);
+  std::string descriptors = describe(writer, code, call, 2);
+  if (is_shared) descriptors += describe(writer, code, call, 1);
+  const std::string a =
+      is_shared ? "matrix1" : fragment(code, writer.text(), writer.value(call.operands[1]));
+  const char* transposes = !is_half(dtype) ? "" : is_shared ? ", 0, 0" : ", 0";
+  code.write(str("{{.reg .b32 low; .reg .b64 matrix1, matrix2; {0}"
+                 "wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {4}, {5}, matrix2, 1, 1, 1{6};}}",
+                 descriptors, call.picks[0], 32 / size_of(dtype), factor_type(dtype), sums, a, transposes));
+  return {};
+}
+
+// It claims to change the sums, so that no use of them is moved above it.
+Value warpgroup_wait(Writer& writer, const ExprNode& call) {
+  Assembly code(writer.text());
+  for (const kernel::Expr& sums : call.operands) {
+    const Shape& shape = sums->buffer->shape;
+    update_sums(writer, code, sums->buffer, Shape(shape.size(), 0), product(shape).value());
+  }
+  code.write(str("wgmma.wait_group.sync.aligned {};", call.picks[0]));
+  return {};
 }
 
 Value load_matrix(Writer& writer, const ExprNode& call) {
@@ -153,7 +205,9 @@ Value write_intrinsic(Writer& writer, const ExprNode& call) {
       {"mma", mma},
       {"load_matrix", load_matrix},
       {"copy_async", copy_async},
+      {"round_to_tf32", round_to_tf32},
       {"warpgroup_mma", warpgroup_mma},
+      {"warpgroup_wait", warpgroup_wait},
   };
   if (const auto found = patterns().find(call.name); found != patterns().end()) {
     return write_instruction(writer, call, found->second);

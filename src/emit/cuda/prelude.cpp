@@ -69,6 +69,8 @@ std::vector<Helper> make_helpers() {
       function("f32", "high_bf16", "u32 x", "return f32_of_u32(x & 0xffff0000u);"),
       pack("f16"),
       pack("bf16"),
+      function("f32", "round_to_tf32", "f32 x",
+               R"(u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return f32_of_u32(y);)"),
       binary("min_f32", "min.NaN.f32"),
       binary("max_f32", "max.NaN.f32"),
       unary("reciprocal_f32", "rcp.approx.ftz.f32"),

@@ -19,6 +19,8 @@ class Writer {
 
   Text& text() { return text_; }
   Value value(const kernel::Expr& expr);
+  // The variable that holds the word `after` words from an element of a Local buffer.
+  std::string slot(const kernel::Buffer& local, const Shape& indices, int after);
 
  protected:
   void write(const kernel::Body& body);
@@ -57,7 +59,6 @@ class Writer {
   Value load_local(const kernel::ExprNode& node);
   void store_local(const kernel::Store& store, const Value& value);
   int lanes_per_slot(const kernel::Buffer& local) const;
-  std::string slot(const kernel::Buffer& local, const Shape& indices, int after);
 
   Text text_;
   Rounding rounding_ = Rounding::Approximate;

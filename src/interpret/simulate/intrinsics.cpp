@@ -1,7 +1,6 @@
 // What each intrinsic does to the simulated machine. Their meanings are in kernel/intrinsics.cpp.
 // An asynchronous copy happens at once; the history of its elements catches early readers.
 #include <cstring>
-#include <numeric>
 
 #include "interpret/simulate/program.h"
 
@@ -20,16 +19,6 @@ void require_converged(const Warp& warp, std::string_view what) {
   if (warp.active != warp.threads) {
     warp.fault(std::countr_zero(warp.active), "runs {} without the rest of its warp", what);
   }
-}
-
-// Adds an action that all 32 threads must run together.
-template <class Action>
-void add_collective(Program& program, const ExprNode& call, Action action) {
-  program.add([name = call.name, action = std::move(action)](Warp& warp) {
-    if (warp.active != ~Mask{0})
-      warp.fault(std::countr_zero(warp.active), "runs {} in part of a warp", name);
-    action(warp);
-  });
 }
 
 // Adds an action for each active thread.
@@ -75,6 +64,23 @@ Registers barrier(Program& program, const ExprNode& /*call*/) {
   return {};
 }
 
+Registers named_barrier(Program& program, const ExprNode& call) {
+  const int number = program.value(call.operands[0])[0];
+  const auto chosen = [number](Warp& warp) -> Barrier& {
+    const int64_t which = warp.registers[number][0].integer;
+    if (which < 1 || which > 15) warp.fault(0, "names barrier {}", which);
+    return warp.block->named_barriers[which];
+  };
+  add_collective(program, call, [=, warps = call.picks[0] / kWarpSize](Warp& warp) {
+    Barrier& named = chosen(warp);
+    named.expected = warps;
+    warp.barrier_phase = named.phase;
+    warp.arrive(named);
+  });
+  program.add_wait([=](Warp& warp) { return passes(warp, chosen(warp), warp.barrier_phase); });
+  return {};
+}
+
 Registers cluster_arrive(Program& program, const ExprNode& /*call*/) {
   program.add([](Warp& warp) {
     require_converged(warp, "cluster_arrive");
@@ -99,7 +105,8 @@ Registers cluster_wait(Program& program, const ExprNode& /*call*/) {
 Registers exchange(Program& program, const ExprNode& call) {
   const Registers from = program.value(call.operands[0]);
   Registers to = program.new_registers(call.type.lanes);
-  const int own_bits = call.name == "shuffle_xor" ? kWarpSize - 1 : 0;
+  const int width = call.picks.size() > 1 ? call.picks[1] : kWarpSize;
+  const int own_bits = call.name == "shuffle_xor" ? kWarpSize - 1 : kWarpSize - width;
   add_collective(program, call, [=, other = call.picks[0]](Warp& warp) {
     for (size_t i = 0; i < to.size(); ++i) {
       for (int thread = 0; thread < kWarpSize; ++thread) {
@@ -108,88 +115,6 @@ Registers exchange(Program& program, const ExprNode& call) {
       }
     }
   });
-  return to;
-}
-
-Registers mma(Program& program, const ExprNode& call) {
-  const Registers a = program.value(call.operands[0]);
-  const Registers b = program.value(call.operands[1]);
-  const Registers sum = program.value(call.operands[2]);
-  Registers to = program.new_registers(4);
-  add_collective(program, call, [=](Warp& warp) {
-    std::array<std::array<double, 16>, 16> rows{};
-    std::array<std::array<double, 16>, 8> columns{};
-    for (int thread = 0; thread < kWarpSize; ++thread) {
-      const int r = thread / 4;
-      const int c = 2 * (thread % 4);
-      for (int i = 0; i < 8; ++i) {
-        rows[r + 8 * (i / 2 % 2)][c + i % 2 + 8 * (i / 4)] = warp.registers[a[i]][thread].real;
-      }
-      for (int i = 0; i < 4; ++i) {
-        columns[r][c + i % 2 + 8 * (i / 2)] = warp.registers[b[i]][thread].real;
-      }
-    }
-    for (int thread = 0; thread < kWarpSize; ++thread) {
-      for (int i = 0; i < 4; ++i) {
-        const auto& row = rows[thread / 4 + 8 * (i / 2)];
-        const auto& column = columns[2 * (thread % 4) + i % 2];
-        const double start = warp.registers[sum[i]][thread].real;
-        warp.registers[to[i]][thread] = from_real(
-            DType::F32, std::inner_product(row.begin(), row.end(), column.begin(), start));
-      }
-    }
-  });
-  return to;
-}
-
-// A warp's results do not depend on the other three, so each runs alone.
-Registers warpgroup_mma(Program& program, const ExprNode& call) {
-  const Registers a = program.value(call.operands[0]);
-  const Place b = place(program, call.operands[1]);
-  const Registers sum = program.value(call.operands[2]);
-  Registers to = program.new_registers(call.type.lanes);
-  const DType half = call.operands[0].type().dtype;
-  add_collective(program, call, [=, stride = call.picks[0]](Warp& warp) {
-    const int depth = 2 * static_cast<int>(a.size());
-    const int columns = 2 * static_cast<int>(sum.size());
-    for (int j = 0; j < columns; ++j) {
-      std::vector<double> column;
-      for (int k = 0; k < depth; k += 8) {
-        Access row = b.access(warp, 0, 8, kChunk);
-        row.offset += 8 * k + stride * (j / 8) + 8 * (j % 8);
-        const std::byte* bytes = read(warp, 0, row);
-        for (int i = 0; i < 8; ++i) column.push_back(load(half, bytes + i * size_of(half)).real);
-      }
-      for (int r = 0; r < 16; ++r) {
-        const int thread = r % 8 * 4 + j % 8 / 2;
-        const int element = j / 8 * 4 + r / 8 * 2 + j % 2;
-        double total = warp.registers[sum[element]][thread].real;
-        for (int k = 0; k < depth; ++k) {
-          total += warp.registers[a[k / 8 * 4 + r / 8 * 2 + k % 2]][r % 8 * 4 + k % 8 / 2].real *
-                   column[k];
-        }
-        warp.registers[to[element]][thread] = from_real(DType::F32, total);
-      }
-    }
-  });
-  return to;
-}
-
-Registers load_matrix(Program& program, const ExprNode& call) {
-  const Place from = place(program, call.operands[0]);
-  Registers to = program.new_registers(call.type.lanes);
-  add_collective(program, call,
-                 [=, half = call.type.dtype, count = call.picks[0],
-                  transposed = call.picks[1] != 0](Warp& warp) {
-                   for (int giver = 0; giver < 8 * count; ++giver) {
-                     const std::byte* row = read(warp, giver, from.access(warp, giver, 8, kChunk));
-                     for (int x = 0; x < 8; ++x, row += 2) {
-                       const int r = transposed ? x : giver % 8;
-                       const int c = transposed ? giver % 8 : x;
-                       warp.registers[to[2 * (giver / 8) + c % 2]][4 * r + c / 2] = load(half, row);
-                     }
-                   }
-                 });
   return to;
 }
 
@@ -215,13 +140,17 @@ Registers commit_copies(Program& program, const ExprNode& /*call*/) {
   return {};
 }
 
-Registers wait_copies(Program& program, const ExprNode& call) {
-  program.add([pending = call.picks[0]](Warp& warp) {
+void finish_copies(Program& program, int pending) {
+  program.add([pending](Warp& warp) {
     require_converged(warp, "wait_copies");
     for (; warp.finished_groups + pending + 1 < warp.copy_groups.size(); ++warp.finished_groups) {
       warp.copy_groups[warp.finished_groups].waits.push_back(warp.clock.moment(warp.id));
     }
   });
+}
+
+Registers wait_copies(Program& program, const ExprNode& call) {
+  finish_copies(program, call.picks[0]);
   return {};
 }
 
@@ -248,16 +177,22 @@ Registers mbarrier_init(Program& program, const ExprNode& call) {
   });
 }
 
-Registers mbarrier_expect(Program& program, const ExprNode& call) {
+Registers mbarrier_arrive(Program& program, const ExprNode& call) {
   const Place at = place(program, call.operands[0]);
-  const int bytes = program.value(call.operands[1])[0];
+  const int bytes = call.operands.size() > 1 ? program.value(call.operands[1])[0] : -1;
   return add_each(program, [=](Warp& warp, int thread) {
     Mbarrier& counter = mbarrier(warp, thread, *warp.block, at);
     if (counter.arrived == counter.expected)
       warp.fault(thread, "is one arrival too many at an mbarrier");
-    counter.bytes_due += warp.registers[bytes][thread].integer;
+    if (bytes >= 0) counter.bytes_due += warp.registers[bytes][thread].integer;
     warp.arrive(counter);
   });
+}
+
+Registers mbarrier_arrive_after_copies(Program& program, const ExprNode& call) {
+  commit_copies(program, call);
+  finish_copies(program, 0);
+  return mbarrier_arrive(program, call);
 }
 
 Registers mbarrier_wait(Program& program, const ExprNode& call) {
@@ -281,6 +216,7 @@ Registers mbarrier_wait(Program& program, const ExprNode& call) {
 // Writes to shared memory, and counts the bytes on the mbarrier.
 std::byte* deliver(Warp& warp, int thread, const Access& to, Mbarrier& counter) {
   std::byte* address = write(warp, thread, to, &counter.phases.back());
+  counter.phases.back().has_bytes = true;
   counter.bytes_due -= to.count * size_of(to.memory.buffer->dtype);
   counter.end_phase_if_complete();
   return address;
@@ -351,12 +287,21 @@ Registers translate_intrinsic(Program& program, const ExprNode& call) {
           {"wait_copies", wait_copies},
           {"mbarrier_init", mbarrier_init},
           {"mbarrier_fence", nothing},
-          {"mbarrier_expect", mbarrier_expect},
+          {"mbarrier_arrive", mbarrier_arrive},
+          {"mbarrier_arrive_after_copies", mbarrier_arrive_after_copies},
+          {"mbarrier_expect", mbarrier_arrive},
           {"mbarrier_wait", mbarrier_wait},
           {"bulk_copy", bulk_copy},
           {"bulk_prefetch", bulk_prefetch},
           {"warpgroup_mma", warpgroup_mma},
+          {"warpgroup_begin", nothing},
+          {"warpgroup_commit", warpgroup_commit},
+          {"warpgroup_wait", warpgroup_wait},
           {"warpgroup_fence", nothing},
+          {"release_registers", nothing},
+          {"claim_registers", nothing},
+          {"round_to_tf32", round_to_tf32},
+          {"named_barrier", named_barrier},
           {"cluster_arrive", cluster_arrive},
           {"cluster_wait", cluster_wait},
           {"store_remote", store_remote},

@@ -92,7 +92,8 @@ class Launch {
             .active = all,
             .early = target_.has_dependent_launch() ? all : 0,
             .clock = Clock(static_cast<int>(cluster_.warps.size())),
-            .copy_groups = std::deque<Transfer>(1)};
+            .copy_groups = std::deque<Transfer>(1),
+            .product_groups = {{}}};
     warp.clock.advance(id);
     warp.registers.resize(program_.register_count());
     auto row = warp.registers.begin();
@@ -141,8 +142,8 @@ class Launch {
       fail("it ends without having waited for the previous kernel");
     }
     for (const auto& [address, counter] : block.mbarriers) {
-      if (counter.bytes_due < 0 ||
-          (counter.phase > 0 && counter.phases[counter.phase - 1].waits.empty())) {
+      const Transfer* last = counter.phase > 0 ? &counter.phases[counter.phase - 1] : nullptr;
+      if (counter.bytes_due < 0 || (last != nullptr && last->has_bytes && last->waits.empty())) {
         fail("it ends while a copy to its shared memory may be in flight");
       }
     }

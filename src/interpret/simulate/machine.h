@@ -45,8 +45,17 @@ struct Block {
   std::vector<Storage> memories;  // The parameters, then the Shared buffers.
   std::vector<std::byte> shared;
   Barrier barrier;
+  std::map<int64_t, Barrier> named_barriers;
   std::map<const std::byte*, Mbarrier> mbarriers;  // By address.
   bool has_waited = false;                         // For the previous kernel, in any warp.
+};
+
+// Some elements of a memory, as one thread accesses them.
+struct Access {
+  Storage& memory;
+  int64_t offset;
+  int64_t count;
+  int alignment;  // In bytes.
 };
 
 struct Warp {
@@ -66,6 +75,8 @@ struct Warp {
   int cluster_phase = -1;
   std::deque<Transfer> copy_groups;  // The last is still open.
   size_t finished_groups = 0;
+  // What each unfinished group of a warpgroup's products reads. The last is still open.
+  std::deque<std::vector<Access>> product_groups;
 
   template <class... Args>
   [[noreturn]] void fault(int thread, std::string_view pattern, const Args&... args) const {
@@ -84,14 +95,6 @@ struct Cluster {
 
 // Gives false if the warp has to wait, and is then tried again.
 using Instruction = std::function<bool(Warp&)>;
-
-// Some elements of a memory, as one thread accesses them.
-struct Access {
-  Storage& memory;
-  int64_t offset;
-  int64_t count;
-  int alignment;  // In bytes.
-};
 
 // These check an access, note it, and give its address.
 const std::byte* read(Warp& warp, int thread, const Access& access);

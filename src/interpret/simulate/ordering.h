@@ -35,6 +35,7 @@ class Clock {
 // Asynchronous writes that end together. They are over for whoever comes after a wait for them.
 struct Transfer {
   std::vector<Moment> waits;
+  bool has_bytes = false;
 
   bool is_over_for(const Clock& clock) const {
     return std::ranges::any_of(waits, [&](Moment wait) { return clock.covers(wait); });

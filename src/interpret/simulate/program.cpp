@@ -187,7 +187,6 @@ Registers Program::bitcast(const ExprNode& node) {
   return to;
 }
 
-// Gives a function from a thread to the register of the first element.
 std::function<int(const Warp&, int)> Program::local_elements(const kernel::Buffer& buffer,
                                                              const Shape& indices, int count) {
   return [=, first = locals_.at(buffer), size = product(buffer->shape).value(),

@@ -33,6 +33,9 @@ class Program {
   Registers value(const kernel::Expr& expr);
   Place place(const kernel::Buffer& buffer, const Shape& indices);
   Registers new_registers(int count);
+  // Gives a function from a thread to the register of the first element.
+  std::function<int(const Warp&, int)> local_elements(const kernel::Buffer& buffer,
+                                                      const Shape& indices, int count);
 
   void add_wait(Instruction is_over) { instructions_.push_back(std::move(is_over)); }
   template <class Action>
@@ -51,8 +54,6 @@ class Program {
   Registers cast(const kernel::ExprNode& node);
   Registers bitcast(const kernel::ExprNode& node);
   Registers load(const kernel::ExprNode& node);
-  std::function<int(const Warp&, int)> local_elements(const kernel::Buffer& buffer,
-                                                      const Shape& indices, int count);
 
   void translate(const kernel::Body& body);
   void translate(const kernel::Store& store);
@@ -74,6 +75,24 @@ class Program {
   std::unordered_map<kernel::Buffer, int> memories_;
   std::unordered_map<kernel::Buffer, int> locals_;  // Their first registers.
 };
+
+// Adds an action that all 32 threads must run together.
+template <class Action>
+void add_collective(Program& program, const kernel::ExprNode& call, Action action) {
+  program.add([name = call.name, action = std::move(action)](Warp& warp) {
+    if (warp.active != ~Mask{0})
+      warp.fault(std::countr_zero(warp.active), "runs {} in part of a warp", name);
+    action(warp);
+  });
+}
+
+// In tensor_cores.cpp.
+Registers mma(Program& program, const kernel::ExprNode& call);
+Registers round_to_tf32(Program& program, const kernel::ExprNode& call);
+Registers load_matrix(Program& program, const kernel::ExprNode& call);
+Registers warpgroup_mma(Program& program, const kernel::ExprNode& call);
+Registers warpgroup_commit(Program& program, const kernel::ExprNode& call);
+Registers warpgroup_wait(Program& program, const kernel::ExprNode& call);
 
 // In intrinsics.cpp.
 Registers translate_intrinsic(Program& program, const kernel::ExprNode& call);

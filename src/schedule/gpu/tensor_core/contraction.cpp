@@ -7,6 +7,7 @@
 #include "schedule/gpu/tensor_core/cost.h"
 #include "schedule/gpu/tensor_core/epilogue.h"
 #include "schedule/gpu/tensor_core/main_loop.h"
+#include "schedule/gpu/tensor_core/persistent.h"
 #include "schedule/pack.h"
 
 namespace lissom::schedule::tensor_core {
@@ -31,10 +32,11 @@ std::optional<Match> match(const Task& task) {
   if (task.target.device != DeviceKind::Cuda) return {};
   const auto contraction = find_contraction(task.block());
   if (!contraction || !can_pack(task, *contraction)) return {};
-  const DType half = contraction->a.type().dtype;
-  if (!is_half(half) || contraction->b.type().dtype != half) return {};
+  const DType dtype = contraction->a.type().dtype;
+  const bool is_tf32 = dtype == DType::F32 && task.allows_tf32;
+  if (!(is_half(dtype) || is_tf32) || contraction->b.type().dtype != dtype) return {};
   const auto access = as_access(contraction->a);
-  if (!access || access->buffer->dtype != half || !can_gather(*contraction, *access)) return {};
+  if (!access || access->buffer->dtype != dtype || !can_gather(*contraction, *access)) return {};
   Problem problem = {.groups = contraction->batch.size().value(),
                      .rows = std::max<int64_t>(1, task.estimate(contraction->m.size())),
                      .columns = contraction->n.size().value(),
@@ -45,37 +47,50 @@ std::optional<Match> match(const Task& task) {
     problem.operations += node->kind == kernel::ExprKind::Apply ? 1 : 0;
   }
   problem.is_transposed = is_transposed(*contraction);
+  problem.vector = kVectorBytes / size_of(dtype);
+  problem.read_bytes = EpilogueLoads(*contraction).element_bytes();
   return Match{*contraction, *access, problem};
+}
+
+void write_one_tile(const Worker& worker, const Access& access) {
+  const Plan& plan = worker.plan;
+  // All that does not depend on the previous kernel overlaps it.
+  Weights weights(worker);
+  const auto main_loop = MainLoop::make(worker, weights);
+  const Totals totals(worker);
+  const Gather gather(worker, access);
+  Epilogue epilogue(worker, totals.places());
+  epilogue.load_columns();
+  worker.run("barrier");
+  main_loop->locate(gather);
+  totals.meet();
+  const bool overlaps = worker.loops.target().has_dependent_launch();
+  if (overlaps) worker.run("wait_for_previous");
+  if (overlaps && !plan.tile.releases_late) worker.run("release_next");
+
+  main_loop->start(gather);
+  constexpr int kSpareBytes = 96;  // Of a thread's registers during the main loop.
+  const bool early = plan.problem.read_bytes * kPieceLanes * plan.warp_pieces <= kSpareBytes;
+  if (early) epilogue.load_elements();
+  const Sums sums(worker);
+  main_loop->run(gather, sums);
+  if (overlaps && plan.tile.releases_late) worker.run("release_next");
+  if (!early) epilogue.load_elements();
+  totals.exchange(sums);
+  epilogue.store(totals, sums);
 }
 
 Scheduled build(const Task& task, const Match& found, const Tile& tile) {
   const Plan plan(found.problem, tile);
   if (!is_feasible(plan, task.target))
     fail("the tile ({}) does not suit {}", tile, task.kernel.name);
-  Loops loops(task, plan.has_ring() ? "mma_ring" : "mma_direct");
+  Loops loops(task, plan.is_persistent() ? "mma_persistent"
+                    : plan.has_ring()    ? "mma_ring"
+                                         : "mma_direct");
   loops.kernel().reserved_shared = spreading_shared_bytes(plan, task.target);
-  const Worker worker(loops, found.contraction, plan);
-
-  // All that does not depend on the previous kernel overlaps it.
-  Weights weights(worker);
-  const auto main_loop = MainLoop::make(worker, weights);
-  const Totals totals(worker);
-  const Gather gather(worker, found.access);
-  Epilogue epilogue(worker, totals.places());
-  epilogue.load_columns();
-  worker.run("barrier");
-  main_loop->locate(gather);
-  totals.meet();
-  loops.wait_for_inputs();
-
-  main_loop->start(gather);
-  const bool early = epilogue.can_load_elements_early();
-  if (early) epilogue.load_elements();
-  const Sums sums(worker);
-  main_loop->run(gather, sums);
-  if (!early) epilogue.load_elements();
-  totals.exchange(sums);
-  epilogue.store(totals, sums);
+  Worker worker(loops, found.contraction, plan);
+  plan.is_persistent() ? write_persistent(worker, found.access)
+                       : write_one_tile(worker, found.access);
   return std::move(loops).finish();
 }
 
@@ -90,7 +105,16 @@ std::optional<Problem> find_problem(const Task& task) {
 std::optional<Scheduled> schedule_contraction(const Task& task) {
   const auto found = match(task);
   if (!found) return {};
-  return build(task, *found, choose_tile(found->problem, task.target));
+  const std::vector<Tile> tiles = likely_tiles(found->problem, task.target);
+  Scheduled scheduled = build(task, *found, tiles[task.choice % tiles.size()]);
+  scheduled.choices = static_cast<int>(tiles.size());
+  const Problem& problem = found->problem;
+  const Plan plan(problem, tiles[task.choice % tiles.size()]);
+  scheduled.description =
+      str("{} x {} x {} x {}, {} taps, {} operations, {} bytes read{}: {}", problem.groups,
+          problem.rows, problem.columns, problem.depth, problem.taps, problem.operations,
+          problem.read_bytes, problem.is_transposed ? ", transposed" : "", plan.tile);
+  return scheduled;
 }
 
 std::optional<Scheduled> schedule_with_tile(const Task& task, const Tile& tile) {

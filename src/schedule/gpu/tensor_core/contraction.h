@@ -1,4 +1,4 @@
-// Half-precision matmuls and convolutions with constant weights, on tensor cores.
+// Half-precision and tf32 matmuls and convolutions with constant weights, on tensor cores.
 #pragma once
 
 #include "schedule/gpu/tensor_core/tile.h"
@@ -9,7 +9,7 @@ namespace lissom::schedule::tensor_core {
 // Gives nothing if the task is not one for this template.
 std::optional<Problem> find_problem(const Task& task);
 
-// With the tile that the cost model picks.
+// With the task's choice among the tiles that the cost model likes best.
 std::optional<Scheduled> schedule_contraction(const Task& task);
 // With any feasible tile.
 std::optional<Scheduled> schedule_with_tile(const Task& task, const Tile& tile);

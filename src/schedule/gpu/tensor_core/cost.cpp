@@ -55,16 +55,22 @@ int64_t room_for(const Plan& plan, const kernel::Target& target) {
 }
 
 double results_of(const Plan& plan) { return plan.rows * plan.panels * kPanel; }
-double weight_bytes(const Plan& plan) { return 2.0 * plan.panels * plan.chunks * kChunkWeights; }
+double weight_bytes(const Plan& plan) {
+  return 1.0 * plan.panels * kPanel * plan.chunks * kChunkBytes;
+}
 double activation_bytes(const Plan& plan) {
-  return 2.0 * static_cast<double>(std::min<int64_t>(plan.rows, plan.problem.rows)) * plan.chunks *
-         kChunk;
+  return static_cast<double>(std::min<int64_t>(plan.rows, plan.problem.rows)) * plan.chunks *
+         kChunkBytes;
+}
+// In halves, which take as long as the same bytes of tf32.
+double padded_depth(const Plan& plan) {
+  return plan.steps * plan.step_chunks * (kChunkBytes / 2.0);
 }
 
 // One block's main loop. Its three resources work at once, though not perfectly so.
 double main_loop_clocks(const Plan& plan, double resident_warps) {
   const Tile& tile = plan.tile;
-  const double depth = plan.steps * plan.step_chunks * kChunk;
+  const double depth = padded_depth(plan);
   // With fewer than two warps each, the tensor cores idle while operands are read.
   const double starved = 1 + 0.45 * std::max(0.0, 1 - resident_warps / 8);
   const double multiply = results_of(plan) * depth *
@@ -105,9 +111,28 @@ double waiting_clocks(const Plan& plan) {
          steps * kLoad * tile.strips * plan.span();
 }
 
+double persistent_clocks(const Plan& plan, const kernel::Target& target) {
+  const auto turns = static_cast<double>(turns_of(plan, target));
+  const double multiply = results_of(plan) * padded_depth(plan) / kWarpgroupProducts;
+  const double fetch =
+      (activation_bytes(plan) + (plan.keeps_weights() ? 0 : weight_bytes(plan))) / 70;
+  const double loop =
+      std::cbrt(std::pow(multiply, 3) + std::pow(fetch, 3) + std::pow(200.0 * plan.steps, 3));
+  const double epilogue =
+      600 + results_of(plan) * (0.05 + 0.02 * plan.problem.operations) * (plan.warps > 4 ? 0.7 : 1);
+  const double rounds = std::ceil(turns / plan.tile.teams);
+  return kLaunch + kLateStart + 1000 +
+         std::max(turns * loop + epilogue, rounds * (loop + epilogue));
+}
+
+int kind_of(const Tile& tile) {
+  return tile.teams > 0 ? 3 + tile.teams : (tile.stages > 0 ? 2 : 0) + (tile.warpgroups ? 1 : 0);
+}
+
 }  // namespace
 
 double estimate_clocks(const Plan& plan, const kernel::Target& target) {
+  if (plan.is_persistent()) return persistent_clocks(plan, target);
   const auto turns = static_cast<double>(turns_of(plan, target));
   const auto room = static_cast<double>(room_for(plan, target));
   const double resident = std::min(room, turns);
@@ -123,12 +148,32 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
          std::ceil(turns / room) * waiting_clocks(plan);
 }
 
-Tile choose_tile(const Problem& problem, const kernel::Target& target) {
-  const std::vector<Tile> tiles = candidate_tiles(problem, target);
-  std::vector<double> clocks;
-  clocks.reserve(tiles.size());
-  for (const Tile& tile : tiles) clocks.push_back(estimate_clocks({problem, tile}, target));
-  return tiles[std::ranges::min_element(clocks) - clocks.begin()];
+std::vector<Tile> likely_tiles(const Problem& problem, const kernel::Target& target) {
+  constexpr size_t kMost = 14;
+  // The model errs alike for tiles that are alike, so each that is taken makes its like dearer.
+  constexpr double kSameKind = 1.06;
+  constexpr double kSameShape = 1.12;
+  std::vector<std::pair<double, Tile>> priced;
+  for (const Tile& tile : candidate_tiles(problem, target)) {
+    priced.emplace_back(estimate_clocks({problem, tile}, target), tile);
+  }
+  std::vector<Tile> tiles;
+  while (!priced.empty() && tiles.size() < kMost) {
+    const auto best = std::ranges::min_element(priced, {}, &std::pair<double, Tile>::first);
+    const Tile taken = tiles.emplace_back(best->second);
+    priced.erase(best);
+    for (auto& [clocks, tile] : priced) {
+      if (kind_of(tile) != kind_of(taken)) continue;
+      const bool is_same_shape = tile.strips == taken.strips && tile.panels == taken.panels &&
+                                 tile.row_warps == taken.row_warps && tile.cluster == taken.cluster;
+      clocks *= is_same_shape ? kSameShape : kSameKind;
+    }
+  }
+  const Plan first(problem, tiles[0]);
+  if (!target.has_dependent_launch() || first.is_persistent()) return tiles;
+  tiles.emplace_back(first.tile).releases_late = true;
+  if (turns_of(first, target) == 1) tiles.emplace_back(first.tile).flips_spread = true;
+  return tiles;
 }
 
 // Blocks that start early pile up on whichever multiprocessors are free. Asking for just over half
@@ -143,7 +188,7 @@ int spreading_shared_bytes(const Plan& plan, const kernel::Target& target) {
                                 estimate_clocks(plan, target) < kShortClocks;
   const int half = (target.shared_bytes - kSystemSharedBytes) / 2;
   // The smaller leaves room for the larger, and for the kernel of a norm between the two.
-  return gains_by_overlap ? half - kSystemSharedBytes - 128 : half + 128;
+  return gains_by_overlap != plan.tile.flips_spread ? half - kSystemSharedBytes - 128 : half + 128;
 }
 
 }  // namespace lissom::schedule::tensor_core

@@ -7,7 +7,8 @@ namespace lissom::schedule::tensor_core {
 
 // What the kernel adds to the time of a chain of dependent kernels, in clocks.
 double estimate_clocks(const Plan& plan, const kernel::Target& target);
-Tile choose_tile(const Problem& problem, const kernel::Target& target);
+// The cheapest first, and then a varied few that are worth timing.
+std::vector<Tile> likely_tiles(const Problem& problem, const kernel::Target& target);
 
 // The shared memory to launch with, used or not, so that blocks spread over the multiprocessors.
 int spreading_shared_bytes(const Plan& plan, const kernel::Target& target);

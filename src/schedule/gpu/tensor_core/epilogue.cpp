@@ -11,9 +11,10 @@ namespace lissom::schedule::tensor_core {
 using kernel::Expr;
 using kernel::ExprKind;
 
-Epilogue::Epilogue(const Worker& worker, const std::vector<Place>& places)
+Epilogue::Epilogue(const Worker& worker, std::span<const Place> places)
     : worker_(worker),
-      lanes_(static_cast<int>(std::gcd(worker.plan.problem.columns, kPieceLanes))) {
+      lanes_(static_cast<int>(std::gcd(worker.plan.problem.columns, kPieceLanes))),
+      loads_(worker.contraction) {
   const Dim rows = worker.contraction.m.size();
   for (Place place : places) {
     const Bindings row_axes = worker.axes_of_row(place.row);
@@ -25,7 +26,6 @@ Epilogue::Epilogue(const Worker& worker, const std::vector<Place>& places)
       place.column += lanes_.width;
     }
   }
-  find_loads();
 }
 
 // Of any row.
@@ -39,11 +39,10 @@ Point Epilogue::point_at(const Dim& column) const {
   return point;
 }
 
-// Only those that are always made: a choice, a lookup or a reduction governs the loads under it.
-void Epilogue::find_loads() {
+EpilogueLoads::EpilogueLoads(const Contraction& contraction) {
   std::vector<Expr> pending;
-  pending.reserve(worker_.contraction.stores.size());
-  for (const kernel::Store& store : worker_.contraction.stores) pending.push_back(store.value);
+  pending.reserve(contraction.stores.size());
+  for (const kernel::Store& store : contraction.stores) pending.push_back(store.value);
   std::unordered_set<const kernel::ExprNode*> seen;
   while (!pending.empty()) {
     const Expr node = pending.back();
@@ -53,12 +52,17 @@ void Epilogue::find_loads() {
       pending.insert(pending.end(), node->operands.begin(), node->operands.end());
     }
     if (node->kind != ExprKind::Load) continue;
-    const bool by_row = std::ranges::any_of(worker_.contraction.m.indices, [&](const Dim& index) {
-      return kernel::depends_on(node, index);
-    });
+    const bool by_row = std::ranges::any_of(
+        contraction.m.indices, [&](const Dim& index) { return kernel::depends_on(node, index); });
     const bool constant = node->buffer->scope == kernel::Scope::Constant;
-    (constant && !by_row ? column_loads_ : element_loads_).push_back(node);
+    (constant && !by_row ? columns : elements).push_back(node);
   }
+}
+
+int EpilogueLoads::element_bytes() const {
+  int bytes = 0;
+  for (const Expr& node : elements) bytes += size_of(node.type().dtype);
+  return bytes;
 }
 
 void Epilogue::load_columns() {
@@ -66,11 +70,12 @@ void Epilogue::load_columns() {
   for (Spot& spot : spots_) {
     const auto [first, is_new] = first_with_column.emplace(spot.place.column, &spot);
     if (!is_new) {
-      spot.loaded = first->second->loaded;
+      const auto& known = first->second->loaded;
+      spot.loaded.insert(spot.loaded.end(), known.end() - std::ssize(loads_.columns), known.end());
       continue;
     }
     Evaluator evaluator(worker_.loops, point_at(spot.place.column));
-    for (const Expr& node : column_loads_) spot.loaded.emplace_back(node, evaluator.value(node));
+    for (const Expr& node : loads_.columns) spot.loaded.emplace_back(node, evaluator.value(node));
   }
 }
 
@@ -79,22 +84,14 @@ void Epilogue::load_elements() {
     Point point = spot.point;
     point.guard *= spot.place.exists;
     Evaluator evaluator(worker_.loops, std::move(point));
-    for (const Expr& node : element_loads_) spot.loaded.emplace_back(node, evaluator.value(node));
+    for (const Expr& node : loads_.elements) spot.loaded.emplace_back(node, evaluator.value(node));
   }
 }
 
-bool Epilogue::can_load_elements_early() const {
-  constexpr int kSpareBytes = 96;
-  int bytes = 0;
-  for (const Expr& node : element_loads_) bytes += kPieceLanes * size_of(node.type().dtype);
-  return bytes * worker_.plan.warp_pieces <= kSpareBytes;
-}
-
 void Epilogue::store(const Totals& totals, const Sums& sums) const {
-  auto spot = spots_.begin();
-  for (int index = 0; index < worker_.plan.warp_pieces; ++index) {
+  for (auto spot = spots_.begin(); spot != spots_.end(); spot += kPieceLanes / lanes_.width) {
     worker_.loops.when(spot->place.exists, [&] {
-      const Expr total = totals.total(sums, index);
+      const Expr total = totals.total(sums, spot->place);
       for (int first = 0; first < kPieceLanes; first += lanes_.width) {
         const Spot& at = spot[first / lanes_.width];
         Evaluator evaluator(worker_.loops, at.point);
@@ -103,7 +100,6 @@ void Epilogue::store(const Totals& totals, const Sums& sums) const {
         for (const kernel::Store& store : worker_.contraction.stores) evaluator.store(store);
       }
     });
-    spot += kPieceLanes / lanes_.width;
   }
 }
 

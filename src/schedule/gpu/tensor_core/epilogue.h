@@ -6,16 +6,22 @@
 
 namespace lissom::schedule::tensor_core {
 
+// The loads that an epilogue always makes. A choice, a lookup or a reduction governs those under
+// it.
+struct EpilogueLoads {
+  explicit EpilogueLoads(const Contraction& contraction);
+  int element_bytes() const;
+
+  std::vector<kernel::Expr> columns;   // Constants that are the same in all rows, such as a bias.
+  std::vector<kernel::Expr> elements;  // The rest, such as a residual.
+};
+
 class Epilogue {
  public:
-  Epilogue(const Worker& worker, const std::vector<Place>& places);
+  Epilogue(const Worker& worker, std::span<const Place> places);
 
-  // Loads the constants that are the same in all rows, such as a bias. It may precede the wait.
-  void load_columns();
-  // Loads the rest, such as a residual.
+  void load_columns();  // It may precede the wait.
   void load_elements();
-  // Whether there are registers to hold those during the main loop.
-  bool can_load_elements_early() const;
 
   void store(const Totals& totals, const Sums& sums) const;
 
@@ -27,14 +33,12 @@ class Epilogue {
     std::vector<std::pair<kernel::Expr, kernel::Expr>> loaded;  // Nodes and their values.
   };
 
-  void find_loads();
   Point point_at(const Dim& column) const;
 
   const Worker& worker_;
   Lanes lanes_;
   std::vector<Spot> spots_;
-  std::vector<kernel::Expr> column_loads_;
-  std::vector<kernel::Expr> element_loads_;
+  EpilogueLoads loads_;
 };
 
 }  // namespace lissom::schedule::tensor_core

@@ -1,6 +1,7 @@
 #include "schedule/gpu/tensor_core/gather.h"
 
 #include <algorithm>
+#include "kernel/intrinsics.h"
 
 namespace lissom::schedule::tensor_core {
 namespace {
@@ -39,9 +40,10 @@ bool can_gather(const Contraction& contraction, const Access& access) {
   if (contraction.k.indices.empty()) return false;
   const Dim& channel = contraction.k.indices.back();
   const Dim terms_part = access.offset - at_first_term(contraction, access.offset);
-  return access.buffer->alignment % (kVector * size_of(access.buffer->dtype)) == 0 &&
-         is_multiple(channel.extent(), kVector) && stride_of(access.offset, channel) == Dim(1) &&
-         is_multiple(access.offset - channel, kVector) && !depends_on(access.condition, channel) &&
+  const int vector = kVectorBytes / size_of(access.buffer->dtype);
+  return access.buffer->alignment % kVectorBytes == 0 && is_multiple(channel.extent(), vector) &&
+         stride_of(access.offset, channel) == Dim(1) &&
+         is_multiple(access.offset - channel, vector) && !depends_on(access.condition, channel) &&
          !depends_on_any(terms_part, contraction.m.indices) &&
          !depends_on_any(terms_part, contraction.batch.indices);
 }
@@ -49,6 +51,7 @@ bool can_gather(const Contraction& contraction, const Access& access) {
 Gather::Gather(const Worker& worker, const Access& access)
     : worker_(worker),
       buffer_(worker.loops.flat(access.buffer)),
+      vector_(worker.plan.problem.vector),
       row_offset_(at_first_term(worker.contraction, access.offset)),
       term_offset_(access.offset - row_offset_) {
   split_condition(access.condition);
@@ -56,7 +59,8 @@ Gather::Gather(const Worker& worker, const Access& access)
   Bindings axes;
   worker.contraction.m.bind(row, axes);
   const bool evenly_spaced = stride_of(recombine(substitute(row_offset_, axes)), row).has_value();
-  if (!masked_.empty() || !evenly_spaced) tabulate_rows();
+  rows_are_cheap_ = masked_.empty() && evenly_spaced;
+  if (!rows_are_cheap_ && !worker.plan.is_persistent()) tabulate_rows();
 }
 
 void Gather::split_condition(const Dim& condition) {
@@ -84,7 +88,7 @@ void Gather::split_condition(const Dim& condition) {
 
 Gather::Row Gather::locate(const Dim& index) const {
   Bindings axes = worker_.axes_of_row(index);
-  const Dim offset = recombine(substitute(row_offset_, axes)) / kVector;
+  const Dim offset = recombine(substitute(row_offset_, axes)) / vector_;
   if (!masked_.empty()) {
     for (const Dim& axis : worker_.contraction.m.indices) {
       axes[axis] = worker_.loops.bind_index("at", axes[axis], axis.extent());
@@ -123,8 +127,34 @@ Gather::Row Gather::row(const Dim& index) const {
     row.offset = worker_.pin("row_offset", row.offset);
     return row;
   }
-  const Expr entry = loops.let("entry", kernel::load(table_, {index, 0}, 2));
-  return {worker_.first_row + index, loops.bind("row_offset", kernel::slice_lanes(entry, 0), {}),
+  return unpack(worker_.first_row + index, loops.let("entry", kernel::load(table_, {index, 0}, 2)));
+}
+
+std::vector<Gather::Row> Gather::rows_from(const Dim& first, int stride) const {
+  constexpr int kLanes = 8;
+  Loops& loops = worker_.loops;
+  std::vector<Row> rows;
+  Expr own;
+  for (int i = 0; i < worker_.plan.rows / stride; ++i) {
+    const Dim index = worker_.first_row + first + i * stride;
+    if (rows_are_cheap_) {
+      rows.push_back(locate(index));
+      continue;
+    }
+    if (i % kLanes == 0) {
+      const Row row = locate(index + worker_.lane % kLanes * stride);
+      own = loops.let("own", kernel::join_lanes({as_int(row.offset), as_int(row.outside)}));
+    }
+    const Expr entry =
+        loops.let("entry", kernel::intrinsic("shuffle_from", {own}, {i % kLanes, kLanes}));
+    rows.push_back(unpack(index, entry));
+  }
+  return rows;
+}
+
+Gather::Row Gather::unpack(const Dim& index, const Expr& entry) const {
+  Loops& loops = worker_.loops;
+  return {index, loops.bind("row_offset", kernel::slice_lanes(entry, 0), {}),
           loops.bind("outside", kernel::slice_lanes(entry, 1), kMaskRange)};
 }
 
@@ -133,15 +163,16 @@ Gather::Term Gather::term(const Dim& vector) const {
   const Shape& indices = worker_.contraction.k.indices;
   const Dim position = worker_.first_chunk * kChunkVectors + vector;
   Shape extents = worker_.contraction.k.extents();
-  extents.back() = extents.back() / kVector;
+  extents.back() = extents.back() / vector_;
   Shape at = delinearize(position, extents);
-  at.back() *= kVector;
+  at.back() *= vector_;
 
   Term term;
   for (size_t axis = 0; axis < indices.size(); ++axis) term.axes[indices[axis]] = at[axis];
   term.exists = less(vector, plan.chunks * kChunkVectors);
-  if (plan.problem.depth % kChunk != 0) term.exists *= less(position, plan.problem.depth / kVector);
-  term.offset = recombine(substitute(term_offset_, term.axes)) / kVector;
+  if (plan.problem.depth % plan.problem.chunk() != 0)
+    term.exists *= less(position, plan.problem.depth / vector_);
+  term.offset = recombine(substitute(term_offset_, term.axes)) / vector_;
   // A matmul's offsets differ by constants, which the loads take as they are.
   if (indices.size() > 1) term.offset = worker_.pin("term_offset", term.offset);
   if (masked_.empty()) return term;
@@ -170,7 +201,7 @@ Gather::Source Gather::source(const Row& row, const Term& term) const {
     axes.insert(term.axes.begin(), term.axes.end());
     wanted *= substitute(unmasked_, axes);
   }
-  return {(row.offset + term.offset) * kVector, wanted};
+  return {(row.offset + term.offset) * vector_, wanted};
 }
 
 }  // namespace lissom::schedule::tensor_core

@@ -35,8 +35,10 @@ class Gather {
   Gather(const Worker& worker, const Access& access);
 
   const kernel::Buffer& buffer() const { return buffer_; }
-  // Both count from the block's first, and may lie past the end.
+  // All count from the block's first, and may lie past the end.
   Row row(const Dim& index) const;
+  // Every `stride`th row of the block. Each eight lanes ask for the same, and share the work.
+  std::vector<Row> rows_from(const Dim& first, int stride) const;
   Term term(const Dim& vector) const;
   Source source(const Row& row, const Term& term) const;
 
@@ -49,15 +51,18 @@ class Gather {
 
   void split_condition(const Dim& condition);
   Row locate(const Dim& index) const;
+  Row unpack(const Dim& index, const kernel::Expr& entry) const;
   void tabulate_rows();
 
   const Worker& worker_;
   kernel::Buffer buffer_;
+  int vector_;
   Dim row_offset_;
   Dim term_offset_;
   std::vector<MaskedAxis> masked_;
-  Dim unmasked_ = 1;      // The rest of the access's condition.
-  kernel::Buffer table_;  // The offset and the mask of each row, unless they are cheap.
+  Dim unmasked_ = 1;  // The rest of the access's condition.
+  bool rows_are_cheap_;
+  kernel::Buffer table_;  // The offset and the mask of each row, if there is one.
 };
 
 }  // namespace lissom::schedule::tensor_core

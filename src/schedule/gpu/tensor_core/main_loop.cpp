@@ -1,10 +1,11 @@
 #include "schedule/gpu/tensor_core/main_loop.h"
+#include "schedule/gpu/tensor_core/ring.h"
 
 namespace lissom::schedule::tensor_core {
 namespace {
 
 using kernel::Buffer;
-using kernel::Expr;
+
 using kernel::Scope;
 
 // For few rows. The weights arrive while the previous kernel runs, and each lane loads its own
@@ -24,25 +25,31 @@ class DirectLoop final : public MainLoop {
   }
 
   void start(const Gather& gather) override {
-    operands_ = worker_.loops.allocate("operands", gather.buffer()->dtype,
-                                       {slots(), plan().tile.strips, kVector}, Scope::Local);
+    operands_ =
+        worker_.loops.allocate("operands", gather.buffer()->dtype,
+                               {slots(), plan().tile.strips, plan().problem.vector}, Scope::Local);
     for (int slot = 0; slot < slots(); ++slot) fetch(gather, first_terms_[slot], slot);
   }
 
   void run(const Gather& gather, const Sums& sums) override {
     Loops& loops = worker_.loops;
     const int span = plan().span();
+    // Products may follow each other with no wait if no operand is overwritten and none is skipped.
+    const bool flows = plan().ahead == plan().steps && plan().chunks % plan().step_chunks == 0;
     weights_.await_all();
     loops.loop("round", divide_up(plan().steps, plan().ahead), [&](const Dim& round) {
       for (int first = 0; first < slots(); first += span) {
-        loops.when(less(chunk(round, first), plan().chunks),
-                   [&] { sums.add_products(weights_, chunk(round, first), operands_, first); });
+        loops.when(less(chunk(round, first), plan().chunks), [&] {
+          sums.add_products(weights_, chunk(round, first), span, operands_, first);
+          if (!flows) sums.wait();
+        });
         if (first / span + plan().ahead >= plan().steps) continue;
         for (int slot = first; slot < first + span; ++slot) {
           fetch(gather, term(gather, round + 1, slot), slot);
         }
       }
     });
+    if (flows) sums.wait();
   }
 
  private:
@@ -62,7 +69,7 @@ class DirectLoop final : public MainLoop {
     for (int strip = 0; strip < plan().tile.strips; ++strip) {
       const auto [position, wanted] = gather.source(rows_[strip], term);
       worker_.loops.store(operands_, {slot, strip, 0},
-                          kernel::load(gather.buffer(), {position}, kVector, wanted));
+                          kernel::load(gather.buffer(), {position}, plan().problem.vector, wanted));
     }
   }
 
@@ -78,27 +85,22 @@ class DirectLoop final : public MainLoop {
 class RingLoop final : public MainLoop {
  public:
   RingLoop(const Worker& worker, Weights& weights)
-      : worker_(worker),
-        weights_(weights),
-        row_vectors_(plan().step_chunks * kChunkVectors),
-        row_stride_(plan().threads / row_vectors_) {
+      : worker_(worker), weights_(weights), ring_(worker, plan().threads) {
     for (int step = 0; step < plan().ahead; ++step) weights.request_step(step, step);
     weights.prefetch_all();
   }
 
   void locate(const Gather& gather) override {
-    for (int first = 0; first < plan().rows; first += row_stride_) {
-      rows_.push_back(gather.row(first + worker_.thread / row_vectors_));
+    for (int first = 0; first < plan().rows; first += ring_.row_stride()) {
+      rows_.push_back(gather.row(first + ring_.first_row()));
     }
-    for (int step = 0; step < plan().ahead; ++step) first_terms_.push_back(term(gather, step));
+    for (int step = 0; step < plan().ahead; ++step)
+      first_terms_.push_back(ring_.term(gather, step));
   }
 
   void start(const Gather& gather) override {
-    ring_ = worker_.loops.allocate("ring", gather.buffer()->dtype,
-                                   {plan().weight_chunks, plan().ring_chunk_size()}, Scope::Shared,
-                                   128);
     for (int step = 0; step < plan().ahead; ++step) {
-      fetch(gather, first_terms_[step], step);
+      ring_.fetch(gather, rows_, first_terms_[step], step);
       worker_.run("commit_copies");
     }
   }
@@ -117,7 +119,7 @@ class RingLoop final : public MainLoop {
       const Dim next = step + plan().ahead;
       loops.when(less(next, plan().steps), [&] {
         const Dim slot = loops.bind_index("slot", next % plan().slots, plan().slots);
-        fetch(gather, term(gather, next), slot);
+        ring_.fetch(gather, rows_, ring_.term(gather, next), slot);
         weights_.request_step(next, slot);
       });
       worker_.run("commit_copies");
@@ -128,48 +130,16 @@ class RingLoop final : public MainLoop {
  private:
   const Plan& plan() const { return worker_.plan; }
 
-  Gather::Term term(const Gather& gather, const Dim& step) const {
-    return gather.term(step * row_vectors_ + worker_.thread % row_vectors_);
-  }
-
-  void fetch(const Gather& gather, const Gather::Term& term, const Dim& slot) const {
-    const Dim vector = worker_.thread % row_vectors_;
-    const Dim chunk = slot * plan().step_chunks + vector / kChunkVectors;
-    // Only a window reads a vector more than once.
-    const int cached = plan().problem.taps > 1 ? 1 : 0;
-    Dim row = worker_.thread / row_vectors_;
-    for (const Gather::Row& located : rows_) {
-      const auto [position, wanted] = gather.source(located, term);
-      const Expr to =
-          kernel::address(ring_, {chunk, row * kChunk + vector % kChunkVectors * kVector});
-      worker_.run("copy_async", {to, kernel::address(gather.buffer(), {position}), as_bool(wanted)},
-                  {cached});
-      row += row_stride_;
-    }
-  }
-
   void multiply(const Sums& sums, const Dim& chunk) const {
-    Loops& loops = worker_.loops;
-    const int strips = plan().tile.strips;
-    const Buffer operands =
-        loops.allocate("operands", ring_->dtype, {plan().span(), strips, kVector}, Scope::Local);
-    loops.unrolled("strip", strips, [&](const Dim& strip) {
-      const Dim position = (worker_.warp_strip + strip) * kStrip * kChunk + worker_.lane * kVector;
-      for (int slot = 0; slot < plan().span(); ++slot) {
-        loops.store(operands, {slot, strip, 0},
-                    kernel::load(ring_, {chunk + slot, position}, kVector));
-      }
-    });
-    sums.add_products(weights_, chunk, operands, 0);
+    sums.add_products(weights_, chunk, plan().span(), ring_.read(chunk, plan().span()), 0);
+    sums.wait();
   }
 
   const Worker& worker_;
   const Weights& weights_;
-  int row_vectors_;  // Of one row in one step.
-  int row_stride_;   // Between the rows that a thread copies.
+  Ring ring_;
   std::vector<Gather::Row> rows_;
   std::vector<Gather::Term> first_terms_;
-  Buffer ring_;
 };
 
 }  // namespace

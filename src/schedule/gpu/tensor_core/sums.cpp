@@ -30,10 +30,33 @@ Sums::Sums(const Worker& worker) : worker_(worker) {
   });
 }
 
-void Sums::add_products(const Weights& weights, const Dim& chunk, const Buffer& operands,
+void Sums::add_products(const Weights& weights, const Dim& chunk, int count, const Buffer& operands,
                         int slot) const {
-  if (worker_.plan.tile.warpgroups) return add_in_warpgroup(weights, chunk, operands, slot);
-  add_in_warp(weights, chunk, operands, slot);
+  const bool together = worker_.plan.tile.warpgroups;
+  if (operands->dtype == DType::F32) {
+    const int lanes = count * worker_.plan.tile.strips * worker_.plan.problem.vector;
+    worker_.loops.store(operands, {slot, 0, 0},
+                        kernel::intrinsic("round_to_tf32", {load(operands, {slot, 0, 0}, lanes)}));
+  }
+  if (together) worker_.run("warpgroup_begin");
+  for (int i = 0; i < count; ++i) {
+    together ? add_in_warpgroup(weights, chunk + i, operands, slot + i)
+             : add_in_warp(weights, chunk + i, operands, slot + i);
+  }
+  if (together) worker_.run("warpgroup_commit");
+}
+
+void Sums::wait(int pending) const {
+  if (!worker_.plan.tile.warpgroups) return;
+  std::vector<Expr> finished;
+  if (pending == 0) finished.push_back(kernel::address(sums_, {0, 0}));
+  worker_.run("warpgroup_wait", std::move(finished), {pending});
+}
+
+Expr Sums::factor(const Buffer& operands, int slot, const Dim& strip, const Dim& word,
+                  int words) const {
+  const int terms = worker_.plan.problem.vector / 4;
+  return load(operands, {slot, strip, word * terms}, words * terms);
 }
 
 void Sums::add_in_warp(const Weights& weights, const Dim& chunk, const Buffer& operands,
@@ -45,7 +68,7 @@ void Sums::add_in_warp(const Weights& weights, const Dim& chunk, const Buffer& o
     loops.unrolled("pair", int64_t{2} * tile.panels, [&](const Dim& pair) {
       const Expr a = loops.let("a", weights.fragment(pair, chunk, half));
       loops.unrolled("strip", tile.strips, [&](const Dim& strip) {
-        const Expr b = load(operands, {slot, strip, 4 * half}, 4);
+        const Expr b = factor(operands, slot, strip, 2 * half, 2);
         const Expr sum = load(sums_, {strip, 4 * pair}, 4);
         loops.store(sums_, {strip, 4 * pair}, kernel::intrinsic("mma", {a, b, sum}));
       });
@@ -55,17 +78,15 @@ void Sums::add_in_warp(const Weights& weights, const Dim& chunk, const Buffer& o
 
 void Sums::add_in_warpgroup(const Weights& weights, const Dim& chunk, const Buffer& operands,
                             int slot) const {
-  const auto lanes = static_cast<int>(sums_->shape[1].value());
-  for (int pair = 0; pair < worker_.plan.tile.strips / 2; ++pair) {
-    std::vector<Expr> rows;
-    for (int term = 0; term < worker_.plan.span() * kVector; term += 2) {
-      for (const int strip : {2 * pair, 2 * pair + 1}) {
-        rows.push_back(load(operands, {slot + term / kVector, strip, term % kVector}, 2));
-      }
+  for (int half = 0; half < 2; ++half) {
+    for (int pair = 0; pair < worker_.plan.tile.strips / 2; ++pair) {
+      std::vector<Expr> words;
+      words.reserve(4);
+      for (int i = 0; i < 4; ++i)
+        words.push_back(factor(operands, slot, 2 * pair + i % 2, 2 * half + i / 2, 1));
+      weights.multiply_in_warpgroup(kernel::address(sums_, {pair, 0}), join_lanes(std::move(words)),
+                                    chunk, half);
     }
-    const Expr sums = load(sums_, {pair, 0}, lanes);
-    worker_.loops.store(sums_, {pair, 0},
-                        weights.multiply_in_warpgroup(join_lanes(std::move(rows)), chunk, sums));
   }
 }
 

@@ -16,9 +16,12 @@ class Sums {
  public:
   explicit Sums(const Worker& worker);
 
-  // Adds the plan's span() of chunks. operands[slot + i, strip] is this lane's vector of the ith.
-  void add_products(const Weights& weights, const Dim& chunk, const kernel::Buffer& operands,
-                    int slot) const;
+  // Adds some chunks. operands[slot + i, strip] is this lane's vector of the ith. Warpgroups only
+  // start to, and the operands must stay as they are until a wait.
+  void add_products(const Weights& weights, const Dim& chunk, int count,
+                    const kernel::Buffer& operands, int slot) const;
+  // Waits for all but the latest `pending` calls of add_products().
+  void wait(int pending = 0) const;
   // This lane's part of one of the two pieces of a strip and a panel.
   kernel::Expr piece(int panel, int strip, int parity) const;
 
@@ -27,6 +30,9 @@ class Sums {
                    int slot) const;
   void add_in_warpgroup(const Weights& weights, const Dim& chunk, const kernel::Buffer& operands,
                         int slot) const;
+
+  kernel::Expr factor(const kernel::Buffer& operands, int slot, const Dim& strip, const Dim& word,
+                      int words) const;
 
   const Worker& worker_;
   kernel::Buffer sums_;

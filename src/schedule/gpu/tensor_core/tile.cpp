@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <optional>
 #include "base/str.h"
 
 namespace lissom::schedule::tensor_core {
@@ -9,7 +10,6 @@ namespace {
 
 constexpr int kThreadRegisters = 255;
 constexpr int kMostWarps = 8;
-constexpr int kWarpgroup = 4;
 
 // The steps of operands that fit the registers beside the sums, the weights and the addresses.
 int steps_that_fit(const Plan& plan, int occupancy) {
@@ -21,6 +21,7 @@ int steps_that_fit(const Plan& plan, int occupancy) {
 }
 
 int occupancy_of(const Plan& plan) {
+  if (plan.is_persistent()) return 1;
   const int needed = plan.has_ring() ? 1 : std::min(plan.steps, 2);
   return steps_that_fit(plan, 2) >= needed ? 2 : 1;
 }
@@ -44,11 +45,12 @@ bool suits_warpgroups(const Plan& plan, const kernel::Target& target) {
 
 int64_t shared_bytes_of(const Plan& plan) {
   constexpr int kAlignmentAndBarriers = 512;
-  int64_t halves = int64_t{plan.panels} * plan.weight_chunks * kChunkWeights;
-  if (plan.has_ring()) halves += int64_t{plan.weight_chunks} * plan.ring_chunk_size();
+  const int rows = plan.panels * kPanel + (plan.has_ring() ? plan.ring_rows() : 0);
   const int partial_pieces = plan.parts > 1 ? plan.tile.depth_warps * plan.pieces : 0;
-  const int words = partial_pieces * kWarpSize * kPieceLanes + 2 * plan.rows;
-  return 2 * halves + 4 * int64_t{words} + kAlignmentAndBarriers;
+  const int words =
+      partial_pieces * kWarpSize * kPieceLanes + (plan.is_persistent() ? 0 : 2 * plan.rows);
+  return int64_t{rows} * plan.weight_chunks * kChunkBytes + 4 * int64_t{words} +
+         kAlignmentAndBarriers;
 }
 
 // Leaves out tiles in which whole warps have nothing to do, when a smaller tile would serve.
@@ -60,7 +62,46 @@ bool is_sensible(const Plan& plan) {
   if (plan.panels > 1 && plan.panels - tile.panels >= plan.problem.panels()) return false;
   if (tile.panels > plan.problem.panels() || (tile.depth_warps - 1) * plan.span() >= plan.chunks)
     return false;
-  return tile.stages <= std::max(3, plan.steps);
+  return plan.is_persistent() || tile.stages <= std::max(3, plan.steps);
+}
+
+bool can_persist(const Plan& plan) {
+  const Tile& tile = plan.tile;
+  constexpr int kAddresses = 40;
+  return tile.warpgroups && plan.warps == tile.row_warps && tile.cluster == 1 && tile.stages >= 2 &&
+         8 * tile.strips * (tile.panels + 1) + kAddresses <= plan.team_registers();
+}
+
+// With the longest ring that fits, or that lets the weights stay.
+void add_persistent_tile(const Problem& problem, const kernel::Target& target, Tile tile,
+                         std::vector<Tile>& tiles) {
+  constexpr int kLongestRing = 12;
+  constexpr int kShortestRing = 3;
+  std::optional<Tile> best;
+  for (tile.stages = kLongestRing; tile.stages >= kShortestRing; --tile.stages) {
+    const Plan plan(problem, tile);
+    if (!is_feasible(plan, target) || !is_sensible(plan)) continue;
+    if (!best || plan.keeps_weights()) best = tile;
+    if (plan.keeps_weights()) break;
+  }
+  if (best) tiles.push_back(*best);
+}
+
+void add_persistent_tiles(const Problem& problem, const kernel::Target& target,
+                          std::vector<Tile>& tiles) {
+  for (const auto& [teams, warps] : {std::pair(1, 8), {2, 4}, {1, 12}, {3, 4}, {2, 8}}) {
+    for (const int strips : {2, 4}) {
+      for (int panels = 1; panels <= 8; ++panels) {
+        add_persistent_tile(problem, target,
+                            {.strips = strips,
+                             .panels = panels,
+                             .row_warps = warps,
+                             .warpgroups = true,
+                             .teams = teams},
+                            tiles);
+      }
+    }
+  }
 }
 
 std::vector<Tile> warp_arrangements() {
@@ -83,16 +124,21 @@ std::vector<Tile> warp_arrangements() {
 }  // namespace
 
 std::string to_string(const Tile& tile) {
-  return str("{}x{} a warp, {}x{}x{} warps, cluster of {}, {} stages{}", tile.strips * kStrip,
-             tile.panels * kPanel, tile.row_warps, tile.column_warps, tile.depth_warps,
-             tile.cluster, tile.stages, tile.warpgroups ? ", in warpgroups" : "");
+  std::string text = str("{}x{} a warp, {}x{}x{} warps, cluster of {}, {} stages",
+                         tile.strips * kStrip, tile.panels * kPanel, tile.row_warps,
+                         tile.column_warps, tile.depth_warps, tile.cluster, tile.stages);
+  if (tile.warpgroups) text += ", in warpgroups";
+  if (tile.teams > 0) text += str(", {} teams", tile.teams);
+  if (tile.releases_late) text += ", late release";
+  if (tile.flips_spread) text += ", other spread";
+  return text;
 }
 
 Plan::Plan(const Problem& problem, const Tile& tile)
     : problem(problem),
       tile(tile),
       warps(tile.row_warps * tile.column_warps * tile.depth_warps),
-      threads(warps * kWarpSize),
+      threads((is_persistent() ? tile.teams * warps + kWarpgroup : warps) * kWarpSize),
       rows(tile.row_warps * tile.strips * kStrip),
       panels(tile.column_warps * tile.panels),
       chunks(static_cast<int>(problem.chunks() / tile.cluster)),
@@ -104,14 +150,31 @@ Plan::Plan(const Problem& problem, const Tile& tile)
       // The ring takes two chunks a warp, so that its copies read whole 128-byte lines.
       step_chunks(tile.depth_warps * (has_ring() ? 2 : span())),
       steps(static_cast<int>(std::max<int64_t>(1, divide_up(chunks, step_chunks)))),
-      slots(has_ring() ? std::min(tile.stages, steps) : steps),
+      slots(is_persistent() ? tile.stages
+            : has_ring()    ? std::min(tile.stages, steps)
+                            : steps),
       weight_chunks(has_ring() ? slots * step_chunks : chunks) {
   occupancy = occupancy_of(*this);
   ahead = has_ring() ? slots - (slots < steps ? 1 : 0) : steps_in_registers(*this);
   shared_bytes = shared_bytes_of(*this);
 }
 
+bool Plan::keeps_weights() const {
+  constexpr int kMostKinds = 8;  // The blocks must come in whole sets of them.
+  return is_persistent() && slots % steps == 0 && problem.groups * column_tiles <= kMostKinds;
+}
+
+// It holds an offset and a mask for every sixteenth row.
+int Plan::producer_registers() const { return rows > 128 ? 64 : 48; }
+
+int Plan::team_registers() const {
+  const int at_launch = kRegisterFile / threads / 8 * 8 * threads;
+  const int producers = kWarpgroup * kWarpSize;
+  return (at_launch - producers * producer_registers()) / (threads - producers) / 8 * 8;
+}
+
 int Plan::registers() const {
+  if (is_persistent()) return kRegisterFile / threads;
   const int operands = 4 * tile.strips * (has_ring() ? 2 : span() * ahead);
   return std::min({kThreadRegisters, kRegisterFile / occupancy / threads,
                    48 + tile.strips * (8 * tile.panels + 3) + operands});
@@ -123,6 +186,7 @@ bool is_feasible(const Plan& plan, const kernel::Target& target) {
   if (plan.problem.chunks() % tile.cluster != 0 || plan.pieces % tile.cluster != 0) return false;
   if (tile.strips * tile.panels > 16 || plan.shared_bytes > target.shared_bytes) return false;
   if (tile.warpgroups && !suits_warpgroups(plan, target)) return false;
+  if (plan.is_persistent()) return can_persist(plan);
   if (plan.ahead < std::min(plan.steps, 2)) return false;
   if (!plan.has_ring()) return true;
   // All threads copy equal shares of a stage.
@@ -149,6 +213,7 @@ std::vector<Tile> candidate_tiles(const Problem& problem, const kernel::Target& 
       for (tile.panels = 1; tile.panels <= most_panels; ++tile.panels) add_loops(tile);
     }
   }
+  add_persistent_tiles(problem, target, tiles);
   return tiles;
 }
 

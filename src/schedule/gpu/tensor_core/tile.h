@@ -10,12 +10,13 @@
 namespace lissom::schedule::tensor_core {
 
 inline constexpr int kWarpSize = 32;
-inline constexpr int kVector = 8;  // Halves in the 16 bytes that every operand load moves.
+inline constexpr int kWarpgroup = 4;
 inline constexpr int kStrip = 8;   // Rows (pixels or tokens) that one mma takes.
 inline constexpr int kPanel = 32;  // Columns (filters) that are packed together.
-inline constexpr int kChunk = 32;  // Terms of the sum that are packed together.
-inline constexpr int kChunkVectors = kChunk / kVector;
-inline constexpr int kChunkWeights = kPanel * kChunk;
+// Operands move in vectors, and a chunk is the terms of the sum that are packed together.
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kChunkVectors = 4;
+inline constexpr int kChunkBytes = kChunkVectors * kVectorBytes;
 // A piece of the result is half of a strip by a panel: four neighbouring columns for each lane.
 inline constexpr int kPieceLanes = 4;
 inline constexpr int kRegisterFile = 65536;
@@ -32,8 +33,12 @@ struct Problem {
   int operations = 0;          // Of the epilogue, for each result.
   bool is_transposed = false;  // Whether neighbouring columns are stored apart.
 
+  int vector = 8;      // Terms in one.
+  int read_bytes = 0;  // That the epilogue loads for each result.
+
+  int chunk() const { return kChunkVectors * vector; }
   int64_t panels() const { return divide_up(columns, kPanel); }
-  int64_t chunks() const { return divide_up(depth, kChunk); }
+  int64_t chunks() const { return divide_up(depth, chunk()); }
 };
 
 struct Tile {
@@ -48,6 +53,13 @@ struct Tile {
   int stages = 0;
   // Whether four warps multiply together, reading the weights straight from shared memory.
   bool warpgroups = false;
+  // With any, a block stays on its multiprocessor for many tiles. One warpgroup fills the ring, and
+  // this many teams of the warps above take turns at it, so that one multiplies while others store.
+  int teams = 0;
+
+  // These change how the launch overlaps its neighbours.
+  bool releases_late = false;  // The next kernel starts after the main loop, not before it.
+  bool flips_spread = false;   // It asks for the other share of shared memory than is usual.
 
   bool operator==(const Tile&) const = default;
 };
@@ -58,22 +70,28 @@ struct Plan {
   Plan(const Problem& problem, const Tile& tile);
 
   bool has_ring() const { return tile.stages > 0; }
+  bool is_persistent() const { return tile.teams > 0; }
+  // Whether each slot of a persistent block's ring always holds the same weights.
+  bool keeps_weights() const;
   // Chunks that are multiplied at once.
   int span() const { return tile.warpgroups ? 2 : 1; }
   int registers() const;  // Roughly, of each thread.
-  // In halves. The extra row puts two chunks of a row, which are written together, in other banks.
-  int ring_chunk_size() const { return (rows + 1) * kChunk; }
+  // Of each thread that fills a persistent block's ring, and of each in its teams.
+  int producer_registers() const;
+  int team_registers() const;
+  // The extra row puts two chunks of a row, which are written together, in other banks.
+  int ring_rows() const { return rows + 1; }
 
   Problem problem;
   Tile tile;
-  int warps;
+  int warps;  // That work on one tile.
   int threads;
   int rows;  // Of one block, as are the next three.
   int panels;
   int chunks;
   int pieces;
   int64_t column_tiles;
-  int64_t blocks;
+  int64_t blocks;   // Or the tiles that persistent blocks share out.
   int parts;        // Partial sums of each result.
   int warp_pieces;  // Pieces that a warp finishes and stores.
   int occupancy;    // Blocks that fit a multiprocessor's registers.

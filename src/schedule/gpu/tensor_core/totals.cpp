@@ -42,12 +42,13 @@ Dim Totals::owned_slot(int index) const { return index * worker_.plan.warps + wo
 
 std::vector<Place> Totals::places() const {
   const Plan& plan = worker_.plan;
+  std::vector<Place> places;
   const auto place = [&](const Dim& panel, const Dim& strip, const Dim& parity) {
     const Corner corner = corner_of_piece(worker_, parity);
     return Place{worker_.first_row + strip * kStrip + corner.row,
-                 (worker_.first_panel + panel) * kPanel + corner.column, 1};
+                 (worker_.first_panel + panel) * kPanel + corner.column, 1,
+                 static_cast<int>(places.size())};
   };
-  std::vector<Place> places;
   for (int index = 0; index < plan.warp_pieces; ++index) {
     if (plan.parts == 1) {
       places.push_back(place(worker_.warp_panel + index / 2 / plan.tile.strips,
@@ -85,7 +86,8 @@ void Totals::exchange(const Sums& sums) const {
   }
 }
 
-Expr Totals::total(const Sums& sums, int index) const {
+Expr Totals::total(const Sums& sums, const Place& place) const {
+  const int index = place.number;
   if (!partial_) return worker_.loops.let("total", own_sum(sums, index));
   Expr total;
   for (int part = 0; part < worker_.plan.parts; ++part) {

@@ -10,6 +10,7 @@ struct Place {
   Dim row;
   Dim column;
   Dim exists;  // Fails for all lanes of a warp that has run out of pieces.
+  int number;  // Among the thread's.
 };
 
 // The block's pieces are dealt out to the blocks of its cluster, and there to the warps. Each part
@@ -25,7 +26,7 @@ class Totals {
   // Hands the sums to their owners, and waits for those that this block owns.
   void exchange(const Sums& sums) const;
   // The total for one of places(), where it exists.
-  kernel::Expr total(const Sums& sums, int index) const;
+  kernel::Expr total(const Sums& sums, const Place& place) const;
 
  private:
   Dim computed_piece(int index) const;

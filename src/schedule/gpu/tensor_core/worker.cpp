@@ -7,10 +7,41 @@ namespace lissom::schedule::tensor_core {
 Worker::Worker(Loops& loops, const Contraction& contraction, const Plan& plan)
     : loops(loops), contraction(contraction), plan(plan) {
   const Tile& tile = plan.tile;
-  // One axis, since only the first may be long. Blocks that read the same rows start together.
-  const Shape extents = {ceil_div(contraction.m.size(), plan.rows), plan.problem.groups,
-                         plan.column_tiles, tile.cluster};
-  const Shape at = delinearize(loops.grid_index("block", product(extents)), extents);
+  block = loops.grid_index("block", blocks());
+  move_to(block);
+
+  thread = loops.thread_index(plan.threads);
+  lane = thread % kWarpSize;
+  // The shuffle tells the device's compiler that all lanes agree, so it branches without masks.
+  warp =
+      loops.bind_index("warp", kernel::intrinsic("shuffle_from", {as_int(thread / kWarpSize)}, {0}),
+                       plan.threads / kWarpSize);
+  warp_strip = warp % tile.row_warps * tile.strips;
+  warp_panel = warp / tile.row_warps % tile.column_warps * tile.panels;
+  warp_part = warp / (tile.row_warps * tile.column_warps) % tile.depth_warps;
+
+  loops.kernel().cluster = tile.cluster;
+  loops.kernel().occupancy = plan.occupancy;
+}
+
+// They share one axis of the grid, since only the first may be long. Blocks that read the same rows
+// start together.
+Shape Worker::tile_counts() const {
+  return {ceil_div(contraction.m.size(), plan.rows), plan.problem.groups, plan.column_tiles,
+          plan.tile.cluster};
+}
+
+Dim Worker::tiles() const { return product(tile_counts()); }
+
+Dim Worker::blocks() const {
+  if (!plan.is_persistent()) return tiles();
+  const int64_t set = plan.keeps_weights() ? plan.problem.groups * plan.column_tiles : 1;
+  return min(tiles(), loops.target().multiprocessors / set * set);
+}
+
+void Worker::move_to(const Dim& tile) {
+  const Shape extents = tile_counts();
+  const Shape at = delinearize(tile, extents);
   const auto name_index = [&](std::string_view name, int axis) {
     return loops.bind_index(name, at[axis], extents[axis]);
   };
@@ -19,18 +50,6 @@ Worker::Worker(Loops& loops, const Contraction& contraction, const Plan& plan)
   first_panel = name_index("column_tile", 2) * plan.panels;
   rank = name_index("rank", 3);
   first_chunk = rank * plan.chunks;
-
-  thread = loops.thread_index(plan.threads);
-  lane = thread % kWarpSize;
-  // The shuffle tells the device's compiler that all lanes agree, so it branches without masks.
-  warp = loops.bind_index(
-      "warp", kernel::intrinsic("shuffle_from", {as_int(thread / kWarpSize)}, {0}), plan.warps);
-  warp_strip = warp % tile.row_warps * tile.strips;
-  warp_panel = warp / tile.row_warps % tile.column_warps * tile.panels;
-  warp_part = warp / (tile.row_warps * tile.column_warps);
-
-  loops.kernel().cluster = tile.cluster;
-  loops.kernel().occupancy = plan.occupancy;
 }
 
 void Worker::run(std::string_view name, std::vector<kernel::Expr> operands,

@@ -11,6 +11,12 @@ struct Worker {
   // Lays out the kernel's grid and threads.
   Worker(Loops& loops, const Contraction& contraction, const Plan& plan);
 
+  // Of the whole contraction, and how many blocks share them out.
+  Dim tiles() const;
+  Dim blocks() const;
+  // For a persistent block: turns to the one with this number.
+  void move_to(const Dim& tile);
+
   // Runs an intrinsic for its effect.
   void run(std::string_view name, std::vector<kernel::Expr> operands = {},
            std::vector<int> immediates = {}) const;
@@ -25,7 +31,9 @@ struct Worker {
   const Contraction& contraction;
   const Plan& plan;
 
-  // Of the block:
+  Dim block;
+
+  // Of the block's tile:
   Dim rank;  // In its cluster.
   Dim group;
   Dim first_row;
@@ -39,6 +47,9 @@ struct Worker {
   Dim warp_strip;  // The first of the warp's, as is the panel.
   Dim warp_panel;
   Dim warp_part;  // Among the warps that compute the same results.
+
+ private:
+  Shape tile_counts() const;
 };
 
 inline kernel::Expr as_int(const Dim& value) { return kernel::size(value, DType::I32); }

@@ -1,0 +1,184 @@
+// The block's last warpgroup copies operands into a ring, running ahead across the ends of tiles.
+// The other warps form teams, which take the tiles in turn. Nothing but mbarriers ties them
+// together.
+#include "schedule/gpu/tensor_core/persistent.h"
+
+#include <algorithm>
+
+#include "schedule/gpu/tensor_core/epilogue.h"
+#include "schedule/gpu/tensor_core/ring.h"
+
+namespace lissom::schedule::tensor_core {
+namespace {
+
+using kernel::address;
+using kernel::Buffer;
+
+constexpr int kProducers = kWarpgroup * kWarpSize;
+
+class Pipeline {
+ public:
+  Pipeline(Worker& worker, const Access& access)
+      : worker_(worker),
+        loops_(worker.loops),
+        plan_(worker.plan),
+        weights_(worker),
+        ring_(worker, kProducers),
+        gather_(worker, access),
+        filled_(make_barriers("filled", plan_.slots, kProducers + 1)),
+        emptied_(make_barriers("emptied", plan_.slots, plan_.warps)),
+        turns_(make_barriers("turns", plan_.tile.teams, plan_.warps)),
+        blocks_(loops_.bind("blocks", max(worker.blocks(), 1))),
+        own_tiles_(loops_.bind("own_tiles", ceil_div(worker.tiles() - worker.block, blocks_))) {}
+
+  void write() {
+    weights_.prefetch_all();
+    worker_.run("barrier");
+    const auto produce = [&] {
+      worker_.run("release_registers", {}, {plan_.producer_registers()});
+      loops_.wait_for_inputs();
+      loops_.loop("tile", own_tiles_, [&](const Dim& ordinal) { fill(ordinal); });
+    };
+    const auto consume = [&] {
+      worker_.run("claim_registers", {}, {plan_.team_registers()});
+      loops_.wait_for_inputs();
+      const Dim team = worker_.warp / plan_.warps;
+      loops_.loop("round", ceil_div(own_tiles_ - team, plan_.tile.teams),
+                  [&](const Dim& round) { compute(team, round); });
+    };
+    loops_.when(less(worker_.warp, plan_.tile.teams * plan_.warps), consume, produce);
+  }
+
+ private:
+  // Where a step of one of the block's tiles lies in the ring, and how often the ring has gone
+  // round.
+  struct Position {
+    Dim slot;
+    Dim lap;
+  };
+
+  Buffer make_barriers(std::string_view name, int count, int arrivals) {
+    Buffer barriers = loops_.allocate(name, DType::U64, {count}, kernel::Scope::Shared, 8);
+    loops_.when(less(worker_.thread, count), [&] {
+      worker_.run("mbarrier_init", {address(barriers, {worker_.thread})}, {arrivals});
+      worker_.run("mbarrier_fence");
+    });
+    return barriers;
+  }
+
+  // Waits for that phase to end. Phase -1 is over from the start.
+  void await(const Buffer& barriers, const Dim& index, const Dim& phase) const {
+    worker_.run("mbarrier_wait", {address(barriers, {index}), as_int(phase % 2)});
+  }
+
+  void arrive_as_warp(const Buffer& barriers, const Dim& index, const Dim& condition = 1) const {
+    loops_.when(equal(worker_.lane, 0) * condition,
+                [&] { worker_.run("mbarrier_arrive", {address(barriers, {index})}); });
+  }
+
+  Position position_of(const Dim& ordinal, const Dim& step) const {
+    const Dim count = ordinal * plan_.steps + step;
+    return {loops_.bind_index("slot", count % plan_.slots, plan_.slots), count / plan_.slots};
+  }
+
+  void move_to(const Dim& ordinal) {
+    worker_.move_to(
+        loops_.bind_index("number", worker_.block + ordinal * blocks_, worker_.tiles()));
+  }
+
+  void fill(const Dim& ordinal) {
+    move_to(ordinal);
+    const std::vector<Gather::Row> rows = gather_.rows_from(ring_.first_row(), ring_.row_stride());
+    loops_.loop("step", plan_.steps, [&](const Dim& step) {
+      const Position at = position_of(ordinal, step);
+      const Gather::Term term = ring_.term(gather_, step);
+      const kernel::Expr filled = address(filled_, {at.slot});
+      await(emptied_, at.slot, at.lap + 1);
+      loops_.when(equal(worker_.thread % kProducers, 0), [&] {
+        loops_.when(
+            plan_.keeps_weights() ? equal(at.lap, 0) : 1,
+            [&] { weights_.request_step_in_bulk(step, at.slot, filled); },
+            [&] { worker_.run("mbarrier_arrive", {filled}); });
+      });
+      ring_.fetch(gather_, rows, term, at.slot);
+      worker_.run("mbarrier_arrive_after_copies", {filled});
+    });
+  }
+
+  // While one chunk is multiplied, the next is read from the ring.
+  void multiply(const Dim& ordinal, const Sums& sums) const {
+    loops_.loop("step", plan_.steps, [&](const Dim& step) {
+      const Position at = position_of(ordinal, step);
+      await(filled_, at.slot, at.lap);
+      for (int i = 0; i < plan_.step_chunks; ++i) {
+        const Dim chunk = at.slot * plan_.step_chunks + i;
+        sums.add_products(weights_, chunk, 1, ring_.read(chunk, 1), 0);
+        sums.wait(1);
+        if (i == 0)
+          arrive_as_warp(emptied_, (at.slot + plan_.slots - 1) % plan_.slots, less(0, step));
+      }
+    });
+  }
+
+  // How many panels' loads fit the registers that the main loop leaves.
+  int panels_in_advance() const {
+    constexpr int kAddresses = 36;
+    const Tile& tile = plan_.tile;
+    const int spare = plan_.team_registers() - kAddresses - 8 * tile.strips * (tile.panels + 1);
+    const int each = 2 * tile.strips * plan_.problem.read_bytes;
+    return each == 0 ? 0 : std::clamp(spare / each, 0, tile.panels);
+  }
+
+  void compute(const Dim& team, const Dim& round) {
+    const int teams = plan_.tile.teams;
+    const int panels = plan_.tile.panels;
+    const Dim ordinal = loops_.bind("ordinal", round * teams + team);
+    move_to(ordinal);
+    const Totals totals(worker_);
+    const std::vector<Place> places = totals.places();
+    const size_t each = places.size() / panels;
+    std::vector<Epilogue> epilogues;
+    epilogues.reserve(panels);
+    for (int panel = 0; panel < panels; ++panel) {
+      epilogues.emplace_back(worker_, std::span(places).subspan(panel * each, each));
+    }
+    int loaded = 0;
+    const auto load_until = [&](int panel) {
+      for (; loaded < std::min(panel, panels); ++loaded) epilogues[loaded].load_elements();
+    };
+    load_until(panels_in_advance());
+    epilogues[0].load_columns();
+
+    const Sums sums(worker_);
+    if (teams > 1) await(turns_, team, round + equal(team, 0));
+    multiply(ordinal, sums);
+    if (teams > 1) arrive_as_warp(turns_, (team + 1) % teams);
+    sums.wait();
+    arrive_as_warp(emptied_, position_of(ordinal, plan_.steps - 1).slot);
+
+    // Each panel that is stored frees registers for the loads of two more.
+    for (int panel = 0; panel < panels; ++panel) {
+      load_until(panels_in_advance() + 2 * panel + 1);
+      if (panel + 1 < panels) epilogues[panel + 1].load_columns();
+      epilogues[panel].store(totals, sums);
+    }
+  }
+
+  Worker& worker_;
+  Loops& loops_;
+  const Plan& plan_;
+  Weights weights_;
+  Ring ring_;
+  Gather gather_;
+  Buffer filled_;  // By slot, as is the next.
+  Buffer emptied_;
+  Buffer turns_;  // By team: it may start on the ring.
+  Dim blocks_;
+  Dim own_tiles_;
+};
+
+}  // namespace
+
+void write_persistent(Worker& worker, const Access& access) { Pipeline(worker, access).write(); }
+
+}  // namespace lissom::schedule::tensor_core
