@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from suite import TOLERANCE, Arrays, Case, Shape
+from suite import Arrays, Case, Shape
 
-# How many times the error of PyTorch's own run is allowed, in half precision.
+# How many times a peer's own error is allowed: PyTorch's in half precision, ONNX Runtime's in INT8.
 HALF_ALLOWANCE = 1.5
 
 
 @dataclass(frozen=True)
 class Check:
-    precision: str
+    engine: str
     shape: Shape
     output: str
     error: float
@@ -47,9 +47,9 @@ def errors(case: Case, got: Arrays, expected: Arrays) -> dict[str, float]:
 
 def fp32_limits(case: Case) -> dict[str, float]:
     parts = {part.name: part.tolerance for part in case.parts}
-    return dict.fromkeys(case.outputs, TOLERANCE) | parts
+    return dict.fromkeys(case.outputs, case.tolerance) | parts
 
 
-def half_limits(case: Case, torch_half: Arrays, torch_fp32: Arrays) -> dict[str, float]:
-    theirs = errors(case, torch_half, torch_fp32)
+def half_limits(case: Case, peer: Arrays, peer_in_fp32: Arrays) -> dict[str, float]:
+    theirs = errors(case, peer, peer_in_fp32)
     return {name: HALF_ALLOWANCE * error for name, error in theirs.items()}

@@ -1,28 +1,33 @@
-"""Compiles each model of the suite once, checks it at three shapes, and times it beside its peers.
+"""Compiles models once, checks their outputs, and times them beside their peers.
 
 The reference is ONNX Runtime. The peers are ONNX Runtime and OpenVINO on the CPU, and torch.compile
-in a CUDA graph on a GPU. Models that have not been exported yet are exported first.
+in a CUDA graph on a GPU. All that is slow is done first, in parallel; then the rows are timed one
+by one, while every other process sleeps.
 """
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
-import json
+import asyncio
 import math
-import multiprocessing
 import os
-import statistics
 import sys
-from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import ExitStack
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
-import lissom
+import results
+import rows
 import trial
-from export import EXPORTERS, add_suite_arguments
-from trial import OURS, Result
+from export import EXPORTERS, add_suite_arguments, export, model_path
+from quantize import quantize
+from results import Result
+from rows import Build, Row
+from suite import CASES
+from trial import Trial
+from workers import Worker
 
 CPUS = len(os.sched_getaffinity(0))
 
@@ -31,120 +36,133 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_suite_arguments(parser)
     add = parser.add_argument
+    add("--groups", nargs="+", choices=(*rows.GROUPS, "all"), default=["suite", "other-models"])
     add("--exporter", choices=EXPORTERS, default="dynamo")
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--target", help="default: the device at hand")
     add(
         "--precision",
         nargs="+",
-        choices=("fp32", "fp16", "bf16"),
-        help="each is checked and the first is timed (default: fp32; on cuda, fp16 fp32)",
+        choices=("fp32", "tf32", "fp16", "bf16"),
+        help="the first is the peers' too, and the others are for the suite alone "
+        "(default: fp32; on cuda, fp16)",
     )
-    add("--threads", type=int, default=CPUS, help="for every engine on the CPU")
-    add("--no-hints", action="store_true", help="do not name the timed shape when compiling")
+    add("--tune", type=int, default=0, metavar="SECONDS", help="also time the suite when tuned")
+    add("--threads", type=int, nargs="+", default=[CPUS], help="for every engine on the CPU")
+    add("--no-hints", action="store_true", help="name no shape when compiling")
     add("--check-only", action="store_true", help="time nothing")
     add("--no-peers", action="store_true", help="time only Lissom")
     add("--rounds", type=int, default=5, help="turns that each engine gets")
-    add("--jobs", type=int, default=1, help="models to prepare at once; this slows their compiles")
+    add("--jobs", type=int, default=CPUS, help="processes that prepare at once")
+    add("--deadline", type=float, metavar="SECONDS", help="give up rows that are not ready by then")
     add("--save", type=Path, metavar="FOLDER", help="keep the compiled models")
-    add("--json", type=Path, metavar="FILE", help="also write every measurement here")
+    add("--json", type=Path, metavar="FILE", help="also write the measurements here, as they come")
     args = parser.parse_args()
-    if min(args.threads, args.rounds, args.jobs) < 1:
+    if min(*args.threads, args.rounds, args.jobs) < 1:
         parser.error("--threads, --rounds and --jobs must be at least 1")
-    if args.device == "cuda" and len(lissom.devices()) == 1:
+    if results.device_of(args) is None:
         parser.error("this machine has no NVIDIA GPU")
-    args.precision = args.precision or (["fp32"] if args.device == "cpu" else ["fp16", "fp32"])
-    args.threads_per_job = min(args.threads, math.ceil(CPUS / min(args.jobs, len(args.models))))
+    args.precision = args.precision or ["fp32" if args.device == "cpu" else "fp16"]
+    if args.precision[0] == "tf32":
+        parser.error("tf32 cannot be the first precision, since the peers are not run in it")
+    if not (chosen := rows.choose(args)):
+        parser.error(f"the groups {args.groups} have none of these models on {args.device}")
+    args.threads_per_job = math.ceil(CPUS / min(args.jobs, len(chosen)))
     return args
 
 
-def outcome(future: Future[Result], so_far: Result) -> Result:
-    try:
-        return future.result()
-    except Exception as error:  # Such as a crash, which must not cost the other models' results.
-        so_far.failures.append(f"{type(error).__name__}: {error}")
-        return so_far
+def reason(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
-def run_group(names: list[str], args: argparse.Namespace) -> Iterator[Result]:
-    """Prepares the models side by side, then times each while the others' processes sleep."""
-    spawn = multiprocessing.get_context("spawn")
-    with ExitStack() as stack:
-        workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
-        futures = {name: workers[name].submit(trial.prepare, name, args) for name in names}
-        prepared = [outcome(future, Result(name)) for name, future in futures.items()]
-        for result in prepared:
-            if args.check_only or not result.checks:
-                yield result
-            else:
-                yield outcome(workers[result.model].submit(trial.finish, result.model), result)
+class Preparation:
+    """Makes each file once. At most `jobs` processes are at work, started in the order asked."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.slots = asyncio.Semaphore(args.jobs)
+        self.deadline = args.deadline and asyncio.get_running_loop().time() + args.deadline
+        self.tasks: dict[object, asyncio.Task[None]] = {}
+
+    async def work(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
+        async with asyncio.timeout_at(self.deadline), self.slots:
+            return await worker.call(function, *arguments)
+
+    def once(self, key: object, after: Awaitable[None] | None, *call: Any) -> asyncio.Task[None]:
+        async def run() -> None:
+            if after is not None:
+                await after
+            with Worker() as worker:
+                await self.work(worker, *call)
+
+        if key not in self.tasks:
+            self.tasks[key] = asyncio.create_task(run())
+        return self.tasks[key]
+
+    def built(self, build: Build) -> asyncio.Task[None]:
+        case, exporter = CASES[build.model], self.args.exporter
+        path = model_path(self.args.suite, exporter, case)
+        source = None if path.exists() else self.once(path, None, export, case, exporter, path)
+        if form := build.quantized:
+            source = self.once((path, form), source, quantize, case, path, form)
+        return self.once(build, source, trial.make, build, self.args)
+
+    async def checked(self, row: Row, worker: Worker) -> Result:
+        try:
+            await self.work(worker, trial.begin, row, self.args)
+            failed = {}
+            for engine, build in row.builds.items():
+                try:
+                    await self.built(build)
+                except Exception as error:
+                    failed[engine] = reason(error)
+            result: Result = await self.work(worker, trial.resume, Trial.check, failed)
+        except Exception as error:  # Such as a crash, which must not cost the other rows.
+            return Result(row.group, row.name, failures=[reason(error)])
+        return result
+
+    async def run(self, chosen: list[Row], workers: list[Worker]) -> list[Result]:
+        """Exports start first, then the peers, and then the builds that waited for an export."""
+        order = sorted(range(len(chosen)), key=lambda i: -chosen[i].case.effort)
+        builds = [build for i in order for build in chosen[i].builds.values()]
+        for build in sorted(builds, key=lambda build: -build.tune):
+            self.built(build)
+        tasks = {i: asyncio.create_task(self.checked(chosen[i], workers[i])) for i in order}
+        await asyncio.gather(*tasks.values(), *self.tasks.values(), return_exceptions=True)
+        return [tasks[i].result() for i in range(len(chosen))]
 
 
-def speedups(result: Result) -> dict[str, float]:
-    """Over each peer, and over the faster of them."""
-    times = dict(result.milliseconds)
-    ours = times.pop(OURS, None)
-    if len(times) > 1:
-        times["the faster peer"] = min(times.values())
-    return {name: theirs / ours for name, theirs in times.items()} if ours else {}
-
-
-def geometric_means(results: list[Result]) -> dict[str, float]:
-    """Only of what every model has: a mean that left out a failure would flatter."""
-    each = [speedups(result) for result in results]
-    shared = [name for name in each[0] if all(name in ratios for ratios in each)]
-    return {name: statistics.geometric_mean(ratios[name] for ratios in each) for name in shared}
-
-
-def show(result: Result) -> None:
-    print(f"{result.model}: {'ok' if result.passed else 'FAILED'}")
-    for precision, seconds in result.compile_seconds.items():
-        print(f"  {precision}  compiled in {seconds:.1f} s")
-        checks = [check for check in result.checks if check.precision == precision]
-        for output in dict.fromkeys(check.output for check in checks):
-            spelled = (
-                f"{check.error:.1e} {'<=' if check.passed else 'EXCEEDS'} {check.limit:.1e}"
-                for check in checks
-                if check.output == output
-            )
-            print(f"    {output:<18} {'   '.join(spelled)}")
-    for failure in result.failures:
-        print(f"  {failure}")
-    ratios = speedups(result)
-    for name, milliseconds in result.milliseconds.items():
-        ratio = f"   Lissom is {ratios[name]:.2f}x as fast" if name in ratios else ""
-        print(f"  {name:<14} {milliseconds:9.3f} ms{ratio}")
-    sys.stdout.flush()
-
-
-def write_json(results: list[Result], device: lissom.Device, args: argparse.Namespace) -> None:
-    report = {
-        "device": dataclasses.asdict(device),
-        "arguments": vars(args),
-        "models": [dataclasses.asdict(result) | {"passed": result.passed} for result in results],
-        "geometric_mean_speedups": geometric_means(results),
-    }
-    args.json.write_text(json.dumps(report, indent=2, default=str) + "\n")
+async def compare(args: argparse.Namespace) -> list[Result]:
+    chosen = rows.choose(args)
+    workers = [Worker() for _ in chosen]
+    start = time.monotonic()
+    found = await Preparation(args).run(chosen, workers)
+    print(f"Prepared in {time.monotonic() - start:.0f} s. Errors are relative L2.", flush=True)
+    for i, worker in enumerate(workers):
+        if found[i].checks and not args.check_only:
+            try:
+                found[i] = await worker.call(trial.resume, Trial.time)
+            except Exception as error:
+                found[i].failures.append(reason(error))
+        if args.device == "cpu":  # Its peers' sessions are large. A GPU's process is slow to end.
+            worker.close()
+        results.show(found[i])
+        sys.stdout.flush()
+        means = results.geometric_means(found)
+        results.write_json(args, rows=list(map(results.as_json, found)), geometric_means=means)
+    return found
 
 
 def main() -> int:
     args = parse_arguments()
     os.environ.setdefault("OMP_NUM_THREADS", str(args.threads_per_job))
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(2 * args.threads_per_job))
-    device = lissom.devices()[0 if args.device == "cpu" else 1]
-    threads = f", threads: {args.threads}" if args.device == "cpu" else ""
-    print(f"{device.name}{threads}. Errors are relative L2, at three shapes.", flush=True)
-
-    results = []
-    for start in range(0, len(args.models), args.jobs):
-        for result in run_group(args.models[start : start + args.jobs], args):
-            show(result)
-            results.append(result)
-    for name, mean in geometric_means(results).items():
-        print(f"Geometric mean: {mean:.2f}x the speed of {name}")
-    if args.json:
-        write_json(results, device, args)
-    failed = [result.model for result in results if not result.passed]
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(3 * args.threads_per_job))
+    with tempfile.TemporaryDirectory() as scratch:
+        args.save = args.save or Path(scratch)
+        args.save.mkdir(parents=True, exist_ok=True)
+        found = asyncio.run(compare(args))
+    results.show_means(found)
+    failed = [result.name for result in found if not result.passed]
     print(f"FAILED: {', '.join(failed)}" if failed else "Every check passed.")
     return 1 if failed else 0
 

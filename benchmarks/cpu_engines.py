@@ -10,24 +10,28 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import lissom
 from suite import Arrays
 
 Run = Callable[[], object]
+Call = Callable[[Arrays], object]
 
 TURN_SECONDS = 0.5
 _PAUSE_SECONDS = 0.25  # Lets the threads of the engine before stop spinning.
 
 
-def onnxruntime_session(path: Path, threads: int) -> Any:
+def onnxruntime_session(model: Path | bytes, threads: int, *, exact: bool = False) -> Any:
+    """Unless it is `exact`, its INT8 sums may saturate on a CPU that lacks VNNI."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def _openvino(path: Path, inputs: Arrays, threads: int) -> Run:
+def _openvino(path: Path, threads: int) -> Call:
     import openvino
 
     settings = {
@@ -36,17 +40,22 @@ def _openvino(path: Path, inputs: Arrays, threads: int) -> Run:
         "INFERENCE_NUM_THREADS": threads,
     }
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
+    return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)
 
 
-def peers(path: Path, inputs: Arrays, threads: int) -> dict[str, Run]:
+def peers(path: Path, threads: int, is_quantized: bool) -> dict[str, Call]:
+    """An INT8 model is made by ONNX Runtime's tools, and held against ONNX Runtime alone."""
     session = onnxruntime_session(path, threads)
-    found: dict[str, Run] = {"onnxruntime": lambda: session.run(None, inputs)}
+    found: dict[str, Call] = {"onnxruntime": lambda inputs: session.run(None, inputs)}
     if find_spec("openvino_telemetry"):
         print("Leaving out OpenVINO: uninstall openvino-telemetry first.", file=sys.stderr)
-    elif find_spec("openvino"):
-        found["openvino"] = _openvino(path, inputs, threads)
+    elif find_spec("openvino") and not is_quantized:
+        found["openvino"] = _openvino(path, threads)
     return found
+
+
+def run_lissom(model: lissom.Model, inputs: Arrays) -> Arrays:
+    return model.run(inputs)
 
 
 def take_turn(run: Run) -> float:

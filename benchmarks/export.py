@@ -1,9 +1,12 @@
-"""Exports the suite to ONNX files with symbolic sizes."""
+"""Exports the models that are not there yet to ONNX files with symbolic sizes."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ def _legacy_options(case: Case, inputs: list[str]) -> dict[str, Any]:
     return {"dynamo": False, "opset_version": 17, "dynamic_axes": dict.fromkeys(inputs, case.axes)}
 
 
-def export(case: Case, exporter: str, path: Path) -> None:
+def _trace(case: Case, exporter: str, path: Path) -> None:
     import torch
 
     # A network of its own, since tracing leaves fake tensors in whatever a network caches.
@@ -33,19 +36,38 @@ def export(case: Case, exporter: str, path: Path) -> None:
     # Not the timed shape: an exporter takes a batch of 1 for a constant.
     inputs = case.inputs(case.shapes[1])
     options = (_dynamo_options if exporter == "dynamo" else _legacy_options)(case, list(inputs))
+    torch.onnx.export(
+        network,
+        tuple(torch.from_numpy(array) for array in inputs.values()),
+        str(path),
+        input_names=list(inputs),
+        output_names=list(case.outputs),
+        verbose=False,
+        **options,
+    )
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
-        torch.onnx.export(
-            network,
-            tuple(torch.from_numpy(array) for array in inputs.values()),
-            str(draft),
-            input_names=list(inputs),
-            output_names=list(case.outputs),
-            verbose=False,
-            **options,
-        )
+        yield draft
         draft.replace(path)
+
+
+def export(case: Case, exporter: str, path: Path) -> None:
+    """Does nothing if the file is there."""
+    if path.exists():
+        return
+    with drafting(path) as draft:
+        if case.published:
+            from huggingface_hub import hf_hub_download
+
+            shutil.copyfile(hf_hub_download(*case.published), draft)
+        else:
+            _trace(case, exporter, draft)
 
 
 def model_path(folder: Path, exporter: str, case: Case) -> Path:
@@ -56,7 +78,7 @@ def add_suite_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suite", type=Path, default=Path("build/suite"), help="folder of the exported models"
     )
-    parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
 
 
 def main() -> None:

@@ -78,6 +78,54 @@ def _mobilenetv3(case: Case) -> nn.Module:
     return _Plain(_convolutional(network, case))
 
 
+def _efficientnet(case: Case) -> nn.Module:
+    from torchvision.models import efficientnet_b0
+
+    return _Plain(_convolutional(efficientnet_b0(stochastic_depth_prob=0.0), case))
+
+
+def _convnext(case: Case) -> nn.Module:
+    from torchvision.models import convnext_tiny
+
+    # The usual scale of 1e-6 would hide the blocks' results.
+    network = convnext_tiny(stochastic_depth_prob=0.0, layer_scale=0.5)
+    _vary_vectors(network)
+    return _Plain(network)
+
+
+class _UNet(nn.Module):
+    """Ronneberger's, with padding and BatchNorm, and from 32 to 512 channels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = (32, 64, 128, 256, 512)
+        self.down = nn.ModuleList(map(self._block, (3, *widths), widths))
+        self.up = nn.ModuleList(nn.ConvTranspose2d(2 * n, n, 2, 2) for n in widths[-2::-1])
+        self.merge = nn.ModuleList(self._block(2 * n, n) for n in widths[-2::-1])
+        self.head = nn.Conv2d(widths[0], 2, 1)
+
+    @staticmethod
+    def _block(before: int, after: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for width in (before, after):
+            layers += [nn.Conv2d(width, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU()]
+        return nn.Sequential(*layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for block in self.down[:-1]:
+            skips.append(block(x))
+            x = nn.functional.max_pool2d(skips[-1], 2)
+        x = self.down[-1](x)
+        for up, merge in zip(self.up, self.merge, strict=True):
+            x = merge(torch.cat([skips.pop(), up(x)], dim=1))
+        return self.head(x)
+
+
+def _unet(case: Case) -> nn.Module:
+    return _Plain(_convolutional(_UNet(), case))
+
+
 def _yolo(case: Case) -> nn.Module:
     from ultralytics.nn.modules import C2f
     from ultralytics.nn.tasks import SegmentationModel
@@ -115,6 +163,13 @@ def _vit(case: Case) -> nn.Module:
     return _transformer(ViTModel(ViTConfig(), add_pooling_layer=False), case)
 
 
+def _dinov2(case: Case) -> nn.Module:
+    from transformers import Dinov2Config, Dinov2Model
+
+    config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    return _transformer(Dinov2Model(config), case)
+
+
 def _whisper(case: Case) -> nn.Module:
     from transformers.models.whisper.modeling_whisper import WhisperConfig, WhisperEncoder
 
@@ -129,6 +184,10 @@ _BUILDERS: dict[str, Callable[[Case], nn.Module]] = {
     "bert-base": _bert,
     "vit-b": _vit,
     "whisper-encoder": _whisper,
+    "convnext-t": _convnext,
+    "efficientnet-b0": _efficientnet,
+    "dinov2-small": _dinov2,
+    "unet": _unet,
 }
 
 

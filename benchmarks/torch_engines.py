@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import statistics
+import time
 from collections.abc import Callable
 
 import torch
@@ -16,8 +17,9 @@ from suite import Arrays, Case
 Run = Callable[[], object]
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-_WARM_UP_CALLS = 20
-_TIMED_CALLS = 200
+_WARM_UP_CALLS = 10
+_MOST_TIMED_CALLS = 200
+_TURN_SECONDS = 0.05
 
 
 class Network:
@@ -62,7 +64,7 @@ class Network:
         return replay
 
 
-def run_on_gpu(model: lissom.Model, inputs: Arrays) -> Arrays:
+def run_lissom(model: lissom.Model, inputs: Arrays) -> Arrays:
     """Device tensors in and out, and often enough that the result comes from the CUDA graph."""
     tensors = {name: torch.from_numpy(array).to(model.device) for name, array in inputs.items()}
     results = [model.run(tensors) for _ in range(3)]
@@ -79,9 +81,14 @@ def bind(model: lissom.Model, inputs: Arrays) -> Run:
 
 def take_turn(run: Run) -> float:
     """The median seconds between events that are recorded before and after a call."""
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(2 * _TIMED_CALLS)]
-    pairs = list(zip(events[::2], events[1::2], strict=True))
+    start = time.perf_counter()
     for _ in range(_WARM_UP_CALLS):
+        run()
+    torch.cuda.synchronize()
+    that_fit = int(_TURN_SECONDS * _WARM_UP_CALLS / (time.perf_counter() - start))
+    calls = min(max(that_fit, _WARM_UP_CALLS), _MOST_TIMED_CALLS)
+    pairs = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(calls)]
+    for _ in range(_WARM_UP_CALLS):  # So that the GPU is never waiting for the host.
         run()
     for before, after in pairs:
         before.record()

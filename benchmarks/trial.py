@@ -1,55 +1,76 @@
-"""One model's comparison, in a process of its own: first all that is slow, then the timing."""
+"""One row's comparison, in a process of its own: first all that is slow, then the timing."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import json
 import statistics
+import subprocess
 import sys
-import time
-import warnings
 from argparse import Namespace
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import accuracy
 import cpu_engines
 import lissom
 from accuracy import Check
-from cpu_engines import Run
-from export import export, model_path
-from suite import CASES, Arrays, Case
+from cpu_engines import Call, Run
+from export import model_path
+from quantize import quantized_path
+from results import Result, Timing
+from rows import OURS, Build, Row
+from suite import CASES, Arrays, Shape
 
 if TYPE_CHECKING:
     from torch import nn
 
     from torch_engines import Network
 
-OURS = "lissom"
+# The type in which PyTorch's own error is the yardstick. tf32 has the digits of fp16.
+_YARDSTICKS = {"tf32": "fp16", "fp16": "fp16", "bf16": "bf16"}
 
 
-@dataclass
-class Result:
-    model: str
-    compile_seconds: dict[str, float] = field(default_factory=dict)  # By precision.
-    checks: list[Check] = field(default_factory=list)
-    milliseconds: dict[str, float] = field(default_factory=dict)  # By engine.
-    failures: list[str] = field(default_factory=list)
+def source_of(build: Build, args: Namespace) -> Path:
+    original = model_path(args.suite, args.exporter, CASES[build.model])
+    return quantized_path(original, build.quantized)
 
-    @property
-    def passed(self) -> bool:
-        return not self.failures and all(check.passed for check in self.checks)
+
+def file_of(build: Build, args: Namespace) -> Path:
+    return Path(args.save, f"{build.name}.lsm")
+
+
+def make(build: Build, args: Namespace) -> None:
+    hint = None if args.no_hints else CASES[build.model].input_shapes(build.hint)
+    lissom.compile(
+        source_of(build, args),
+        device=args.device,
+        target=args.target,
+        precision=build.precision,
+        opt_shapes=hint,
+        tune=build.tune or None,
+    ).save(file_of(build, args))
 
 
 class Trial:
-    def __init__(self, case: Case, args: Namespace) -> None:
-        self.case, self.args = case, args
+    def __init__(self, row: Row, args: Namespace) -> None:
+        self.row, self.case, self.args = row, row.case, args
         self.on_gpu = args.device != "cpu"
-        self.path = model_path(args.suite, args.exporter, case)
-        self.timed_inputs = case.inputs(case.shapes[0])
-        self.result = Result(case.name)
-        self.engines: dict[str, Run] = {}
-        self._copies: dict[str, Network] = {}
+        self.timed = [self.case.inputs(shape) for shape in row.timed]
+        self.result = Result(row.group, row.name)
+        self.half_limits: dict[tuple[str, Shape], dict[str, float]] = {}
+        self.gpu_runs: dict[str, Run] = {}
+        self.copies: dict[str, Network] = {}
+
+    @property
+    def engines(self) -> ModuleType:
+        if not self.on_gpu:
+            return cpu_engines
+        import torch_engines
+
+        return torch_engines
 
     @functools.cached_property
     def network(self) -> nn.Module:
@@ -58,112 +79,109 @@ class Trial:
     def network_in(self, precision: str) -> Network:
         from torch_engines import Network
 
-        if precision not in self._copies:
-            self._copies[precision] = Network(self.case, self.network, self.args.device, precision)
-        return self._copies[precision]
+        if precision not in self.copies:
+            self.copies[precision] = Network(self.case, self.network, self.args.device, precision)
+        return self.copies[precision]
 
-    @functools.cached_property
-    def references(self) -> list[Arrays]:
-        session = cpu_engines.onnxruntime_session(self.path, self.args.threads_per_job)
-        outputs = (session.run(None, self.case.inputs(shape)) for shape in self.case.shapes)
+    def prepare_pytorch(self) -> None:
+        """All that needs neither the ONNX file nor Lissom's builds."""
+        precisions = {build.precision for build in self.row.builds.values()}
+        for half in {_YARDSTICKS[precision] for precision in precisions - {"fp32"}}:
+            for shape in self.row.checked:
+                inputs = self.case.inputs(shape)
+                outputs = (self.network_in(name).run(inputs) for name in (half, "fp32"))
+                self.half_limits[half, shape] = accuracy.half_limits(self.case, *outputs)
+        if self.on_gpu and not (self.args.check_only or self.args.no_peers):
+            network = self.network_in(self.row.builds[OURS].precision)
+            self.gpu_runs["torch.compile"] = network.compile_and_capture(self.timed[0])
+
+    def references(self, path: Path) -> list[Arrays]:
+        session = cpu_engines.onnxruntime_session(path, self.args.threads_per_job, exact=True)
+        outputs = (session.run(None, self.case.inputs(shape)) for shape in self.row.checked)
         return [dict(zip(self.case.outputs, arrays, strict=True)) for arrays in outputs]
 
-    def prepare(self) -> None:
-        if not self.path.exists():
-            export(self.case, self.args.exporter, self.path)
-        for precision in self.args.precision:
+    def limits(self, build: Build, expected: list[Arrays]) -> list[dict[str, float]]:
+        if build.quantized:
+            pairs = zip(self.references(source_of(build, self.args)), expected, strict=True)
+            return [accuracy.half_limits(self.case, *pair) for pair in pairs]
+        if build.precision == "fp32":
+            return [accuracy.fp32_limits(self.case) for _ in expected]
+        return [self.half_limits[_YARDSTICKS[build.precision], shape] for shape in self.row.checked]
+
+    def check(self, failed: dict[str, str]) -> Result:
+        """`failed` has the reason for each build that could not be made."""
+        expected = self.references(model_path(self.args.suite, self.args.exporter, self.case))
+        self.result.failures += [f"{engine}: {reason}" for engine, reason in failed.items()]
+        for engine in (engine for engine in self.row.builds if engine not in failed):
             try:
-                model = self.compile(precision)
-                self.check(model, precision)
+                self.check_engine(engine, expected)
             except lissom.Error as error:
-                self.result.failures.append(f"{precision}: {error}")
-                continue
-            if precision == self.args.precision[0] and not self.args.check_only:
-                self.engines[OURS] = self.bind(model)
-        if self.engines and not self.args.no_peers:
-            self.engines |= self.peers()
+                self.result.failures.append(f"{engine}: {error}")
+        return self.result
 
-    def compile(self, precision: str) -> lissom.Model:
-        hint = {name: array.shape for name, array in self.timed_inputs.items()}
-        start = time.perf_counter()
-        model = lissom.compile(
-            self.path,
-            device=self.args.device,
-            target=self.args.target,
-            precision=precision,
-            threads=self.args.threads,
-            opt_shapes=None if self.args.no_hints else hint,
-        )
-        self.result.compile_seconds[precision] = time.perf_counter() - start
-        if self.args.save:
-            self.args.save.mkdir(parents=True, exist_ok=True)
-            model.save(self.args.save / f"{self.case.name}-{precision}.lsm")
-        return model
-
-    def check(self, model: lissom.Model, precision: str) -> None:
-        for shape, expected in zip(self.case.shapes, self.references, strict=True):
-            inputs = self.case.inputs(shape)
-            limits = self.limits(precision, inputs)
-            errors = accuracy.errors(self.case, self.run(model, inputs), expected)
+    def check_engine(self, engine: str, expected: list[Arrays]) -> None:
+        build = self.row.builds[engine]
+        model = lissom.load(file_of(build, self.args), threads=self.args.threads_per_job)
+        cases = zip(self.row.checked, expected, self.limits(build, expected), strict=True)
+        for shape, reference, limits in cases:
+            got = self.engines.run_lissom(model, self.case.inputs(shape))
             self.result.checks += [
-                Check(precision, shape, name, error, limits[name]) for name, error in errors.items()
+                Check(engine, shape, name, error, limits[name])
+                for name, error in accuracy.errors(self.case, got, reference).items()
             ]
-
-    def limits(self, precision: str, inputs: Arrays) -> dict[str, float]:
-        if precision == "fp32":
-            return accuracy.fp32_limits(self.case)
-        half, full = (self.network_in(name).run(inputs) for name in (precision, "fp32"))
-        return accuracy.half_limits(self.case, half, full)
-
-    def run(self, model: lissom.Model, inputs: Arrays) -> Arrays:
-        if not self.on_gpu:
-            return model.run(inputs)
-        import torch_engines
-
-        return torch_engines.run_on_gpu(model, inputs)
-
-    def bind(self, model: lissom.Model) -> Run:
-        if not self.on_gpu:
-            return lambda: model.run(self.timed_inputs)
-        import torch_engines
-
-        return torch_engines.bind(model, self.timed_inputs)
-
-    def peers(self) -> dict[str, Run]:
-        if not self.on_gpu:
-            return cpu_engines.peers(self.path, self.timed_inputs, self.args.threads)
-        network = self.network_in(self.args.precision[0])
-        return {"torch.compile": network.compile_and_capture(self.timed_inputs)}
-
-    def time(self) -> None:
-        take_turn = cpu_engines.take_turn
         if self.on_gpu:
-            import torch_engines
+            self.gpu_runs[engine] = self.engines.bind(model, self.timed[0])
 
-            take_turn = torch_engines.take_turn
-        rounds = [
-            {name: take_turn(run) for name, run in self.engines.items()}
-            for _ in range(self.args.rounds)
-        ]
-        for name in self.engines:
-            self.result.milliseconds[name] = 1e3 * statistics.median(each[name] for each in rounds)
+    def cpu_runs(self, threads: int) -> dict[str, Run]:
+        calls: dict[str, Call] = {
+            engine: lissom.load(file_of(self.row.builds[engine], self.args), threads=threads).run
+            for engine in dict.fromkeys(check.engine for check in self.result.checks)
+        }
+        if not self.args.no_peers:
+            build = self.row.builds[OURS]
+            calls |= cpu_engines.peers(source_of(build, self.args), threads, bool(build.quantized))
+        return {name: functools.partial(self.run_stream, call) for name, call in calls.items()}
+
+    def run_stream(self, call: Call) -> None:
+        for inputs in self.timed:
+            call(inputs)
+
+    def take_turns(self, runs: dict[str, Run]) -> dict[str, float]:
+        """The milliseconds of one call."""
+        turn = self.engines.take_turn
+        rounds = [{name: turn(run) for name, run in runs.items()} for _ in range(self.args.rounds)]
+        scale = 1e3 / len(self.timed)
+        return {name: scale * statistics.median(each[name] for each in rounds) for name in runs}
+
+    def peak_milliseconds(self, threads: int) -> float | None:
+        """From `lissom profile`, which counts the products and measures the CPU's peak."""
+        build = self.row.builds[OURS]
+        if self.row.timed != (build.hint,) or build.quantized or self.case.published:
+            return None
+        shapes = self.case.input_shapes(build.hint).items()
+        spelled = ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in shapes)
+        command = [sys.executable, "-m", "lissom", "profile", str(file_of(build, self.args))]
+        command += ["--shapes", spelled, "--threads", str(threads), "--repeats", "1", "--json"]
+        profile = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        return float(1e3 * profile["flops"] / profile["peaks"]["flops_per_second"]["f32"])
+
+    def time(self) -> Result:
+        if self.on_gpu:
+            self.result.timings = [Timing(None, self.take_turns(self.gpu_runs))]
+            return self.result
+        for threads in self.args.threads:
+            times = self.take_turns(self.cpu_runs(threads))
+            self.result.timings.append(Timing(threads, times, self.peak_milliseconds(threads)))
+        return self.result
 
 
-# What the worker process keeps between its two calls.
-_trials: dict[str, Trial] = {}
+_trials: list[Trial] = []  # What the worker's process keeps between its calls.
 
 
-def prepare(name: str, args: Namespace) -> Result:
-    warnings.simplefilter("ignore")  # The exporters have much to say.
-    trial = _trials[name] = Trial(CASES[name], args)
-    with contextlib.redirect_stdout(sys.stderr):
-        try:
-            trial.prepare()
-        except Exception as error:  # What was checked before a peer broke is still worth showing.
-            trial.result.failures.append(f"{type(error).__name__}: {error}")
-    return trial.result
+def begin(row: Row, args: Namespace) -> None:
+    _trials.append(Trial(row, args))
+    _trials[0].prepare_pytorch()
 
 
-def finish(name: str) -> Result:
-    _trials[name].time()
-    return _trials[name].result
+def resume(step: Callable[..., Result], *arguments: Any) -> Result:
+    return step(_trials[0], *arguments)

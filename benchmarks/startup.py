@@ -1,0 +1,160 @@
+"""What a model costs before it runs at full speed.
+
+compile      with an empty cache and again with a full one, in fresh processes on two cores
+load         on the CPU: an .lsm file against an ONNX Runtime session, in time and in peak memory
+new-shape    what the first and the second call at a shape cost more than later ones
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cpu_engines
+import lissom
+import results
+from export import add_suite_arguments, export, model_path
+from suite import CASES, Case
+from workers import in_fresh_process
+
+Figures = dict[str, float]
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def compile_model(case: Case, args: argparse.Namespace) -> lissom.Model:
+    return lissom.compile(
+        model_path(args.suite, "dynamo", case),
+        device=args.device,
+        target=args.target,
+        precision=args.precision,
+        opt_shapes=case.input_shapes(case.shapes[0]),
+    )
+
+
+def time_compile(case: Case, args: argparse.Namespace, cache: str) -> float:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    os.environ["XDG_CACHE_HOME"] = cache
+    lissom.devices()  # Starting NVIDIA's driver is no part of a compile.
+    return seconds_of(lambda: compile_model(case, args))
+
+
+def measure_compile(case: Case, args: argparse.Namespace) -> Figures:
+    with tempfile.TemporaryDirectory() as cache:
+        cold, cached = (in_fresh_process(time_compile, case, args, cache) for _ in range(2))
+    return {"cold_compile_s": cold, "cached_compile_s": cached}
+
+
+def peak_megabytes() -> float:
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) / 1024
+
+
+def load_and_run(case: Case, path: Path) -> tuple[float, float]:
+    """The seconds to load it, and the whole process's peak memory after some runs."""
+    is_ours = path.suffix == ".lsm"
+    if not is_ours:
+        import onnxruntime  # noqa: F401 (so that the import is not timed)
+    start = time.perf_counter()
+    engine: Any = lissom.load(path) if is_ours else cpu_engines.onnxruntime_session(path, 0)
+    seconds = time.perf_counter() - start
+    inputs = case.inputs(case.shapes[0])
+    for _ in range(3):
+        engine.run(inputs) if is_ours else engine.run(None, inputs)
+    return seconds, peak_megabytes()
+
+
+def measure_load(case: Case, args: argparse.Namespace) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = Path(folder, "model.lsm")
+        compile_model(case, args).save(compiled)
+        original = model_path(args.suite, "dynamo", case)
+        original.read_bytes()  # Both files are then in the page cache.
+        ours, theirs = (in_fresh_process(load_and_run, case, path) for path in (compiled, original))
+    return {
+        "load_ms": 1e3 * ours[0],
+        "onnxruntime_load_ms": 1e3 * theirs[0],
+        "peak_mb": ours[1],
+        "onnxruntime_peak_mb": theirs[1],
+    }
+
+
+def measure_new_shape(case: Case, args: argparse.Namespace) -> Figures:
+    """The worst of the two unseen shapes. A GPU builds its graph in the second call."""
+    model = compile_model(case, args)
+    extra = []
+    for shape in case.shapes:
+        inputs: dict[str, Any] = case.inputs(shape)
+        if args.device == "cuda":
+            import torch
+
+            inputs = {name: torch.from_numpy(array).cuda() for name, array in inputs.items()}
+            torch.cuda.synchronize()
+
+        def call(inputs: dict[str, Any] = inputs) -> None:
+            model.run(inputs)
+            model.synchronize()
+
+        first, second, *warm = (1e3 * seconds_of(call) for _ in range(7))
+        extra.append((first - statistics.median(warm), second - statistics.median(warm)))
+    firsts, seconds = zip(*extra[1:], strict=True)
+    return {
+        "very_first_call_extra_ms": extra[0][0],
+        "first_call_extra_ms": max(firsts),
+        "second_call_extra_ms": max(seconds),
+    }
+
+
+MEASURES = {"compile": measure_compile, "load": measure_load, "new-shape": measure_new_shape}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("measures", nargs="+", choices=MEASURES)
+    add_suite_arguments(parser)
+    parser.set_defaults(models=[name for name, case in CASES.items() if case.in_suite])
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--target", help="with one, compiling needs no GPU")
+    parser.add_argument("--precision", help="default: fp32; on cuda, fp16")
+    parser.add_argument("--json", type=Path, metavar="FILE")
+    args = parser.parse_args()
+    if "load" in args.measures and args.device != "cpu":
+        parser.error("load is measured on the CPU")
+    args.precision = args.precision or ("fp32" if args.device == "cpu" else "fp16")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    found: dict[str, Figures] = {}
+    failures = {}
+    for name in args.models:
+        case, figures = CASES[name], found.setdefault(name, {})
+        try:
+            export(case, "dynamo", model_path(args.suite, "dynamo", case))
+            for measure in args.measures:
+                figures |= MEASURES[measure](case, args)
+        except Exception as error:  # It must not cost the other models' figures.
+            failures[name] = f"{type(error).__name__}: {error}"
+        spelled = "  ".join(f"{key} {value:.2f}" for key, value in figures.items())
+        print(f"{name:<16} {spelled} {failures.get(name, '')}", flush=True)
+        results.write_json(args, models=found, failures=failures)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
