@@ -8,6 +8,7 @@
 #include "base/stopwatch.h"
 #include "npy.h"
 #include "output.h"
+#include "profile.h"
 
 namespace lissom::cli {
 namespace {
@@ -96,7 +97,16 @@ void run(const Arguments& args) {
 void bench(const Arguments& args) {
   const tools::NamedValues inputs = read_all(args.inputs, "input");
   const Model model = Model::compile(args.model, options_of(args));
-  show(capi::bench(model.get(), inputs, args.shapes, args.bench), args.json);
+  show(capi::bench(model.get(), inputs, args.shapes, args.seconds), args.json);
+}
+
+void profile(const Arguments& args) {
+  refuse_overwriting(args.model, args.output);
+  const tools::NamedValues inputs = read_all(args.inputs, "input");
+  const Model model = Model::compile(args.model, options_of(args));
+  const tools::Profile profile = capi::profile(model.get(), inputs, args.shapes, args.repeats);
+  if (!args.output.empty()) write_trace(profile, args.output);
+  show(profile, args.json);
 }
 
 bool check_model(const Arguments& args) {

@@ -20,7 +20,8 @@ struct Arguments {
   std::string output;
   bool json = false;
   bool interprets = false;
-  tools::BenchOptions bench;
+  double seconds = 1;
+  int repeats = 9;
   capi::ir::Passes passes;
   bool times_passes = false;
 };
@@ -28,6 +29,7 @@ struct Arguments {
 void compile(const Arguments& args);
 void run(const Arguments& args);
 void bench(const Arguments& args);
+void profile(const Arguments& args);
 // Tells whether the model passed.
 bool check_model(const Arguments& args);
 void inspect(const Arguments& args);

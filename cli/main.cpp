@@ -38,9 +38,9 @@ class Grammar {
     CLI::App& timing = model_command("bench", "Time a model", bench);
     add_inputs(timing);
     add_tuning(timing);
-    timing.add_option("--seconds", args_.bench.seconds, "How long to time for (default: 1)")
+    timing.add_option("--seconds", args_.seconds, "How long to time for (default: 1)")
         ->check(CLI::Range(0.0, 86400.0).description(""));
-    timing.add_flag("--kernels", args_.bench.kernels, "Also time each kernel launch");
+    add_profile(model_command("profile", "Time each kernel of a model", profile));
 
     add_comparison(model_command(
         "check", "Compare a model with an unoptimised run or saved outputs",
@@ -129,7 +129,15 @@ class Grammar {
         ->allow_extra_args(false);
     add_shapes(to, "Make up the other inputs, at these shapes");
     add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
+    add_setting(to, "dependent-launch", "BOOL", "false lets no GPU kernel overlap the one before");
     add_json(to);
+  }
+
+  void add_profile(CLI::App& to) {
+    add_inputs(to);
+    to.add_option("--repeats", args_.repeats, "How often to time each kernel (default: 9)")
+        ->check(CLI::Range(1, 10000).description(""));
+    to.add_option("--trace", args_.output, "A Chrome trace to write")->type_name("FILE");
   }
 
   void add_comparison(CLI::App& to) {

@@ -168,29 +168,13 @@ Json to_json(const tools::Tuning& tuning) {
 }
 
 Json to_json(const tools::Timing& timing) {
-  Json json = {{"runs", timing.runs},
-               {"first_ms", timing.first * kMilli},
-               {"min_ms", timing.minimum * kMilli},
-               {"median_ms", timing.median * kMilli},
-               {"p99_ms", timing.p99 * kMilli},
-               {"pipelined_ms", timing.pipelined * kMilli},
-               {"arena_bytes", timing.arena_bytes}};
-  for (const auto& launch : timing.launches) {
-    json["launches"].push_back(
-        {{"kernel", launch.kernel}, {"origin", launch.origin}, {"ms", launch.seconds * kMilli}});
-  }
-  return json;
-}
-
-void show_launches(const std::vector<tools::Timing::Launch>& launches) {
-  double total = 0;
-  for (const auto& launch : launches) total += launch.seconds;
-  line("{:>10} {:>6}  {:<32} {}", "us", "share", "kernel", "origin");
-  for (const auto& launch : launches) {
-    line("{:10.1f} {:5.1f}%  {:<32} {}", launch.seconds * kMicro, 100 * launch.seconds / total,
-         launch.kernel, launch.origin);
-  }
-  line("{:10.1f}         in {} launches\n", total * kMicro, launches.size());
+  return {{"runs", timing.runs},
+          {"first_ms", timing.first * kMilli},
+          {"min_ms", timing.minimum * kMilli},
+          {"median_ms", timing.median * kMilli},
+          {"p99_ms", timing.p99 * kMilli},
+          {"pipelined_ms", timing.pipelined * kMilli},
+          {"arena_bytes", timing.arena_bytes}};
 }
 
 }  // namespace
@@ -251,7 +235,7 @@ void show(const tools::CheckReport& report, const std::string& pinned, bool json
 
 void show(const tools::Timing& timing, bool json) {
   if (json) return print_json(to_json(timing));
-  if (!timing.launches.empty()) show_launches(timing.launches);
+
   line("median     {:.4f} ms  (min {:.4f}, p99 {:.4f}, of {} runs)", timing.median * kMilli,
        timing.minimum * kMilli, timing.p99 * kMilli, timing.runs);
   line("pipelined  {:.4f} ms", timing.pipelined * kMilli);

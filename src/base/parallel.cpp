@@ -6,13 +6,16 @@
 #include <atomic>
 #include <future>
 #include <vector>
+#include "base/cpu_quota.h"
 
 namespace lissom {
 
 int available_cpus() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
-  return std::max(CPU_COUNT(&allowed), 1);
+  // Threads beyond the quota would use it up early, and the whole process would then be stopped.
+  static const double quota = cpu_quota().value_or(CPU_SETSIZE);
+  return std::max(static_cast<int>(std::min<double>(CPU_COUNT(&allowed), quota)), 1);
 }
 
 void parallel_for(size_t count, const std::function<void(size_t)>& work) {

@@ -6,7 +6,8 @@
 
 namespace lissom {
 
-// How many CPUs this thread may run on.
+// How many CPUs this thread may run on, or the whole CPUs of a container's quota if those are
+// fewer.
 int available_cpus();
 
 // Calls work(0) to work(count - 1) on all those CPUs, and rethrows the first exception.

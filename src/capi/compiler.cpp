@@ -48,6 +48,13 @@ std::vector<runtime::Program> programs_of(const std::string& path, const Setting
   return runtime::load_programs(path, settings.load.check_weights);
 }
 
+tools::NamedValues inputs_to_time(const lissom_model& model, const tools::NamedValues& arrays,
+                                  const std::string& shapes) {
+  const runtime::Program& program = model.program;
+  return tools::complete_inputs(program, tools::fit_to_ports(program.inputs, arrays, "input"),
+                                driver::parse_shapes(shapes));
+}
+
 }  // namespace
 
 std::vector<runtime::Program> compile(const driver::Source& source, const Settings& settings) {
@@ -94,11 +101,15 @@ tools::Outputs run(const lissom_model* model, const tools::NamedValues& arrays,
 }
 
 tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
-                    const std::string& shapes, const tools::BenchOptions& options) {
-  const runtime::Program& program = model->program;
-  const tools::NamedValues inputs = tools::complete_inputs(
-      program, tools::fit_to_ports(program.inputs, arrays, "input"), driver::parse_shapes(shapes));
-  return tools::bench(model->on_device(), inputs, options);
+                    const std::string& shapes, double seconds) {
+  const tools::NamedValues inputs = inputs_to_time(*model, arrays, shapes);
+  return tools::bench(model->on_device(), inputs, seconds);
+}
+
+tools::Profile profile(const lissom_model* model, const tools::NamedValues& arrays,
+                       const std::string& shapes, int repeats) {
+  const tools::NamedValues inputs = inputs_to_time(*model, arrays, shapes);
+  return tools::profile(model->on_device(), inputs, repeats);
 }
 
 tools::Outputs interpret_model(const std::string& path, const lissom_options* options,

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/profile.h"
 #include "tools/reports.h"
 #include "tools/tune/report.h"
 
@@ -34,7 +35,9 @@ LISSOM_API std::pair<std::string, runtime::Object> read_tensor_proto(const std::
 LISSOM_API tools::Outputs run(const lissom_model* model, const tools::NamedValues& arrays,
                               const std::string& shapes);
 LISSOM_API tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
-                               const std::string& shapes, const tools::BenchOptions& options);
+                               const std::string& shapes, double seconds);
+LISSOM_API tools::Profile profile(const lissom_model* model, const tools::NamedValues& arrays,
+                                  const std::string& shapes, int repeats);
 
 // For models whose inputs and outputs are all tensors of numbers, and which are not scheduled yet.
 LISSOM_API tools::Outputs interpret_model(const std::string& path, const lissom_options* options,

@@ -1,5 +1,6 @@
 lissom_layer(runtime DEPENDS dim)
 lissom_optimize(file_layout.cpp cpu/pool.cpp)
+set_source_files_properties(cpu/peaks.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")
 target_link_libraries(lissom_runtime PRIVATE ${CMAKE_DL_LIBS})
 
 # Only the headers of FlatBuffers and xxHash are used, so neither is needed where Lissom runs.

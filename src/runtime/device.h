@@ -9,6 +9,7 @@
 #include "runtime/array.h"
 #include "runtime/devices.h"
 #include "runtime/load_options.h"
+#include "runtime/peaks.h"
 #include "runtime/sized_program.h"
 
 namespace lissom::runtime {
@@ -52,6 +53,7 @@ class Device {
   virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) const = 0;
   virtual void copy(void* to, const void* from, int64_t bytes, Stream stream) const = 0;
   virtual void order(void* first, void* then) const = 0;
+  virtual Peaks peaks(int64_t working_bytes) const = 0;
 
   const Program program;
   const DeviceInfo info;

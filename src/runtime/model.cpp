@@ -58,5 +58,6 @@ void Model::copy(Pointer to, Pointer from, int64_t bytes, Stream stream) const {
 }
 
 void Model::order(void* first, void* then) const { device_->order(first, then); }
+Peaks Model::peaks(int64_t working_bytes) const { return device_->peaks(working_bytes); }
 
 }  // namespace lissom::runtime

@@ -11,6 +11,7 @@
 #include "runtime/devices.h"
 #include "runtime/load_options.h"
 #include "runtime/object.h"
+#include "runtime/peaks.h"
 #include "runtime/program.h"
 
 namespace lissom::runtime {
@@ -36,6 +37,8 @@ class Model {
   void copy(Pointer to, Pointer from, int64_t bytes, Stream stream = {}) const;
   // Makes the stream `then` wait for what is queued on the stream `first`.
   void order(void* first, void* then) const;
+  // A CPU's are measured, with the model's threads and on that many bytes of memory.
+  Peaks peaks(int64_t working_bytes) const;
 
  private:
   friend class Context;

@@ -58,19 +58,8 @@ struct Inspection {
   std::optional<int64_t> arena_bytes;  // If every input's shape is known.
 };
 
-struct BenchOptions {
-  double seconds = 1;    // How long to time for, after warming up.
-  bool kernels = false;  // Whether to time each launch too.
-};
-
 // Times are in seconds. On a GPU, inputs and outputs stay in its memory.
 struct Timing {
-  struct Launch {
-    std::string kernel;
-    std::string origin;
-    double seconds;
-  };
-
   int64_t runs = 0;
   double first = 0;  // At a shape never seen before.
   double minimum = 0;
@@ -78,7 +67,6 @@ struct Timing {
   double p99 = 0;
   double pipelined = 0;  // Per run, when each is queued without waiting for the one before.
   int64_t arena_bytes = 0;
-  std::vector<Launch> launches;
 };
 
 struct CheckRequest {

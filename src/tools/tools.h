@@ -5,6 +5,7 @@
 #include "driver/options.h"
 #include "graph/graph.h"
 #include "runtime/model.h"
+#include "tools/profile.h"
 #include "tools/reports.h"
 
 namespace lissom::tools {
@@ -35,6 +36,7 @@ Outputs interpret_module(const graph::Module& module, const NamedValues& arrays)
 
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes);
 
-Timing bench(const runtime::Model& model, const NamedValues& inputs, const BenchOptions& options);
+Timing bench(const runtime::Model& model, const NamedValues& inputs, double seconds);
+Profile profile(const runtime::Model& model, const NamedValues& inputs, int repeats);
 
 }  // namespace lissom::tools

@@ -1,9 +1,9 @@
 #include "tools/workload.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
 #include "tools/tools.h"
 
 namespace lissom::tools {
@@ -33,6 +33,7 @@ Workload::Workload(const runtime::Model& model, const NamedValues& inputs) : con
   }
 }
 
+// Outputs keep their storage while it is large enough.
 void Workload::run() {
   if (objects_) {
     context.run_objects(*objects_);
@@ -52,10 +53,11 @@ void Workload::run() {
 }
 
 double Workload::time(int64_t runs) {
-  const Stopwatch watch;
+  const auto start = std::chrono::steady_clock::now();
   for (int64_t i = 0; i < runs; ++i) run();
   context.synchronize();
-  return watch.seconds() / static_cast<double>(runs);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  return elapsed.count() / static_cast<double>(runs);
 }
 
 runtime::Array Workload::allocate(std::string_view name, DType dtype,

@@ -1,19 +1,21 @@
-// A model that is ready to be run many times on the same inputs.
+// A model with inputs, to be run over and over.
 #pragma once
+
+#include <optional>
 
 #include "runtime/model.h"
 #include "tools/reports.h"
 
 namespace lissom::tools {
 
-// Its inputs and outputs are in its device's memory, if they are all arrays. It borrows the inputs.
+// Its inputs and outputs are in the device's memory, if they are all arrays. It borrows `inputs`.
 class Workload {
  public:
   Workload(const runtime::Model& model, const NamedValues& inputs);
 
-  // Queues a run on the default stream. Outputs keep their storage while it is large enough.
+  // Queues a run on the default stream.
   void run();
-  // The mean time of that many runs, and of one wait for them all.
+  // The mean seconds of that many runs, and of one wait for them all.
   double time(int64_t runs);
 
   runtime::Context context;

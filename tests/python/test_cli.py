@@ -102,9 +102,8 @@ def test_run_makes_up_inputs_only_when_asked(compiled):
 
 def test_bench(device):
     words = ["bench", "scorer.onnx", "--device", device, "--shapes", "x:64x5", "--seconds", "0"]
-    report = succeeds(*words, "--kernels", "--json")
+    report = succeeds(*words, "--json")
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["p99_ms"]
-    assert any("MatMul" in launch["origin"] for launch in report["launches"])
     assert "median" in succeeds(*words)
 
 

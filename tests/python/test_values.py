@@ -106,7 +106,7 @@ def test_the_command_line(session, tmp_path, monkeypatch):
     assert "--shapes rows:" in fails_in_a_line("bench", "m.lsm", "--shapes", "words:2")
     timing = ("bench", "m.lsm", "--shapes", "words:2,rows:3,any:2x2", "--seconds", "0")
     assert "median" in succeeds(*timing)
-    assert "steers" in fails_in_a_line(*timing, "--kernels")
+    assert "all kernels" in succeeds("profile", *timing[1:4])
     np.save("objects.npy", np.array(WORDS, object))
     assert "astype(str)" in fails_in_a_line("run", "m.lsm", "-i", "words=objects.npy")
     (tmp_path / "bad.pb").write_bytes(b"\xff" * 9)

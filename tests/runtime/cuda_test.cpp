@@ -178,6 +178,13 @@ TEST_F(Cuda, ProfileTimesAddUpToARunAndLeaveGraphsRight) {
   EXPECT_TRUE(other.is_right());
 }
 
+TEST_F(Cuda, PeaksAtAnH100sClocksAreThoseOfItsDataSheet) {
+  const Peaks peaks = Model(program).peaks(0);
+  EXPECT_NEAR(peaks.half, 989e12, 1e12);
+  EXPECT_NEAR(peaks.tf32, 495e12, 1e12);
+  EXPECT_NEAR(peaks.bytes, 3.35e12, 1e10);
+}
+
 TEST_F(Cuda, RefusesLaunchesBeyondItsLimits) {
   const Dim n = program.inputs[0].shape[0];
   Launch& launch = launch_from(program, "double");

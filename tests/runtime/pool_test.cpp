@@ -15,6 +15,7 @@
 #include <set>
 #include <thread>
 
+#include <random>
 #include "runtime/programs.h"
 
 namespace lissom::runtime::cpu {
@@ -23,18 +24,29 @@ namespace {
 using Task = std::function<void(int64_t task, int thread)>;
 
 // A thread is known by its byte of the scratch memory.
-void for_tasks(int tasks, int threads, const Task& work) {
-  std::vector<std::byte> scratch(threads);
-  for (int i = 0; i < threads; ++i) scratch[i] = std::byte(i);
-  const auto argument = std::bit_cast<int64_t>(&work);
+struct Step {
+  int tasks;
+  int threads;
+  Task work;
+};
+
+void run_steps(const std::vector<Step>& steps, const int32_t* status = nullptr) {
+  std::vector<std::byte> scratch(256);
+  for (size_t i = 0; i < scratch.size(); ++i) scratch[i] = std::byte(i);
   const Entry entry = [](const int64_t* arguments, int64_t first, int64_t last, void* own,
                          int64_t /*previous*/) {
-    for (int64_t task = first; task < last; ++task) {
-      (*std::bit_cast<const Task*>(*arguments))(task, *static_cast<uint8_t*>(own));
-    }
+    const auto& work = *reinterpret_cast<const Task*>(arguments);
+    for (int64_t task = first; task < last; ++task) work(task, *static_cast<uint8_t*>(own));
   };
-  run({entry, &argument, tasks, threads, scratch.data(), 1});
+  std::vector<Job> jobs;
+  jobs.reserve(steps.size());
+  for (const Step& step : steps) {
+    jobs.push_back({entry, reinterpret_cast<const int64_t*>(&step.work), step.tasks, step.threads});
+  }
+  run({jobs, scratch.data(), 1, status});
 }
+
+void for_tasks(int tasks, int threads, const Task& work) { run_steps({{tasks, threads, work}}); }
 
 // Ends only if each task gets a thread of its own.
 void on_each_thread(int threads, const Task& work) {
@@ -79,6 +91,57 @@ TEST(Pool, RunsEachTaskOnce) {
       for (const int threads : {1, 2, 5}) ASSERT_TRUE(runs_each_task_once(tasks, threads));
     }
   }
+}
+
+TEST(Pool, RunsEachOfVeryManyTasksOnce) {
+  for (const int tasks : {65'535, 65'536, 200'003}) EXPECT_TRUE(runs_each_task_once(tasks, 3));
+}
+
+TEST(Pool, EachJobOfAChainStartsWhenTheOneBeforeHasEnded) {
+  std::mt19937 random(std::random_device{}());
+  for (int round = 0; round < 300; ++round) {
+    std::atomic<int> done = 0;
+    std::atomic<int> out_of_turn = 0;
+    std::vector<Step> steps;
+    int total = 0;
+    while (steps.size() < 40) {
+      const int tasks = 1 + static_cast<int>(random() % 23);
+      steps.push_back({tasks, 1 + static_cast<int>(random() % 5), [&, total, tasks](int64_t, int) {
+                         const int position = done++;
+                         out_of_turn += position < total || position >= total + tasks ? 1 : 0;
+                       }});
+      total += tasks;
+    }
+    run_steps(steps);
+    ASSERT_EQ(done, total);
+    ASSERT_EQ(out_of_turn, 0);
+  }
+}
+
+TEST(Pool, AChainEndsWithTheJobThatSetsItsStatus) {
+  for (const int failing : {1, 3}) {
+    for (const int later : {1, 3}) {
+      int32_t status = 0;
+      run_steps(
+          {{9, failing, [&](int64_t task, int) { std::atomic_ref(status) += task == 4 ? 1 : 0; }},
+           {9, later, [](int64_t, int) { ADD_FAILURE(); }}},
+          &status);
+      EXPECT_EQ(status, 1);
+    }
+  }
+}
+
+TEST(Pool, ALaunchWithLittleWorkStartsNoThread) {
+  const auto threads_after = [](int64_t bytes) {
+    Program program = example(DeviceKind::Cpu);
+    for (runtime::Step& step : program.steps) {
+      if (auto* launch = std::get_if<Launch>(&step)) launch->work.bytes = bytes;
+    }
+    Context(Model(program, {.threads = 2})).run(Case(100, {}).tensors());
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  EXPECT_TRUE(
+      holds_in_child([&] { return threads_after(100) == 1 && threads_after(1 << 20) > 1; }));
 }
 
 TEST(Pool, EachThreadStartsOnItsOwnPart) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/wheels.h"
 
 namespace lissom::emit::cuda {
 namespace {
@@ -37,13 +38,8 @@ struct Nvrtc {
 // NVIDIA's wheel, if it is installed beside our package, and then the system's library.
 std::vector<fs::path> usual_places() {
   std::vector<fs::path> places;
-  Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(&usual_places), &self) != 0) {
-    const fs::path above = fs::absolute(self.dli_fname).parent_path() / "..";
-    for (const fs::path& packages : {above, above / ".."}) {
-      places.push_back(packages / "nvidia/cu13/lib/libnvrtc.so.13");
-      places.push_back(packages / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12");
-    }
+  for (const char* file : {"cu13/lib/libnvrtc.so.13", "cuda_nvrtc/lib/libnvrtc.so.12"}) {
+    for (const std::string& place : places_in_wheels(file)) places.emplace_back(place);
   }
   for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
     places.emplace_back(name);

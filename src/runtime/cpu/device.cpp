@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "runtime/cpu/level.h"
+#include "runtime/cpu/peaks.h"
 #include "runtime/cpu/pool.h"
 
 namespace lissom::runtime::cpu {
@@ -38,6 +39,20 @@ std::shared_ptr<void> allocate_on_host(int64_t bytes) {
   if (large) madvise(start, bytes, MADV_HUGEPAGE);
   return {start, std::free};
 }
+
+// Sharing a launch with one more thread costs about as much as this much of its work.
+int useful_threads(const SizedLaunch& launch, int most) {
+  constexpr int64_t kBytes = 8 << 10;
+  constexpr int64_t kFlops = 64 << 10;
+  if (launch.bytes <= 0) return most;  // Its work is not known.
+  return static_cast<int>(
+      std::min<int64_t>(1 + launch.bytes / kBytes + launch.flops / kFlops, most));
+}
+
+// Kept from run to run, so that all the threads have them in their caches.
+struct Jobs final : Recording {
+  std::vector<Job> list;
+};
 
 class CpuQueue final : public Queue {
  public:
@@ -70,10 +85,7 @@ class CpuQueue final : public Queue {
 
   bool launch(SizedProgram& program) override {
     const KernelArithmetic arithmetic;
-    for (const SizedLaunch& launch : program.launches()) {
-      run(job_for(launch));
-      if (status_ != 0) break;  // So the error names the first kernel that went wrong.
-    }
+    run(chain_of(jobs_of(program)));
     return false;
   }
 
@@ -81,12 +93,12 @@ class CpuQueue final : public Queue {
     using Clock = std::chrono::steady_clock;
     launch(program);  // Warms the caches and the pool.
     const KernelArithmetic arithmetic;
-    const std::span<const SizedLaunch> launches = program.launches();
+    const std::span<const Job> launches = jobs_of(program);
     std::vector<std::vector<double>> samples(launches.size());
     for (int repeat = 0; repeat < repeats; ++repeat) {
       for (size_t i = 0; i < launches.size(); ++i) {
         const Clock::time_point start = Clock::now();
-        run(job_for(launches[i]));
+        run(chain_of(launches.subspan(i, 1)));
         samples[i].push_back(std::chrono::duration<double>(Clock::now() - start).count());
       }
     }
@@ -96,13 +108,24 @@ class CpuQueue final : public Queue {
   }
 
  private:
-  Job job_for(const SizedLaunch& launch) const {
-    return {.entry = images_[launch.step->kernel].entry(),
-            .arguments = launch.arguments.data(),
-            .tasks = static_cast<int32_t>(launch.grid[0] * launch.grid[1] * launch.grid[2]),
-            .threads = threads_,
-            .scratch = static_cast<std::byte*>(scratch_.get()),
-            .scratch_bytes = scratch_bytes_};
+  std::span<const Job> jobs_of(SizedProgram& program) const {
+    if (!program.recording) {
+      auto jobs = std::make_unique<Jobs>();
+      for (const SizedLaunch& launch : program.launches()) {
+        jobs->list.push_back(
+            {.entry = images_[launch.step->kernel].entry(),
+             .arguments = launch.arguments.data(),
+             .tasks = static_cast<int32_t>(launch.grid[0] * launch.grid[1] * launch.grid[2]),
+             .threads = useful_threads(launch, threads_)});
+      }
+      program.recording = std::move(jobs);
+    }
+    return static_cast<const Jobs&>(*program.recording).list;
+  }
+
+  // It stops at a bad index, so that the error names the first kernel that went wrong.
+  Chain chain_of(std::span<const Job> jobs) const {
+    return {jobs, static_cast<std::byte*>(scratch_.get()), scratch_bytes_, &status_};
   }
 
   std::span<const Image> images_;
@@ -125,8 +148,11 @@ class CpuDevice final : public Device {
   std::span<const void* const> constants() const override { return constants_; }
 
   std::unique_ptr<Queue> make_queue() const override {
-    const int all = std::min(info.processors, kMostThreads);
-    return std::make_unique<CpuQueue>(images_, options.threads > 0 ? options.threads : all);
+    return std::make_unique<CpuQueue>(images_, threads());
+  }
+
+  Peaks peaks(int64_t working_bytes) const override {
+    return measure_peaks(threads(), working_bytes);
   }
 
   std::shared_ptr<void> allocate(int64_t bytes, Stream /*stream*/) const override {
@@ -140,6 +166,10 @@ class CpuDevice final : public Device {
   void order(void* /*first*/, void* /*then*/) const override {}
 
  private:
+  int threads() const {
+    return options.threads > 0 ? options.threads : std::min(info.processors, kMostThreads);
+  }
+
   std::vector<Image> images_;
   std::vector<const void*> constants_;
 };

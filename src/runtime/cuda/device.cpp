@@ -33,6 +33,23 @@ Handle primary_context(int device) {
   return context;
 }
 
+// Operations of one multiprocessor in one cycle, from NVIDIA's white papers. The half ones are
+// dense, with sums in f32; a GeForce card does only half as many.
+struct Rates {
+  int f64;
+  int f32;
+  int half;
+};
+
+Rates rates_of(int architecture) {
+  switch (architecture) {
+    case 80: return {64, 128, 2048};
+    case 90: return {128, 256, 4096};
+    case 100: return {128, 256, 8192};
+    default: return {4, 256, 1024};
+  }
+}
+
 class CudaDevice final : public Device {
  public:
   CudaDevice(Program loaded, DeviceInfo found, const LoadOptions& chosen)
@@ -73,6 +90,18 @@ class CudaDevice final : public Device {
     const Owned event = make_event(context_, kEventWithoutTime);
     api_.record_event(event.get(), first);
     api_.wait_for_event(then, event.get(), 0);
+  }
+
+  Peaks peaks(int64_t /*working_bytes*/) const override {
+    const double cycles = 1e3 * attribute(device_, DeviceAttribute::Kilohertz) * info.processors;
+    const double transfers = 2e3 * attribute(device_, DeviceAttribute::MemoryKilohertz);
+    const Rates rates = rates_of(info.architecture);
+    return {.bytes = transfers * attribute(device_, DeviceAttribute::MemoryBusBits) / 8,
+            .f64 = cycles * rates.f64,
+            .f32 = cycles * rates.f32,
+            .tf32 = cycles * rates.half / 2,
+            .half = cycles * rates.half,
+            .int8 = cycles * rates.half * 2};
   }
 
  private:

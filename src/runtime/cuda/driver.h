@@ -14,7 +14,10 @@ namespace lissom::runtime::cuda {
 using Handle = void*;
 
 enum class DeviceAttribute : int32_t {
+  Kilohertz = 13,
   Multiprocessors = 16,
+  MemoryKilohertz = 36,
+  MemoryBusBits = 37,
   Major = 75,
   Minor = 76,
   MostSharedBytes = 97,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "runtime/cuda/nvtx.h"
 
 namespace lissom::runtime::cuda {
 namespace {
@@ -92,6 +93,7 @@ void Kernels::launch(std::span<SizedLaunch> launches, Handle stream) const {
     if (launches[i].step->cluster > 1) attributes[count++] = cluster_of(launches[i]);
     if (overlaps(launches, i)) attributes[count++] = {LaunchAttributeId::DependentLaunch, {1}};
     const LaunchConfig config = {node.geometry, stream, attributes.data(), count};
+    const NvtxRange range(launches[i].step->origin.c_str());
     try {
       driver().launch(&config, node.function, node.parameters, nullptr);
     } catch (const Error& error) {

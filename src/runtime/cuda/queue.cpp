@@ -1,6 +1,7 @@
 #include "runtime/cuda/queue.h"
 
 #include <utility>
+#include "runtime/cuda/nvtx.h"
 
 namespace lissom::runtime::cuda {
 namespace {
@@ -52,6 +53,7 @@ class CudaQueue final : public Queue {
   // Building a graph costs more than it saves for a shape that comes only once.
   bool launch(SizedProgram& program) override {
     const Current current(context_);
+    const NvtxRange range("lissom");
     if (!program.has_run || program.launches().empty()) {
       kernels_.launch(program.launches(), stream_);
       program.has_run = true;
