@@ -101,7 +101,7 @@ def measure(path: Path) -> tuple[float, float]:
     threading.stack_size(STACK_BYTES)
     before, start = peak_megabytes(), time.process_time()
     with ThreadPoolExecutor(1) as thread:
-        model = thread.submit(lissom.compile, path).result()
+        model = thread.submit(lissom.compile, path, cache=False).result()
     cost = time.process_time() - start, peak_megabytes() - before
     outputs = model.run({"x": np.ones((3, WIDTH), np.float32)})
     assert all(np.isfinite(output).all() for output in outputs.values())
