@@ -18,6 +18,7 @@
 #include "graph/ops/storage.h"
 #include "graph/ops/views.h"
 #include "graph/symbols.h"
+#include "graph/difference.h"
 
 namespace lissom::graph {
 namespace {
@@ -32,7 +33,7 @@ bool same(double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_ca
 
 bool same(const Regions& a, const Regions& b) {
   return std::ranges::equal(a, b,
-                            [](const auto& x, const auto& y) { return !first_difference(*x, *y); });
+                            [](const auto& x, const auto& y) { return same_region(*x, *y); });
 }
 
 template <class T>
