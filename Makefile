@@ -5,6 +5,7 @@
 #   make test       runs the C++ and Python tests
 #   make test-full  adds more cases, the sanitizers, the benchmark suite and the ways to install
 #   make test-zoo   holds published and exported models against ONNX Runtime
+#   make fuzz       runs libFuzzer on the parser under the sanitizers, for FUZZ_SECONDS
 #   make lint       checks formatting, C++ and Python
 #   make format     formats all code
 #   make docs       writes the list of operators
@@ -13,6 +14,7 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 # Folders of tests/ to run under the sanitizers; all of them if it is empty.
 SANITIZED ?=
+FUZZ_SECONDS ?= 1200
 
 BIN := $(CURDIR)/.venv/bin
 RUN := PYTHONPATH=$(CURDIR)/build/python $(BIN)/python
@@ -24,7 +26,7 @@ FILES := git ls-files -z --cached --others --exclude-standard --
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 
-.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full lint format docs packages
+.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full fuzz lint format docs packages
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -45,6 +47,14 @@ test-sanitized: build-sanitized/nvidia
 	$(CONFIGURE) -B build-sanitized -DLISSOM_SANITIZE=address,undefined -DLISSOM_PYTHON=OFF
 	cmake --build build-sanitized --parallel $(JOBS) $(SANITIZED:%=--target test_%)
 	$(CTEST) --test-dir build-sanitized $(if $(SANITIZED),-R '^($(subst $() ,|,$(SANITIZED)))$$')
+
+fuzz:
+	@scripts/install-packages clang-19 libclang-rt-19-dev
+	CXX=clang++-19 cmake -G Ninja -S tests/fuzz -B build-fuzz
+	cmake --build build-fuzz --parallel $(JOBS)
+	$(PYTHON) tests/fuzz/seed.py build-fuzz
+	cd build-fuzz && ./fuzz_parser corpus -dict=dictionary -max_len=4096 -timeout=10 \
+	  -max_total_time=$(FUZZ_SECONDS)
 
 test-suite: all .venv/suite.installed
 	$(RUN) benchmarks/compare.py --check-only

@@ -2,21 +2,43 @@
 
 #include <algorithm>
 
+#include <set>
 #include "base/error.h"
 #include "base/parallel.h"
 #include "emit/emit.h"
+#include "graph/builder.h"
+#include "graph/ops/storage.h"
 #include "graph/origin.h"
+#include "graph/placement.h"
+#include "schedule/placement.h"
 
 namespace lissom::driver {
 namespace {
 
-void require_own_kernels(const graph::Module& module, const kernel::Target& target) {
+void require_fit(const kernel::Kernel& kernel, const kernel::Target& target) {
+  if ((kernel.thread != 0) == target.is_gpu()) return;
+  fail("kernel {} has {}, but the target is {}", kernel.name,
+       target.is_gpu() ? "no threads, so it is for a CPU" : "threads, so it is for a GPU",
+       target.name);
+}
+
+// Gives the names of the kernels that run on the CPU although the target is a GPU.
+std::set<std::string> place_kernels(const graph::Module& module, const kernel::Target& target) {
+  std::set<std::string> called;
+  std::set<std::string> on_cpu;
+  graph::for_each_node(module.main, [&](const graph::Node& node) {
+    const auto* call = node.op.as<graph::Call>();
+    if (call == nullptr) return;
+    const kernel::Kernel& kernel = module.kernels.at(call->kernel);
+    const kernel::Target& own = schedule::target_for(placement_of_call(node, kernel), target);
+    require_fit(kernel, own);
+    called.insert(kernel.name);
+    if (&own != &target) on_cpu.insert(kernel.name);
+  });
   for (const auto& [name, kernel] : module.kernels) {
-    if ((kernel.thread != 0) == target.is_gpu()) continue;
-    fail("kernel {} has {}, but the target is {}", name,
-         target.is_gpu() ? "no threads, so it is for a CPU" : "threads, so it is for a GPU",
-         target.name);
+    if (!called.contains(name)) require_fit(kernel, target);
   }
+  return on_cpu;
 }
 
 }  // namespace
@@ -35,16 +57,22 @@ Backend::Backend(const graph::Module& module, kernel::Target target, schedule::S
 Backend::Built Backend::build(std::span<const Plan> plans, const schedule::Choices& choices) {
   Built built;
   std::vector<plan::Variant> variants;
+  std::set<std::string> on_cpu;
   for (const Plan& plan : plans) {
     auto [module, sites] = scheduler_.run(plan.likely, choices);
     graph::verify(module);
-    require_own_kernels(module, target_);
+    on_cpu.merge(place_kernels(module, target_));
     std::ranges::move(sites, std::back_inserter(built.sites));
     variants.push_back({std::move(module), plan.likely, plan.shapes, plan.guard});
   }
   emit(variants);
   built.program = plan::make_program(variants, target_, code_);
-  for (runtime::Code& code : built.program.code) code.ptx = ptx_[code.name];
+  for (runtime::Code& code : built.program.code) {
+    code.ptx = ptx_[code.name];
+    if (on_cpu.contains(code.name)) {
+      code.cpu_level = schedule::target_for(DeviceKind::Cpu, target_).architecture;
+    }
+  }
   return built;
 }
 
@@ -55,12 +83,15 @@ void Backend::emit(std::span<const plan::Variant> variants) {
       if (!code_.contains(name)) missing.emplace(name, &kernel);
     }
   }
-  const std::vector<std::pair<std::string, const kernel::Kernel*>> jobs(missing.begin(), missing.end());
+  const std::vector<std::pair<std::string, const kernel::Kernel*>> jobs(missing.begin(),
+                                                                        missing.end());
   std::vector<std::string> code(jobs.size());
   std::vector<std::string> ptx(jobs.size());
   parallel_for(jobs.size(), [&](size_t i) {
-    code[i] = target_.is_gpu() ? emit::compile_for_cuda(*jobs[i].second, target_, &ptx[i])
-                               : emit::compile_for_cpu(*jobs[i].second, target_);
+    const kernel::Kernel& kernel = *jobs[i].second;
+    code[i] = kernel.thread != 0
+                  ? emit::compile_for_cuda(kernel, target_, &ptx[i])
+                  : emit::compile_for_cpu(kernel, schedule::target_for(DeviceKind::Cpu, target_));
   });
   for (size_t i = 0; i < jobs.size(); ++i) {
     code_[jobs[i].first] = std::move(code[i]);

@@ -20,6 +20,7 @@ runtime::Port port_for(const std::string& name, const graph::Type& type) {
 
 bool needs_script(const graph::Function& main) {
   return std::ranges::any_of(main.nodes, [](const auto& node) {
+    if (!node->results.empty() && node->results[0].device == DeviceKind::Cpu) return true;
     if (node->op.template as<graph::Input>() == nullptr) return node->op.on_host();
     return !node->results[0].is_plain() || node->results[0].dtype == DType::String;
   });

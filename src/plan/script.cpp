@@ -78,7 +78,7 @@ class FunctionPlanner {
   // `finish` takes the outputs from their slots.
   void plan(const std::function<void(const Slots& outputs)>& finish) && {
     for (int first = 0, next = 0; first < end(); first = next) {
-      while (next < end() && !function_.nodes[next]->op.on_host()) ++next;
+      next = end_of_stretch(first);
       if (next == first) {
         add_host_node(*function_.nodes[next++]);
       } else {
@@ -95,6 +95,23 @@ class FunctionPlanner {
 
  private:
   int end() const { return static_cast<int>(function_.nodes.size()); }
+
+  // The kernels of a stretch run on one device. The allocs and views between two calls belong to
+  // the later one.
+  int end_of_stretch(int first) const {
+    std::optional<bool> on_gpu;
+    int after_call = first;
+    int next = first;
+    for (; next < end() && !function_.nodes[next]->op.on_host(); ++next) {
+      const auto* call = function_.nodes[next]->op.as<graph::Call>();
+      if (call == nullptr) continue;
+      const bool has_threads = draft_.kernels.at(call->kernel).thread != 0;
+      if (on_gpu == !has_threads) return after_call;
+      on_gpu = has_threads;
+      after_call = next + 1;
+    }
+    return next;
+  }
 
   size_t add(Instruction instruction) {
     script_.push_back(std::move(instruction));

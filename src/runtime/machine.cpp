@@ -27,6 +27,7 @@ void blame(const Instruction& instruction, const Work& work) {
 
 Machine::Machine(Executor& executor)
     : executor_(executor), program_(executor.device.program), pool_(executor.device) {
+  if (has_cpu_part(program_)) cpu_.emplace(executor.device);
   // A function that is missing must not be found out halfway through a run's effects.
   for (const Instruction& instruction : program_.script) {
     if (instruction.kind != Instruction::Kind::External) continue;
@@ -75,6 +76,7 @@ void Machine::end_run() {
   executor_.queue().wait();
   slots_.clear();
   pool_.trim();
+  if (cpu_) cpu_->pool.trim();
   executor_.report_bad_index();
 }
 
@@ -107,9 +109,11 @@ bool Machine::execute(const Instruction& instruction) {
 
 void Machine::run_stretch(const Instruction& instruction) {
   const std::vector<int64_t> sizes = (*value_of_)(instruction.sizes);
-  SizedProgram* sized = executor_.find(instruction.number, sizes);
-  if (sized == nullptr) sized = &executor_.work_out(instruction.number, sizes, *value_of_);
-  const DeviceKind device = executor_.device.info.kind;
+  const bool on_cpu = cpu_ && runs_on_cpu(program_, program_.stretches[instruction.number]);
+  Executor& executor = on_cpu ? cpu_->executor : executor_;
+  SizedProgram* sized = executor.find(instruction.number, sizes);
+  if (sized == nullptr) sized = &executor.work_out(instruction.number, sizes, *value_of_);
+  const DeviceKind device = executor.device.info.kind;
 
   std::vector<Placement> placements;
   for (const int slot : instruction.operands) {
@@ -120,21 +124,34 @@ void Machine::run_stretch(const Instruction& instruction) {
     }
     // Moved rather than staged, since later stretches may read it too.
     if (bytes > 0 && (input.device != device || !is_aligned(input.tensor.data()))) {
-      Object moved = allocate(input.tensor.dtype(), input.tensor.shape());
-      copy(moved.tensor.mutable_data(), input.tensor.data(), bytes);
-      input = std::move(moved);
+      fetch(input, on_cpu);
     }
     placements.push_back({{input.tensor.mutable_data(), device}, bytes});
   }
   const std::vector<Port>& outputs = program_.stretches[instruction.number].outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {
     Object& output = slots_[instruction.results[i]];
-    output = allocate(outputs[i].dtype, sized->output_shapes()[i]);
+    output = allocate_in(on_cpu, outputs[i].dtype, sized->output_shapes()[i]);
     placements.push_back({{output.tensor.mutable_data(), device}, output.tensor.bytes()});
   }
-  executor_.place(*sized, placements);
-  executor_.launch(*sized, placements);
-  executor_.report_bad_index();
+  executor.place(*sized, placements);
+  executor.launch(*sized, placements);
+  executor.report_bad_index();
+}
+
+void Machine::fetch(Object& input, bool to_cpu_part) {
+  Object moved = allocate_in(to_cpu_part, input.tensor.dtype(), input.tensor.shape());
+  copy(moved.tensor.mutable_data(), input.tensor.data(), input.tensor.bytes());
+  // The CPU's kernels do not wait for the queue, be it to read a copy or to overwrite its source.
+  if (cpu_) executor_.queue().drain();
+  if (to_cpu_part) executor_.report_bad_index();
+  input = std::move(moved);
+}
+
+Object Machine::allocate_in(bool cpu_part, DType dtype, Tensor::Sizes shape) {
+  if (!cpu_part) return allocate(dtype, std::move(shape));
+  const int64_t bytes = Tensor(dtype, shape, nullptr).bytes();
+  return Object::of({dtype, std::move(shape), cpu_->pool.take(bytes)});
 }
 
 void Machine::read_sizes(const Instruction& instruction) {
@@ -186,7 +203,7 @@ void Machine::move_values(const Instruction& instruction) {
 
 void Machine::load_constant(const Instruction& instruction) {
   const SharedBytes& bytes = program_.constants[instruction.number];
-  const bool on_device = bytes.size >= kLeastBytesOnDevice;
+  const bool on_device = bytes.size >= kLeastBytesOnDevice && !cpu_;
   const void* data =
       on_device ? executor_.device.constants()[instruction.number] : bytes.data.get();
   const Tensor tensor(instruction.dtype, (*value_of_)(instruction.sizes),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/block_pool.h"
+#include "runtime/cpu_part.h"
 #include "runtime/executor.h"
 #include "runtime/external/external.h"
 
@@ -32,6 +33,8 @@ class Machine final : public external::Host {
   // Tells whether to jump.
   bool execute(const Instruction& instruction);
   void run_stretch(const Instruction& instruction);
+  void fetch(Object& input, bool to_cpu_part);
+  Object allocate_in(bool cpu_part, DType dtype, Tensor::Sizes shape);
   void read_sizes(const Instruction& instruction);
   void narrow(const Instruction& instruction);
   void call_external(const Instruction& instruction);
@@ -46,6 +49,7 @@ class Machine final : public external::Host {
   Executor& executor_;
   const Program& program_;
   BlockPool pool_;
+  std::optional<CpuPart> cpu_;  // Of a program for a GPU that has one.
   std::vector<Object> slots_;
   std::optional<SymbolValues> value_of_;
 };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "runtime/cpu_part.h"
 
 namespace lissom::runtime {
 namespace {
@@ -60,8 +61,13 @@ void verify_stretch(const Program& program, const Stretch& stretch) {
     }
   }
   for (int i = stretch.first_step; i < stretch.end_step; ++i) {
-    if (const auto* launch = std::get_if<Launch>(&program.steps[i]))
-      verify_launch(program, stretch, *launch);
+    const auto* launch = std::get_if<Launch>(&program.steps[i]);
+    if (launch == nullptr) continue;
+    verify_launch(program, stretch, *launch);
+    const bool on_cpu = !program.script.empty() && runs_on_cpu(program, stretch);
+    if ((program.code[launch->kernel].cpu_level > 0) != on_cpu) {
+      fail("a stretch has kernels for two devices");
+    }
   }
 }
 

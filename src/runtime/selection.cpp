@@ -13,7 +13,7 @@ bool is_native(const Program& program, const DeviceInfo& device) {
 }
 
 bool can_run(const Program& program, const DeviceInfo& device) {
-  const auto has_ptx = [](const Code& code) { return code.ptx.size > 0; };
+  const auto has_ptx = [](const Code& code) { return code.ptx.size > 0 || code.cpu_level > 0; };
   return device.architecture >= program.architecture &&
          (is_native(program, device) || std::ranges::all_of(program.code, has_ptx));
 }
@@ -52,7 +52,9 @@ const Program& best_program(std::span<const Program> programs, int device_index)
 
 Program with_code_for(const DeviceInfo& device, Program program) {
   if (is_native(program, device)) return program;
-  for (Code& code : program.code) code.bytes = code.ptx;
+  for (Code& code : program.code) {
+    if (code.cpu_level == 0) code.bytes = code.ptx;
+  }
   return program;
 }
 

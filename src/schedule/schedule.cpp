@@ -8,6 +8,7 @@
 #include "graph/builder.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
+#include "graph/placement.h"
 #include "kernel/walk.h"
 #include "kernel/work.h"
 #include "passes/passes.h"
@@ -17,6 +18,7 @@
 #include "schedule/gpu/simt.h"
 #include "schedule/gpu/tensor_core/contraction.h"
 #include "schedule/packed_weights.h"
+#include "schedule/placement.h"
 #include "schedule/routines/routines.h"
 #include "schedule/scheduler.h"
 #include "text/text.h"
@@ -144,7 +146,7 @@ std::vector<Value> arguments_of(const Scheduled& scheduled, graph::Builder& buil
 
 Value schedule_routine(const routines::Site& site, const Node& node, const std::vector<Value>& in) {
   const graph::Type& type = node.results[0];
-  if (type.count() == 0) return site.build(graph::Alloc{type.dtype, type.shape});
+  if (type.count() == 0) return site.alloc(type.dtype, type.shape);
   if (const auto* scan = node.op.as<graph::Scan>()) return routines::scan(site, *scan, in[0]);
   if (const auto* sort = node.op.as<graph::Sort>()) return routines::sort(site, *sort, in[0]);
   return routines::scatter(site, *node.op.as<graph::Scatter>(), in[0], in[1], in[2]);
@@ -232,10 +234,11 @@ class Scheduler::State {
       unnamed.name = "block";
       call.text = text::print(unnamed);
     }
-    Task task = task_for(node, call.block, target_, likely);
-    task.allows_tf32 = settings_.allows_tf32 && settings_.allows_tf32(node);
+    const kernel::Target& target = target_for(placement_of_call(node, call.block), target_);
+    Task task = task_for(node, call.block, target, likely);
+    task.allows_tf32 = target.is_gpu() && settings_.allows_tf32 && settings_.allows_tf32(node);
     task.packed = &packed_;
-    const std::string name = name_of(task, call.text);
+    const std::string name = name_of(task, call.text + target.name);
     if (choices.contains(name)) task.choice = choices.at(name);
     const auto key = std::pair(name, task.choice);
     if (call.candidates.contains(key)) return call.candidates.at(key);
@@ -256,7 +259,9 @@ class Scheduler::State {
     };
     const auto copy = [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
       if (is_routine(node.op)) {
-        return std::vector{schedule_routine({build, target_, add_kernel}, node, operands)};
+        const graph::Placement device = node.results[0].device;
+        const routines::Site site = {build, target_for(device, target_), add_kernel, device};
+        return std::vector{schedule_routine(site, node, operands)};
       }
       const auto found = numbers_.find(&node);
       if (found == numbers_.end())

@@ -147,14 +147,15 @@ class Fuser {
         .write(value, target, kernels_);
   }
 
-  Place allocate(const Shape& shape, DType dtype, std::optional<int> minor_axis) {
+  Place allocate(Value value, DType dtype, std::optional<int> minor_axis) {
+    const Shape& shape = value.shape();
     std::vector<int> order(shape.size());
     std::iota(order.begin(), order.end(), 0);
     if (minor_axis)
       std::rotate(order.begin() + *minor_axis, order.begin() + *minor_axis + 1, order.end());
     Shape stored;
     for (const int axis : order) stored.push_back(shape[axis]);
-    Place place = {build_(graph::Alloc{dtype, stored}), shape, shape};
+    Place place = {build_(graph::Alloc{dtype, stored, value.type().device}), shape, shape};
     const Shape strides = row_major_strides(stored);
     for (size_t i = 0; i < order.size(); ++i) place.strides[order[i]] = strides[i];
     return place;
@@ -171,7 +172,7 @@ class Fuser {
       const Decision& decision = decisions_[missing.back()];
       Place place = decision.concat != nullptr
                         ? part_of(*decision.concat, decision.concat_operand)
-                        : allocate(missing.back().shape(), decision.dtype, decision.minor_axis);
+                        : allocate(missing.back(), decision.dtype, decision.minor_axis);
       reserved_[missing.back()] = std::move(place);
     }
     return reserved_.at(value);
@@ -189,7 +190,7 @@ class Fuser {
   }
 
   Place copy(Value value, DType dtype, std::optional<int> minor_axis) {
-    Place place = allocate(value.shape(), dtype, minor_axis);
+    Place place = allocate(value, dtype, minor_axis);
     write(value, place);
     return place;
   }

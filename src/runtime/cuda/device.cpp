@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "runtime/cpu_part.h"
 #include "runtime/cuda/queue.h"
 #include "runtime/cuda/weights.h"
 
@@ -60,7 +61,8 @@ class CudaDevice final : public Device {
     kernels_ = std::make_unique<Kernels>(context_, program,
                                          attribute(device_, DeviceAttribute::MostSharedBytes),
                                          info.architecture >= 90 && !options.serial_launch);
-    weights_ = {context_, program.constants, [this](int64_t bytes) { return allocate(bytes, {}); }};
+    weights_ = {context_, constants_for_gpu(program),
+                [this](int64_t bytes) { return allocate(bytes, {}); }};
   }
 
   std::span<const void* const> constants() const override { return weights_.addresses(); }

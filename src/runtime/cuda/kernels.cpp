@@ -20,7 +20,9 @@ LaunchAttribute cluster_of(const SizedLaunch& launch) {
 Kernels::Kernels(Handle context, const Program& program, int most_shared_bytes, bool overlap)
     : context_(context), overlap_(overlap) {
   for (const Code& code : program.code) {
-    with_context("kernel " + code.name, [&] { kernels_.push_back(load(code, most_shared_bytes)); });
+    with_context("kernel " + code.name, [&] {
+      kernels_.push_back(code.cpu_level > 0 ? Kernel() : load(code, most_shared_bytes));
+    });
   }
   for (const Step& step : program.steps) {
     const auto* launch = std::get_if<Launch>(&step);

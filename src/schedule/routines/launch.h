@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/builder.h"
+#include "graph/ops/storage.h"
 #include "kernel/builder.h"
 #include "kernel/target.h"
 
@@ -15,6 +16,11 @@ struct Site {
   graph::Builder& build;
   const kernel::Target& target;
   std::function<std::string(const kernel::Kernel&)> add_kernel;  // Gives the name to call it by.
+  graph::Placement device;
+
+  Value alloc(DType dtype, Shape shape) const {
+    return build(graph::Alloc{dtype, std::move(shape), device});
+  }
 };
 
 // A tensor as `outer` matrices, each with `length` rows of `inner` elements. Its lines are their

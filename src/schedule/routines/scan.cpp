@@ -56,8 +56,7 @@ Dim offset_at(const graph::Scan& op, const Lines& lines, const Shape& worker, co
 // Of all chunks but the last.
 Value add_up_chunks(const Site& site, const graph::Scan& op, Value x, const Dim& chunk_length,
                     const Lines& chunks) {
-  const Value totals =
-      site.build(graph::Alloc{x.dtype(), {chunks.outer, chunks.length, chunks.inner}});
+  const Value totals = site.alloc(x.dtype(), {chunks.outer, chunks.length, chunks.inner});
   Launch launch(site, "scan_totals");
   const Buffer in = launch.reads("in", x);
   const Buffer out = launch.writes("out", totals);
@@ -77,7 +76,7 @@ Value add_up_chunks(const Site& site, const graph::Scan& op, Value x, const Dim&
 }  // namespace
 
 Value scan(const Site& site, const graph::Scan& op, Value x) {
-  const Value result = site.build(graph::Alloc{x.dtype(), x.shape()});
+  const Value result = site.alloc(x.dtype(), x.shape());
   const Lines whole = Lines::along(x.shape(), op.axis);
   const bool is_cut = site.target.is_gpu() && whole.length.range().max > kShortestChunk;
   const Dim chunk_length =

@@ -115,7 +115,7 @@ class Scatterer {
 }  // namespace
 
 Value scatter(const Site& site, const graph::Scatter& op, Value x, Value places, Value updates) {
-  const Value result = site.build(graph::Alloc{x.dtype(), x.shape()});
+  const Value result = site.alloc(x.dtype(), x.shape());
   copy(site, x, result);
   if (updates.type().count() == 0) return result;
   Scatterer scatterer(site, op, result, places, updates);

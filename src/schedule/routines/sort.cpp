@@ -30,8 +30,8 @@ class Sorter {
         first_width_(site.target.is_gpu() ? 16 : 4),
         segment_(site.target.is_gpu() ? 8 : 2048),
         side_(x.type().count()),
-        keys_(site.build(graph::Alloc{x.dtype(), {2 * side_}})),
-        indices_(site.build(graph::Alloc{DType::I32, {2 * side_}})) {}
+        keys_(site.alloc(x.dtype(), {2 * side_})),
+        indices_(site.alloc(DType::I32, {2 * side_})) {}
 
   Sorted run() const {
     make_runs();
@@ -178,7 +178,7 @@ Sorted sort_lines(const Site& site, Value x, const Lines& lines, const Dim& coun
 Value sort(const Site& site, const graph::Sort& op, Value x) {
   Shape shape = x.shape();
   shape[op.axis] = op.count;
-  const Value result = site.build(graph::Alloc{DType::I64, shape});
+  const Value result = site.alloc(DType::I64, shape);
   const Lines whole = Lines::along(x.shape(), op.axis);
   const Sorted sorted = sort_lines(site, x, whole, op.count, op.is_descending);
 
