@@ -13,6 +13,13 @@ foreach(layer base dim kernel graph text)
   add_subdirectory(${root}/src/${layer} ${layer})
 endforeach()
 
+target_precompile_headers(lissom_base PRIVATE
+  <algorithm> <functional> <map> <memory> <optional> <set> <span> <string> <unordered_map>
+  <unordered_set> <variant> <vector> <fmt/core.h>)
+foreach(layer dim kernel graph text)
+  target_precompile_headers(lissom_${layer} REUSE_FROM lissom_base)
+endforeach()
+
 add_executable(fuzz_parser parser.cpp)
 target_link_libraries(fuzz_parser PRIVATE lissom_text)
 target_link_options(fuzz_parser PRIVATE -fsanitize=fuzzer,${sanitizers})

@@ -40,7 +40,7 @@ TEST(ParseErrors, InTheFile) {
   EXPECT_EQ(error_of("metadata \"é\" = \"b\nc\""), "m.lir:1:16: the string does not end");
   EXPECT_THAT(error_of(R"(metadata "a\q")"), StartsWith("m.lir:1:12: unknown escape"));
   EXPECT_EQ(error_of("graph() { return }\r\n\tgraph() { return }"),
-            "m.lir:2:2: there is already a graph");
+            "m.lir:2:2: there is already a graph named main");
 }
 
 TEST(ParseErrors, InAGraph) {
