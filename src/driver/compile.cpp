@@ -14,6 +14,7 @@
 #include "onnx/import.h"
 #include "passes/canonicalize.h"
 #include "passes/passes.h"
+#include "passes/quantization.h"
 #include "runtime/devices.h"
 #include "schedule/generic.h"
 #include "text/text.h"
@@ -55,6 +56,16 @@ void sink_constants(Module& module, const Options& /*options*/) {
   if (any_node(module, [](const graph::Node& node) { return regions_of(node.op) != nullptr; })) {
     module.main = passes::sink_constants(module.main);
   }
+}
+
+// A GPU has no kernels for bytes that are as fast as those for floats.
+void quantization(Module& module, const Options& options) {
+  if (!any_node(module,
+                [](const graph::Node& node) { return node.op.name().ends_with("quantize"); }))
+    return;
+  module.main = graph::apply_everywhere(module.main, [&](const graph::Function& function) {
+    return passes::propagate_quantization(function, !is_for_gpu(options));
+  });
 }
 
 void widen_convolutions(Module& module, const Options& options) {
@@ -133,6 +144,7 @@ const std::vector<Stage>& pipeline() {
            kSimplify,
            kSink,
            kCommon,
+           {"quantization", "keeps quantised values in 8 bits", quantization},
            kSimplify,  // Merged values let more rules match.
            kSink,
            kCommon,

@@ -1,1 +1,2 @@
 lissom_layer(graph DEPENDS kernel)
+lissom_optimize(quantized_weights.cpp)

@@ -19,6 +19,7 @@
 #include "graph/ops/views.h"
 #include "graph/symbols.h"
 #include "graph/difference.h"
+#include "graph/ops/quantization.h"
 
 namespace lissom::graph {
 namespace {
@@ -128,7 +129,7 @@ std::optional<Op> find_op(std::string_view name) {
       Pool{},    MatMul{},    Attention{}, Conv{},    Concat{},    Gather{}, Pad{},  Alloc{},
       Reshape{}, Transpose{}, Broadcast{}, Slice{},   MatchCast{}, View{},   Call{}, Bind{},
       Read{},    External{},  ToDevice{},  Print{},   Assert{},    Invoke{}, If{},   Loop{},
-      Bitcast{}, Scan{},      Sort{},      Scatter{}, KernelCall{}};
+      Bitcast{}, Scan{},      Sort{},      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -212,6 +212,49 @@ Type prefetch(Operands operands, Immediates immediates) {
   return kNothing;
 }
 
+Type condition(Operands operands, Immediates immediates) {
+  require_counts(operands, 0, immediates, 0);
+  return {DType::Bool};
+}
+
+Type dot_lanes(Operands operands, Immediates immediates) {
+  require_counts(operands, 3, immediates, 0);
+  const int lanes = std::max(operands[2].type().lanes, 2);
+  const bool has_pairs = operands[0].type().dtype == DType::I16;
+  require_type(operands[0], has_pairs ? Type{DType::I16, 2 * lanes} : Type{DType::U8, 4 * lanes});
+  require_type(operands[1], has_pairs ? Type{DType::I16, 2 * lanes} : Type{DType::I8, 4 * lanes});
+  require_type(operands[2], {DType::I32, lanes});
+  return operands[2].type();
+}
+
+// The first `tiles` immediates name different tiles, and the rest are flags.
+template <size_t tiles, size_t flags = 0>
+Type on_tiles(Operands operands, Immediates immediates) {
+  require_counts(operands, 0, immediates, tiles + flags);
+  for (const int tile : immediates.first(tiles)) {
+    require_among(tile, {0, 1, 2, 3, 4, 5, 6, 7});
+    if (std::ranges::count(immediates.first(tiles), tile) > 1) fail("takes tile {} twice", tile);
+  }
+  for (const int flag : immediates.subspan(tiles)) require_among(flag, {0, 1});
+  return kNothing;
+}
+
+Type tile_load(Operands operands, Immediates immediates) {
+  require_counts(operands, 2, immediates, 1);
+  if (operands[0]->kind != ExprKind::Address) fail("takes an address");
+  require_type(operands[1], {DType::I64});
+  return on_tiles<1>({}, immediates);
+}
+
+Type tile_store(Operands operands, Immediates immediates) {
+  tile_load(operands, immediates);
+  const Buffer& buffer = operands[0]->buffer;
+  if (buffer->scope == Scope::Input || buffer->scope == Scope::Constant) {
+    fail("{} is only for reading", buffer->name);
+  }
+  return kNothing;
+}
+
 constexpr auto kCuda = DeviceKind::Cuda;
 
 const std::vector<Intrinsic>& table() {
@@ -222,6 +265,25 @@ const std::vector<Intrinsic>& table() {
       // (address)[level]: starts to bring a line into the cache of that level. The address may lie
       // outside its buffer.
       {"prefetch", DeviceKind::Cpu, 0, true, prefetch},
+      // A bool. If it is true, this thread has just run the task before this one, and the shared
+      // buffers are as that left them. It may be false at any time.
+      {"follows_previous_task", DeviceKind::Cpu, 0, true, condition},
+
+      // Every CPU runs the following, but slowly unless it has the instruction.
+      //
+      // (a: i16 x 2n, b: i16 x 2n, sum: i32 x n), or with VNNI (a: u8 x 4n, b: i8 x 4n, sum): adds
+      // to each lane the products of its two or four elements. Nothing saturates.
+      {"dot_lanes", DeviceKind::Cpu, 0, false, dot_lanes},
+      // With AMX, a thread has the tiles 0 to 7, of 16 rows of 64 bytes. [tile]: clears it.
+      {"tile_zero", DeviceKind::Cpu, 0, true, on_tiles<1>},
+      // (address, stride: i64)[tile]: moves the rows, which start `stride` bytes apart.
+      {"tile_load", DeviceKind::Cpu, 0, true, tile_load},
+      {"tile_store", DeviceKind::Cpu, 0, true, tile_store},
+      // [sum, a, b, a is signed, b is signed]: adds a[i, k] * b[k / 4, 4 * j + k % 4] to the i32
+      // sum[i, j], for all k.
+      {"tile_dot_bytes", DeviceKind::Cpu, 0, true, on_tiles<3, 2>},
+      // [sum, a, b]: adds a[i, k] * b[k / 2, 2 * j + k % 2] to the f32 sum[i, j], for all k.
+      {"tile_dot_bf16", DeviceKind::Cpu, 0, true, on_tiles<3>},
 
       // Waits for all threads of the block, and orders their accesses to shared memory.
       {"barrier", kCuda, 0, true, no_arguments},

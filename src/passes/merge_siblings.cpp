@@ -38,6 +38,8 @@ struct Place {
 
 std::optional<Linear> as_linear(const Node& node, const Uses& uses) {
   if (node.op.as<MatMul>() == nullptr || node.operands[1].rank() != 2) return {};
+  // Sums of bytes are scaled in their own kernels, which would not reach through the slices.
+  if (node.results[0].dtype != node.operands[1].dtype()) return {};
   Linear layer{.weights = constant_of(node.operands[1]), .last = &node, .origin = node.origin};
   if (layer.weights == nullptr || layer.weights->count() == 0) return {};
   const Node* add = uses.only_user(node.result());

@@ -130,7 +130,7 @@ Value fold_pixels(Builder& build, Value x, const Widening& widening, const Ints&
 
 Value widen(Builder& build, const Node& node, const std::vector<Value>& operands, int multiple) {
   const auto* conv = node.op.as<Conv>();
-  if (conv == nullptr || conv->groups != 1) return {};
+  if (conv == nullptr || conv->groups != 1 || !is_float(node.results[0].dtype)) return {};
   const auto* cast = operands[1].made_by<Cast>();
   const auto* constant = (cast ? operands[1].operand(0) : operands[1]).made_by<Constant>();
   if (constant == nullptr || constant->value.shape()[1] % multiple == 0) return {};

@@ -12,6 +12,7 @@
 #include "kernel/walk.h"
 #include "kernel/work.h"
 #include "passes/passes.h"
+#include "schedule/cpu/narrow/contraction.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/generic.h"
 #include "schedule/gpu/attention/attention.h"
@@ -40,7 +41,9 @@ std::vector<Template> templates_for(const kernel::Target& target) {
     };
   }
   return {
-      cpu::winograd, cpu::contraction, cpu::depthwise, cpu::attention, cpu::rows, cpu::map,
+      cpu::winograd,  cpu::narrow_contraction, cpu::contraction,
+      cpu::depthwise, cpu::attention,          cpu::rows,
+      cpu::map,
   };
 }
 

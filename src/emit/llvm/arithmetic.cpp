@@ -166,6 +166,15 @@ Value narrow_to_half(const Code& code, Value value, Type to) {
                       code.type(to));
 }
 
+// The operand, if the value is the result of a Round.
+Value before_rounding(Value value) {
+  constexpr std::string_view kRound = "llvm.nearbyint";
+  const bool is_rounded = LLVMIsAIntrinsicInst(value) != nullptr &&
+                          LLVMGetIntrinsicID(LLVMGetCalledValue(value)) ==
+                              LLVMLookupIntrinsicID(kRound.data(), kRound.size());
+  return is_rounded ? LLVMGetOperand(value, 0) : nullptr;
+}
+
 }  // namespace
 
 Value apply(const Code& code, Function function, Type type, const Operands& operands) {
@@ -193,6 +202,9 @@ Value cast(const Code& code, Value value, Type from, DType to) {
     return LLVMBuildIntCast2(code.builder(), value, type, static_cast<LLVMBool>(has_sign), "");
   }
   if (is_float(to)) return LLVMBuildFPCast(code.builder(), value, type, "");
+  if (Value real = before_rounding(value); real && from.dtype == DType::F32 && to == DType::I32) {
+    return code.intrinsic("llvm.lrint", {real}, {type, LLVMTypeOf(real)});
+  }
   // Narrow integers wrap around, as they do in C on this processor. A float that fits no integer
   // gives some value, and is not undefined.
   const Type whole = {size_of(to) < 4    ? DType::I32

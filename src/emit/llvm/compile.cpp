@@ -78,7 +78,7 @@ std::string compile(const kernel::Kernel& kernel, const kernel::Target& target) 
   const Code code;
   LLVMSetTarget(code.module(), kTriple);
   LLVMSetModuleDataLayout(code.module(), layout.get());
-  lower(kernel, code);
+  lower(kernel, target, code);
   verify(code.module());
   optimize(code.module(), machine.get());
   const auto object = generate_object(code.module(), machine.get());

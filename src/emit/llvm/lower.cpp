@@ -9,6 +9,7 @@
 #include "emit/llvm/arithmetic.h"
 #include "emit/llvm/dims.h"
 #include "emit/llvm/memory.h"
+#include "emit/llvm/products.h"
 #include "emit/llvm/vector_math.h"
 
 namespace lissom::emit::llvm {
@@ -37,17 +38,20 @@ int64_t local_extent(const Buffer& buffer) {
 
 class Lowering {
  public:
-  Lowering(const kernel::Kernel& kernel, const Code& code)
-      : kernel_(kernel), code_(code), dims_(code) {}
+  Lowering(const kernel::Kernel& kernel, const kernel::Target& target, const Code& code)
+      : kernel_(kernel), code_(code), dims_(code), products_(code, target) {}
 
   void run() {
     read_arguments();
+    products_.enter(kernel_);
     code_.loop(code_.argument(1), code_.argument(2), [&](Value task) {
+      task_ = task;
       dims_.nested([&] {
         bind_grid(task);
         lower(kernel_.body);
       });
     });
+    products_.leave();
     LLVMBuildRetVoid(code_.builder());
   }
 
@@ -260,12 +264,18 @@ class Lowering {
                              {value(node->operands[0]), /*write=*/i32(0), i32(locality),
                               /*data=*/i32(1)});
     }
+    if (node->name == "follows_previous_task") {
+      return code_.compare(LLVMIntNE, task_, code_.argument(1));
+    }
+    if (Products::has(node->name)) return products_.call(node, operands(node));
     fail("a CPU has no intrinsic {}", node->name);
   }
 
   const kernel::Kernel& kernel_;
   const Code& code_;
   Dims dims_;
+  Products products_;
+  Value task_ = nullptr;
   Shape open_loops_;
   std::unordered_map<Buffer, Value> bases_;
   std::unordered_map<std::string, Value> variables_;
@@ -278,6 +288,8 @@ class Lowering {
 
 }  // namespace
 
-void lower(const kernel::Kernel& kernel, const Code& code) { Lowering(kernel, code).run(); }
+void lower(const kernel::Kernel& kernel, const kernel::Target& target, const Code& code) {
+  Lowering(kernel, target, code).run();
+}
 
 }  // namespace lissom::emit::llvm

@@ -3,10 +3,11 @@
 
 #include "emit/llvm/code.h"
 #include "kernel/kernel.h"
+#include "kernel/target.h"
 
 namespace lissom::emit::llvm {
 
 // Writes the body of the code's function.
-void lower(const kernel::Kernel& kernel, const Code& code);
+void lower(const kernel::Kernel& kernel, const kernel::Target& target, const Code& code);
 
 }  // namespace lissom::emit::llvm

@@ -1,5 +1,6 @@
 #include "graph/ops/contractions.h"
 
+#include "graph/ops/quantization.h"
 #include "graph/ops/rules.h"
 
 namespace lissom::graph {
@@ -28,12 +29,21 @@ DType common_float(const TypeContext& cx) {
   return dtype;
 }
 
+bool multiplies_bytes(const TypeContext& cx) {
+  return is_byte(cx.operand(0).dtype) && is_byte(cx.operand(1).dtype);
+}
+
+Expr read_factor(Operands& in, int operand, const Shape& at) {
+  const Expr factor = in.read_factor(operand, at);
+  return is_byte(factor.type().dtype) ? cast(factor, DType::I32) : factor;
+}
+
 }  // namespace
 
 Type MatMul::infer(TypeContext& cx) const {
   expect_operands(cx, 2);
   expect_matrices(cx);
-  const DType dtype = common_dtype(cx);
+  const DType dtype = multiplies_bytes(cx) ? DType::I32 : common_dtype(cx);
   if (dtype == DType::Bool) fail("expected numbers, got bool");
   const Shape& a = cx.operand(0).shape;
   const Shape& b = cx.operand(1).shape;
@@ -49,14 +59,21 @@ Expr MatMul::element(Operands& in, const Shape& at) const {
   const Shape batch = batch_of(at);
   return kernel::reduce(
       Reducer::Dot, {k},
-      {in.read_factor(0, in_batch(batch, rows_of(at), k)),
-       in.read_factor(1, in_batch(in.type(1).rank() > 2 ? batch : Shape(), k, at.back()))});
+      {read_factor(in, 0, in_batch(batch, rows_of(at), k)),
+       read_factor(in, 1, in_batch(in.type(1).rank() > 2 ? batch : Shape(), k, at.back()))});
 }
 
 Type Conv::infer(TypeContext& cx) const {
-  expect_operands(cx, 2);
-  const DType dtype = common_dtype(cx) == DType::I32 ? DType::I32 : common_float(cx);
+  if (cx.operand_count() != 3) expect_operands(cx, 2);
+  const bool is_whole = multiplies_bytes(cx) || common_dtype(cx) == DType::I32;
+  const DType dtype = is_whole ? DType::I32 : common_float(cx);
   const Type& x = cx.operand(0);
+  if (cx.operand_count() == 3) {
+    const Type& fill = cx.operand(2);
+    if (!is_whole || fill.dtype != x.dtype || fill.rank() != 0) {
+      fail("only integers take a fill, which is a scalar of their type; got {} for {}", fill, x);
+    }
+  }
   const Type& w = cx.operand(1);
   expect_rank(w, window.strides.size() + 2);
   Shape shape = window.infer(cx, x, Shape(w.shape.begin() + 2, w.shape.end()));
@@ -79,10 +96,10 @@ Expr Conv::element(Operands& in, const Shape& at) const {
   weight.insert(weight.end(), over.begin(), over.end());
   over.push_back(channel);
 
-  const Expr x = in.read_factor(0, place);
-  return kernel::reduce(
-      Reducer::Dot, std::move(over),
-      {kernel::choose(inside, x, kernel::constant(x.type(), 0)), in.read_factor(1, weight)});
+  const Expr x = read_factor(in, 0, place);
+  const Expr fill = in.count() == 3 ? read_factor(in, 2, {}) : kernel::constant(x.type(), 0);
+  return kernel::reduce(Reducer::Dot, std::move(over),
+                        {kernel::choose(inside, x, fill), read_factor(in, 1, weight)});
 }
 
 Type Attention::infer(TypeContext& cx) const {

@@ -196,7 +196,7 @@ class Contraction {
       return reshape(cx_.build, ordered(factor, joined(joined(batch, down), across)), shape);
     };
     const Value left = matrices(a, rows, inner);
-    const Value result = matmul(cx_.build, left, matrices(b, inner, columns));
+    const Value result = cx_(matmul(cx_.build, left, matrices(b, inner, columns))).to(left.dtype());
     const Labels all = joined(joined(batch, rows), columns);
     return {reshape(cx_.build, result, sizes_of(all)), all};
   }

@@ -10,7 +10,13 @@
 namespace lissom::onnx {
 namespace {
 
-Results matmul(Context& cx) { return graph::matmul(cx.build, cx.input(0), cx.input(1)); }
+Results matmul(Context& cx) {
+  const Formula a = cx.input(0);
+  const Formula b = cx.input(1);
+  if (a.dtype() != b.dtype())
+    fail("the element types must be equal, got {} and {}", a.dtype(), b.dtype());
+  return cx(graph::matmul(cx.build, a, b)).to(a.dtype());
+}
 
 Results gemm(Context& cx) {
   const auto matrix = [&](int input, std::string_view is_transposed) {

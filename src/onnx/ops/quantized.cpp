@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "graph/ops/quantization.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "onnx/fold.h"
@@ -71,14 +72,9 @@ Tensor as_floats(Context& cx, const Tensor& tensor) {
 Tensor from_floats(Tensor floats, DType to) {
   if (to == DType::F32) return floats;
   Tensor result(to, floats.shape());
-  const auto fill = [&](uint16_t (*narrow)(float)) {
-    std::ranges::transform(floats_in(floats), reinterpret_cast<uint16_t*>(result.mutable_data()),
-                           narrow);
-    return result;
-  };
-  if (is_half(to)) return fill(to == DType::F16 ? float_to_f16 : float_to_bf16);
-  ensure(to == DType::I16, "weights cannot become {}", to);
-  return fill([](float x) { return static_cast<uint16_t>(static_cast<int>(x)); });
+  std::ranges::transform(floats_in(floats), reinterpret_cast<uint16_t*>(result.mutable_data()),
+                         to == DType::F16 ? float_to_f16 : float_to_bf16);
+  return result;
 }
 
 // Sets each weight to combine(itself, its element of the parameter).
@@ -122,12 +118,16 @@ Value work_out_weights(Context& cx, Value q, const Quantization& by, DType to) {
   return cx(graph::Constant{from_floats(std::move(weights), to)});
 }
 
-bool is_known_to_be_zero(Value value) {
-  const std::optional<Tensor> known = fold_through_reshapes(value);
-  if (!known) return false;
-  const Tensor dense = known->dense();
-  return std::all_of(dense.data(), dense.data() + dense.bytes(),
-                     [](std::byte byte) { return byte == std::byte{0}; });
+// Whether the graph's own Quantize and Dequantize can take such codes.
+bool suits_primitives(DType codes, const Quantization& by) {
+  return graph::is_byte(codes) && by.block_size == 1 && (!by.zero || by.zero.dtype() == codes);
+}
+
+Formula apply_primitive(Context& cx, const graph::Op& op, Value x, const Quantization& by,
+                        DType codes) {
+  const Value zero = by.zero ? by.zero : scalar(cx.build, codes, 0);
+  return cx(op, {x, stretched(cx, convert(cx, cx(by.scale), DType::F32), x, by),
+                 stretched(cx, cx(zero), x, by)});
 }
 
 Formula subtract_zero(Context& cx, Formula q, const Quantization& by) {
@@ -136,9 +136,21 @@ Formula subtract_zero(Context& cx, Formula q, const Quantization& by) {
   return by.zero ? x - stretched(cx, convert(cx, cx(by.zero), x.dtype()), q, by) : x;
 }
 
-Formula extreme_with_zero(Context& cx, Formula x, kernel::Reducer reducer) {
-  const Value extreme = reduce(cx.build, reducer, x, axes_between(0, x.rank()));
-  return cx(reshape(cx.build, extreme, {}))(reducer == kernel::Reducer::Min ? Fn::Min : Fn::Max, 0);
+// Of all elements, in two steps, so that the rows can go to different threads.
+Formula maximum(Context& cx, Formula x) {
+  if (x.rank() > 1) x = cx(reduce(cx.build, kernel::Reducer::Max, x, {x.rank() - 1}));
+  const Value all = reduce(cx.build, kernel::Reducer::Max, x, axes_between(0, x.rank()));
+  return cx(reshape(cx.build, all, {}));
+}
+
+// These two compare bits, which is several times as fast as passing NaNs on. As i32 the greatest
+// positive number is the greatest, and as u32 the least negative one is.
+Formula greatest_or_zero(Context& cx, Formula x) {
+  return bitcast(cx, maximum(cx, bitcast(cx, x, DType::I32))(Fn::Max, 0), DType::F32);
+}
+
+Formula least_or_zero(Context& cx, Formula x) {
+  return bitcast(cx, maximum(cx, bitcast(cx, x, DType::U32)), DType::F32)(Fn::Min, 0);
 }
 
 }  // namespace
@@ -161,19 +173,14 @@ Formula repeat_each(Context& cx, Value x, int64_t axis, int64_t times, const Dim
 }
 
 Formula centered(Context& cx, Formula q, Value zero) {
-  const Quantization by = {.zero = zero};
-  const Formula difference = subtract_zero(cx, q, by);
-  const bool is_byte = q.dtype() == DType::I8 || q.dtype() == DType::U8;
-  if (!zero || !is_byte || zero.dtype() != q.dtype() || q.made_by<graph::Constant>() == nullptr) {
-    return difference;
-  }
-  if (is_known_to_be_zero(zero)) return q.to(DType::I32);
-  const Value weights = work_out_weights(cx, q, by, DType::I16);
-  return weights ? cx(weights).to(DType::I32) : difference;
+  return subtract_zero(cx, q, {.zero = zero});
 }
 
 Formula dequantize(Context& cx, Formula q, const Quantization& by, DType to) {
   if (!is_half(to) && to != DType::F32) fail("cannot dequantize to {}", to);
+  if (to == DType::F32 && suits_primitives(q.dtype(), by)) {
+    return apply_primitive(cx, graph::Dequantize{}, q, by, q.dtype());
+  }
   const Formula scale = stretched(cx, convert(cx, cx(by.scale), DType::F32), q, by);
   const Formula x = subtract_zero(cx, q, by).to(DType::F32) * scale;
   const Value weights = work_out_weights(cx, q, by, to);
@@ -183,12 +190,19 @@ Formula dequantize(Context& cx, Formula q, const Quantization& by, DType to) {
 Formula quantize(Context& cx, Formula x, const Quantization& by, DType to, DType precision,
                  bool saturates) {
   const auto rounded = [&](Formula value) { return convert(cx, value, precision).widened(); };
+  if (precision == DType::F32 && suits_primitives(to, by)) {
+    return apply_primitive(cx, graph::Quantize{}, rounded(x), by, to);
+  }
   const Formula steps = rounded(rounded(x) / stretched(cx, rounded(cx(by.scale)), x, by));
   const Value zero = by.zero ? stretched(cx, cx(by.zero), x, by) : Value();
   return round_and_shift(cx, steps, zero, to, saturates);
 }
 
 Formula round_and_shift(Context& cx, Formula steps, Value zero, DType to, bool saturates) {
+  if (const Quantization by = {steps.like(1), zero};
+      steps.dtype() == DType::F32 && suits_primitives(to, by)) {
+    return apply_primitive(cx, graph::Quantize{}, steps, by, to);
+  }
   const auto offset = [&] { return convert(cx, cx(zero), steps.dtype()); };
   if (!holds_integers(to)) {
     if (!is_coded(to)) fail("cannot quantize to {}", to);
@@ -204,8 +218,8 @@ Formula round_and_shift(Context& cx, Formula steps, Value zero, DType to, bool s
 
 Quantized quantize_dynamically(Context& cx, Formula x) {
   if (x.dtype() != DType::F32) fail("expected f32, got {}", x.type());
-  const Formula least = extreme_with_zero(cx, x, kernel::Reducer::Min);
-  const Formula span = extreme_with_zero(cx, x, kernel::Reducer::Max) - least;
+  const Formula least = least_or_zero(cx, x);
+  const Formula span = greatest_or_zero(cx, x) - least;
   const Formula scale = exact_quotient(span, span.like(255)).where(span > 0, 1);
   const Quantization by = {scale, round_and_shift(cx, -least / scale, {}, DType::U8)};
   return {quantize(cx, x, by, DType::U8), by};

@@ -20,10 +20,11 @@ Value optional_input(Context& cx, int index);
 // Each element of x, `times` over along an axis, of which the first `count` stay.
 Formula repeat_each(Context& cx, Value x, int64_t axis, int64_t times, const Dim& count);
 
-// q - zero, as i32 if q holds integers and else as f32. Weights are worked out at once.
+// q - zero, as i32 if q holds integers and else as f32.
 Formula centered(Context& cx, Formula q, Value zero);
 
-// It multiplies in f32. Weights are worked out at once, so they run as fast as any others.
+// It multiplies in f32. Weights that no integer product could take are worked out at once, so they
+// run as fast as any others.
 Formula dequantize(Context& cx, Formula q, const Quantization& by, DType to);
 
 // It divides in f32 unless told otherwise. The result has the type `to`.

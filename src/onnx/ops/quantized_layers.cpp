@@ -1,12 +1,15 @@
 // Products and other layers of quantised tensors. Sums of integers are exact, and wrap at 32 bits.
 #include "graph/ops/assemble.h"
-#include "graph/ops/elementwise.h"
+
 #include "graph/ops/sources.h"
 #include "onnx/operators.h"
 #include "onnx/ops/activations.h"
 #include "onnx/ops/layer_parts.h"
 #include "onnx/ops/quantized.h"
-#include "onnx/ops/windows.h"
+
+#include "graph/integer_products.h"
+#include "graph/ops/quantization.h"
+#include "onnx/ops/geometry.h"
 
 namespace lissom::onnx {
 namespace {
@@ -28,18 +31,25 @@ Value per_column(Context& cx, int input, Value b) {
   return along(cx, input, b.rank() > 1 ? 0 : -1);
 }
 
-Formula factor(Context& cx, Formula q, Value zero) {
+graph::Codes codes(Value q, Value zero) {
   if (size_of(q.dtype()) != 1 || q.dtype() == DType::Bool) {
     fail("expected numbers of 8 bits, got {}", q.type());
   }
   if (zero && zero.dtype() != q.dtype())
     fail("{} cannot have the zero point {}", q.type(), zero.type());
-  return centered(cx, q, zero);
+  return {q, zero};
 }
 
-Formula multiply(Context& cx, Formula a, Value a_zero, Formula b, Value b_zero) {
-  Formula left = factor(cx, a, a_zero);
-  Formula right = factor(cx, b, b_zero);
+bool are_bytes(graph::Codes a, graph::Codes b) {
+  return graph::is_byte(a.values.dtype()) && graph::is_byte(b.values.dtype());
+}
+
+Formula multiply(Context& cx, Value a, Value a_zero, Value b, Value b_zero) {
+  const graph::Codes first = codes(a, a_zero);
+  const graph::Codes second = codes(b, b_zero);
+  if (are_bytes(first, second)) return cx(integer_matmul(cx.build, first, second));
+  Formula left = centered(cx, cx(a), a_zero);
+  Formula right = centered(cx, cx(b), b_zero);
   if (left.dtype() != right.dtype()) left = left.to(DType::F32), right = right.to(DType::F32);
   return cx(graph::matmul(cx.build, left, right));
 }
@@ -92,29 +102,34 @@ Results dynamic_quantize_matmul(Context& cx) {
 }
 
 Results qgemm(Context& cx) {
-  const auto matrix = [&](int input, Value zero, bool is_transposed) -> Value {
+  const auto matrix = [&](int input, std::string_view is_transposed) -> Value {
     const Formula q = cx.input(input);
     if (q.rank() != 2) fail("expected a matrix, got {}", q.type());
-    const Formula x = factor(cx, q, zero);
-    if (!is_transposed) return x;
-    // Weights stay a cast of a constant, which the templates can pack.
-    const Value source = x.made_by<graph::Cast>() != nullptr ? x.operand(0) : Value(x);
-    return transposed(cx, source).to(x.dtype());
+    if (!cx.flag(is_transposed)) return q;
+    const auto* weights = q.made_by<graph::Constant>();
+    if (weights == nullptr) return transposed(cx, q);
+    // Only the sums of a constant are worked out at once.
+    const Tensor& rows = weights->value;
+    return cx(graph::Constant{
+        rows.view({rows.shape()[1], rows.shape()[0]}, {rows.strides()[1], rows.strides()[0]})});
   };
-  const bool transposes_b = cx.flag("transB");
-  const Value a = matrix(0, per_tensor(cx, 2), cx.flag("transA"));
-  const Value b = matrix(3, along(cx, 5, transposes_b ? 1 : 0), transposes_b);
-  const Formula sums = with_bias(cx, cx(graph::matmul(cx.build, a, b)), optional_input(cx, 6));
+  const Value a = matrix(0, "transA");
+  const Value b = matrix(3, "transB");
+  const Formula product = multiply(cx, a, per_tensor(cx, 2), b, along(cx, 5, 0));
+  const Formula sums = with_bias(cx, product, optional_input(cx, 6));
   const Formula scale =
       single(cx, per_tensor(cx, 1)) * cx.real("alpha", 1) * single(cx, along(cx, 4, 0));
   return cx.has_input(7) ? requantize(cx, sums, scale, 7) : scaled(cx, sums, scale);
 }
 
-// The padding holds the zero point, so it adds nothing.
 Formula convolve_integers(Context& cx, int x, int x_zero, int w, int w_zero) {
-  const Formula image = factor(cx, cx.input(x), per_tensor(cx, x_zero));
-  const Formula filters = cx.input(w);
-  return convolve(cx, image, factor(cx, filters, along(cx, w_zero, filters.rank() - 1)));
+  const graph::Codes image = codes(cx.input(x), per_tensor(cx, x_zero));
+  const graph::Codes filters = codes(cx.input(w), along(cx, w_zero, cx.input(w).rank() - 1));
+  if (!are_bytes(image, filters)) {
+    fail("expected u8 or i8, got {} and {}", image.values.type(), filters.values.type());
+  }
+  const graph::Window window = sliding(cx, image.values, filter_size(cx, filters.values)).window;
+  return cx(integer_conv(cx.build, {positive_or_one(cx, "group"), window}, image, filters));
 }
 
 Results conv_integer(Context& cx) { return convolve_integers(cx, 0, 2, 1, 3); }

@@ -11,6 +11,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "kernel/walk.h"
+#include "graph/ops/quantization.h"
 
 namespace lissom::passes::fusion {
 namespace {
@@ -37,7 +38,7 @@ Kind kind_of(const Node& node) {
   using namespace graph;
   if (is<Input, Constant>(node) || stands_alone(node)) return Kind::Memory;
   if (is<MatMul, Conv, Attention, Pool>(node)) return Kind::Anchor;
-  if (is<Map, Cast, Bitcast>(node)) return Kind::Elementwise;
+  if (is<Map, Cast, Bitcast, Quantize, Dequantize>(node)) return Kind::Elementwise;
   if (const auto* call = node.op.as<KernelCall>()) return kind_of_formula(node, *call);
   if (is<Reduce>(node)) return Kind::Reduce;
   if (is<Concat>(node)) return Kind::Concat;
@@ -78,7 +79,7 @@ bool is_weight(Value value) {
 
 std::optional<int> wanted_minor_axis(const Node& anchor, int operand) {
   const Value value = anchor.operands[operand];
-  if (is_weight(value) || is<graph::KernelCall>(anchor)) return std::nullopt;
+  if (is_weight(value) || value.rank() == 0 || is<graph::KernelCall>(anchor)) return std::nullopt;
   if (is<graph::Conv, graph::Pool>(anchor)) return 1;
   if (is<graph::Attention>(anchor) && operand == 3) return std::nullopt;
   // Beside a weight, a matmul's second operand plays the part of the first.

@@ -10,6 +10,7 @@
 #include "graph/ops/views.h"
 #include "kernel/walk.h"
 #include "passes/fuse/decisions.h"
+#include "graph/ops/quantization.h"
 
 namespace lissom::passes::fusion {
 namespace {
@@ -125,8 +126,16 @@ class Chooser {
       for (const Node* user : users_[node.position]) waiting[user->position] = user;
     }
     members.resize(kept);
+    if (is_read_as_codes(*members.back())) members.pop_back();
     for (const Node* member : members) decisions_[*member].anchor = &anchor;
     store(members.back()->result());
+  }
+
+  // Codes take a quarter of the memory, and it costs their readers little to dequantise them.
+  bool is_read_as_codes(const Node& node) const {
+    const auto is_anchor = [](const Node* user) { return kind_of(*user) == Kind::Anchor; };
+    return node.op.as<graph::Dequantize>() != nullptr && !decisions_[node].is_output &&
+           std::ranges::none_of(users_[node.position], is_anchor);
   }
 
   static const Node* frame_of(const Node& node,
@@ -237,7 +246,9 @@ class Chooser {
           !inlined.row && (kind_of(*node) == Kind::View ||
                            (!inlined.reads_memory && inlined.cost <= kCostliestRepeated));
       int reader = readers[node->position];
-      if (reader == kMany && !is_cheap && !node->results.empty()) store(node->result());
+      if (reader == kMany && !is_cheap && !is_read_as_codes(*node) && !node->results.empty()) {
+        store(node->result());
+      }
       if (decisions_[*node].is_stored) reader = node->position;
       for (const Value operand : node->operands) {
         int& other = readers[operand.node->position];

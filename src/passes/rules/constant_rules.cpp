@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "interpret/interpret.h"
@@ -126,12 +127,13 @@ std::optional<Tensor> as_tensor(const Value& value) {
 bool is_pointwise(const Op& op) {
   return op.is_view() || op.as<Map>() != nullptr || op.as<Cast>() != nullptr ||
          op.as<Bitcast>() != nullptr || op.as<Concat>() != nullptr || op.as<Pad>() != nullptr ||
-         op.as<Gather>() != nullptr;
+         op.as<Gather>() != nullptr || op.as<Quantize>() != nullptr;
 }
 
 Value evaluate_small(Rewriter& make, const Value& value) {
   const Node& node = *value.node;
   if (node.operands.empty() || value.made_by<Broadcast>() != nullptr) return {};
+  if (value.made_by<Dequantize>() != nullptr) return {};  // An integer product may want the codes.
   std::vector<Tensor> operands;
   for (const Value& operand : node.operands) {
     std::optional<Tensor> tensor = as_tensor(operand);
