@@ -148,7 +148,8 @@ Json to_json(const tools::Inspection& program) {
           {"steered_by_host", program.is_steered},
           {"code_bytes", program.code_bytes},
           {"weight_bytes", program.weight_bytes},
-          {"arena_bytes", program.arena_bytes ? Json(*program.arena_bytes) : Json()}};
+          {"arena_bytes", program.arena_bytes ? Json(*program.arena_bytes) : Json()},
+          {"live_bytes", program.live_bytes ? Json(*program.live_bytes) : Json()}};
 }
 
 Json to_json(const tools::Tuning& tuning) {
@@ -261,7 +262,10 @@ void show(const std::vector<tools::Inspection>& programs, bool json) {
     line("code      {} in {} kernels, {} launches {}", spell_bytes(program.code_bytes),
          program.kernels, program.launches, program.is_steered ? "that the host steers" : "a run");
     line("weights   {}", spell_bytes(program.weight_bytes));
-    if (program.arena_bytes) line("arena     {}", spell_bytes(*program.arena_bytes));
+    if (program.arena_bytes && program.live_bytes) {
+      line("arena     {} at its peak, for {} of tensors alive at once",
+           spell_bytes(*program.arena_bytes), spell_bytes(*program.live_bytes));
+    }
   }
 }
 

@@ -30,6 +30,8 @@ target_compile_definitions(test_passes PRIVATE LISSOM_PASS_CASES="${CMAKE_CURREN
 lissom_test(plan plan)
 lissom_test(cpu driver)
 lissom_test(gpu driver)
+set_source_files_properties(gpu/tiles_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS LISSOM_KERNEL_EXAMPLES="${PROJECT_SOURCE_DIR}/examples/kernels")
 lissom_test(driver driver)
 lissom_test(tools tools)
 add_subdirectory(capi)

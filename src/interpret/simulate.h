@@ -4,7 +4,7 @@
 // the kernel, the block and the thread that
 //   - accesses memory out of bounds or misaligned,
 //   - races with another warp or with an asynchronous copy on shared memory,
-//   - touches a parameter that is not constant before it has waited for the previous kernel, or
+//   - touches a parameter that is not constant before its wait for the previous kernel, or
 //   - waits for ever.
 // Memory that nothing has written holds NaNs.
 #pragma once

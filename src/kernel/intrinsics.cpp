@@ -2,53 +2,24 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "kernel/operand_checks.h"
+#include "kernel/tcgen05.h"
+#include "kernel/tiles.h"
+#include "kernel/tma.h"
 
 namespace lissom::kernel {
 namespace {
 
-using Operands = std::span<const Expr>;
-using Immediates = std::span<const int>;
-
-constexpr Type kNothing = {DType::Bool, 0};
-constexpr Type kInt = {DType::I32};
-
-void require_counts(Operands operands, size_t count, Immediates immediates, size_t numbers) {
-  if (operands.size() != count || immediates.size() != numbers) {
-    fail("takes {} operands and {} immediates, got {} and {}", count, numbers, operands.size(),
-         immediates.size());
-  }
-}
-
-void require_among(int immediate, const std::vector<int>& choices) {
-  if (std::ranges::count(choices, immediate) == 0) {
-    fail("takes one of {} as an immediate, got {}", choices, immediate);
-  }
-}
-
-Type no_arguments(Operands operands, Immediates immediates) {
-  require_counts(operands, 0, immediates, 0);
-  return kNothing;
-}
+using namespace checks;  // NOLINT(google-build-using-namespace)
 
 Type lane_exchange(Operands operands, Immediates immediates) {
   require_counts(operands, 1, immediates, std::clamp<size_t>(immediates.size(), 1, 2));
   if (immediates.size() == 2) require_among(immediates[1], {2, 4, 8, 16, 32});
+  if (immediates[0] < 0 || immediates[0] > 31)
+    fail("takes a lane from 0 to 31, got {}", immediates[0]);
+  require_type(operands[0], operands[0].type());
   if (size_of(operands[0].type().dtype) < 4) fail("takes values of 32 or 64 bits");
   return operands[0].type();
-}
-
-void require_type(const Expr& operand, Type type) {
-  if (operand->kind == ExprKind::Address || operand.type() != type)
-    fail("takes {}, got {}", type, operand.type());
-}
-
-// Gives the element type of the buffer.
-DType require_shared(const Expr& operand) {
-  if (operand->kind != ExprKind::Address || operand->buffer->scope != Scope::Shared) {
-    fail("takes an address in a shared buffer");
-  }
-  return operand->buffer->dtype;
 }
 
 void require_copy(const Expr& to, const Expr& from) {
@@ -57,10 +28,6 @@ void require_copy(const Expr& to, const Expr& from) {
     fail("copies from an address in an input or a constant");
   }
   if (require_shared(to) != from->buffer->dtype) fail("copies between buffers of one type");
-}
-
-void require_mbarrier(const Expr& operand) {
-  if (require_shared(operand) != DType::U64) fail("takes a u64 element as its mbarrier");
 }
 
 Type pin(Operands operands, Immediates immediates) {
@@ -115,12 +82,6 @@ Type warpgroup_mma(Operands operands, Immediates immediates) {
   return kNothing;
 }
 
-Type wait_groups(Operands operands, Immediates immediates) {
-  require_counts(operands, 0, immediates, 1);
-  if (immediates[0] < 0) fail("cannot leave {} groups pending", immediates[0]);
-  return kNothing;
-}
-
 Type warpgroup_wait(Operands operands, Immediates immediates) {
   std::ranges::for_each(operands, require_sums);
   return wait_groups({}, immediates);
@@ -156,12 +117,6 @@ Type copy_async(Operands operands, Immediates immediates) {
   require_copy(operands[0], operands[1]);
   require_type(operands[2], {DType::Bool});
   require_among(immediates[0], {0, 1});
-  return kNothing;
-}
-
-Type mbarrier_alone(Operands operands, Immediates immediates) {
-  require_counts(operands, 1, immediates, 0);
-  require_mbarrier(operands[0]);
   return kNothing;
 }
 
@@ -330,7 +285,8 @@ const std::vector<Intrinsic>& table() {
       // bits from 7 up of the place in a buffer aligned to 8 * swizzle are xored into those from 4
       // up that count within the swizzle. `a` may be an address too, of rows that lie likewise.
       {"warpgroup_mma", kCuda, 90, true, warpgroup_mma},
-      // Comes after a thread has written sums or an `a`, and before the warpgroup_mma that reads it.
+      // Comes after a thread has written sums or an `a`, and before the warpgroup_mma that reads
+      // it.
       {"warpgroup_begin", kCuda, 90, true, no_arguments},
       // Makes a group of the warpgroup_mma that were started since the last.
       {"warpgroup_commit", kCuda, 90, true, no_arguments},
@@ -365,6 +321,8 @@ const std::vector<Intrinsic>& table() {
       {"mbarrier_fence", kCuda, 90, true, no_arguments},
       // (mbarrier): arrives. Those who wait for the phase come after this thread's accesses so far.
       {"mbarrier_arrive", kCuda, 90, true, mbarrier_alone},
+      // (mbarrier, rank: i32): the same, at that mbarrier in a block of the cluster.
+      {"mbarrier_arrive_remote", kCuda, 90, true, mbarrier_and_int},
       // (mbarrier): arrives once the copy_async that this thread has started are done.
       {"mbarrier_arrive_after_copies", kCuda, 90, true, mbarrier_alone},
       // (mbarrier, bytes: i32): arrives, and adds to the bytes that this phase expects.
@@ -392,8 +350,12 @@ const std::vector<Intrinsic>& table() {
 }  // namespace
 
 const Intrinsic* find_intrinsic(std::string_view name) {
-  const auto found = std::ranges::find(table(), name, &Intrinsic::name);
-  return found == table().end() ? nullptr : &*found;
+  for (const auto family :
+       {std::span(table()), tma_intrinsics(), tcgen05_intrinsics(), tile_intrinsics()}) {
+    const auto found = std::ranges::find(family, name, &Intrinsic::name);
+    if (found != family.end()) return &*found;
+  }
+  return nullptr;
 }
 
 Expr intrinsic(std::string_view name, std::vector<Expr> operands, std::vector<int> immediates) {

@@ -2,16 +2,13 @@
 
 #include <array>
 
-#include "base/error.h"
 #include "dim/analysis.h"
+#include "kernel/operand_checks.h"
 
 namespace lissom::kernel {
 namespace {
 
-using Operands = std::span<const Expr>;
-using Immediates = std::span<const int>;
-
-constexpr Type kNothing = {DType::Bool, 0};
+using namespace checks;  // NOLINT(google-build-using-namespace)
 constexpr int kLongestSide = 4096;
 
 // Only a parameter's tile may reach past its edges.
@@ -27,6 +24,8 @@ const BufferNode& check_tile(const Expr& operand, const std::vector<int>& shape)
     }
     const Dim& start = operand->dims[first + i];
     const Dim& size = buffer.shape[first + i];
+    if (buffer.scope == Scope::Tensor && shape.size() != 2)
+      fail("{} has only tiles of two sides", buffer.name);
     if (buffer.scope == Scope::Fragment && (first != 0 || start != 0 || size != shape[i])) {
       fail("takes the fragment {} whole, and its shape is {}", buffer.name, buffer.shape);
     }
@@ -56,6 +55,9 @@ Type copy(Operands operands, Immediates sides) {
   const BufferNode& from = check_tile(operands[1], {sides.begin(), sides.end()});
   check_writable(to);
   if (to.scope == Scope::Tensor) fail("only gemm writes to tensor memory");
+  if (from.scope == Scope::Tensor && to.scope == Scope::Fragment) {
+    fail("copies tensor memory to a shared buffer or an output, not to a fragment");
+  }
   if (operands.size() == 2) return kNothing;
   if (!is_mbarrier(operands[2])) fail("takes a shared u64 as its mbarrier");
   if (to.scope != Scope::Shared || from.scope >= Scope::Output || to.dtype != from.dtype) {
@@ -91,7 +93,8 @@ Type reduce(Operands operands, Immediates sides) {
   const BufferNode& from = check_tile(operands[1], {sides[0], sides[1]});
   check_writable(to);
   if (to.scope > Scope::Shared) fail("writes to an output or to a shared buffer");
-  if (from.scope == Scope::Tensor) fail("cannot read tensor memory; copy it to a fragment first");
+  if (from.scope == Scope::Tensor)
+    fail("cannot read tensor memory; copy it to a shared buffer first");
   if (compute_type(from.dtype) != DType::F32) fail("takes f16, bf16 or f32, got {}", from.dtype);
   return kNothing;
 }

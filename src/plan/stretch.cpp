@@ -8,7 +8,8 @@
 #include "dim/analysis.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
-#include "kernel/walk.h"
+#include "kernel/effects.h"
+#include "kernel/tma.h"
 #include "plan/memory.h"
 #include "runtime/alignment.h"
 
@@ -32,16 +33,6 @@ SharedBytes stored_form(const Tensor& tensor) {
     stored.copy_from(tensor);
   }
   return {stored.storage(), static_cast<size_t>(stored.bytes())};
-}
-
-// A hand-written kernel may not, and must then be started only when the one before it has ended.
-bool waits_for_previous(const kernel::Kernel& kernel) {
-  bool waits = false;
-  kernel::for_each_statement(kernel.body, [&](const kernel::Statement& statement) {
-    const auto* effect = statement.as<kernel::Do>();
-    waits |= effect != nullptr && effect->call->name == "wait_for_previous";
-  });
-  return waits;
 }
 
 class StretchPlanner {
@@ -124,7 +115,7 @@ class StretchPlanner {
                            .cluster = kernel.cluster,
                            .shared_bytes = substitute(kernel::shared_layout(kernel).bytes, sizes),
                            .sizes = call.sizes,
-                           .waits = waits_for_previous(kernel),
+                           .waits = kernel::runs_intrinsic(kernel, "wait_for_previous"),
                            .work = {substitute(kernel.work.flops, sizes),
                                     substitute(kernel.work.bytes, sizes), kernel.work.factor_bits}};
     spread(kernel, launch);
@@ -136,7 +127,39 @@ class StretchPlanner {
     for (const Dim& size : call.sizes) {
       if (target_.is_gpu()) require_narrow_size(size, node.origin);
     }
+    for (const kernel::TensorMap& map : kernel::tensor_maps(kernel)) {
+      launch.tensor_maps.push_back(describe(map, kernel, sizes, node.origin));
+    }
     program_.steps.emplace_back(std::move(launch));
+  }
+
+  runtime::TensorMap describe(const kernel::TensorMap& map, const kernel::Kernel& kernel,
+                              const Bindings& sizes, const std::string& origin) {
+    const kernel::BufferNode& buffer = *map.parameter;
+    const auto position =
+        std::ranges::find(kernel.parameters, map.parameter) - kernel.parameters.begin();
+    runtime::TensorMap described{
+        .address = static_cast<int>(position),
+        .element_bytes = size_of(buffer.dtype),
+        .shape = substitute(Shape(buffer.shape.rbegin(), buffer.shape.rend()), sizes),
+        .box = {map.box.rbegin(), map.box.rend()},
+        .swizzle = map.swizzle};
+    for (size_t axis = buffer.shape.size() - 1; axis-- > 0;) {
+      const Dim stride = substitute(buffer.strides[axis], sizes) * described.element_bytes;
+      described.strides.push_back(stride);
+      require(equal(stride % 16, 0), origin,
+              str("TMA needs the rows of {} to lie a multiple of 16 bytes apart, and they are {{}} "
+                  "bytes",
+                  buffer.name),
+              stride);
+    }
+    return described;
+  }
+
+  void require(const Dim& condition, const std::string& origin, std::string message,
+               const Dim& value) {
+    if (condition == 1 || !checked_.insert(condition).second) return;
+    program_.steps.emplace_back(runtime::Check{origin, condition, std::move(message), {value}});
   }
 
   // Blocks that start early spread out only if they take over half of a multiprocessor's shared
@@ -155,19 +178,15 @@ class StretchPlanner {
 
   void require_narrow_indices(Value storage, const std::string& origin) {
     const Dim count = storage.type().count();
-    const Dim fits = less_equal(count, std::numeric_limits<int32_t>::max());
-    if (fits == 1 || !checked_.insert(fits).second) return;
-    program_.steps.emplace_back(runtime::Check{
-        origin, fits, "a tensor of {} elements is too large for a GPU's 32-bit indices", {count}});
+    require(less_equal(count, std::numeric_limits<int32_t>::max()), origin,
+            "a tensor of {} elements is too large for a GPU's 32-bit indices", count);
   }
 
   // A size need not be that of any tensor: a model may compute with its shapes as it likes.
   void require_narrow_size(const Dim& size, const std::string& origin) {
     using Limits = std::numeric_limits<int32_t>;
-    const Dim fits = less_equal(Limits::min(), size) * less_equal(size, Limits::max());
-    if (fits == 1 || !checked_.insert(fits).second) return;
-    program_.steps.emplace_back(runtime::Check{
-        origin, fits, "the size {} is too large for a GPU's 32-bit indices", {size}});
+    require(less_equal(Limits::min(), size) * less_equal(size, Limits::max()), origin,
+            "the size {} is too large for a GPU's 32-bit indices", size);
   }
 
   Address address_of(Value value) {

@@ -233,6 +233,14 @@ Launch read_launch(const stored::Launch& stored, const Dims& dims) {
     launch.addresses.push_back({read_enum(address->space(), Space::Buffer, "address space"),
                                 address->index(), dims(address->offset())});
   }
+  for (const stored::TensorMap* map : *stored.tensor_maps()) {
+    launch.tensor_maps.push_back({map->address(),
+                                  map->element_bytes(),
+                                  dims(map->shape()),
+                                  dims(map->strides()),
+                                  {map->box()->begin(), map->box()->end()},
+                                  map->swizzle()});
+  }
   return launch;
 }
 

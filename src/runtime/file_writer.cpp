@@ -155,6 +155,13 @@ class ProgramWriter {
                                  write(address.offset));
   }
 
+  Offset<stored::TensorMap> write(const TensorMap& map) {
+    const auto shape = write_all(map.shape);
+    const auto strides = write_all(map.strides);
+    return stored::CreateTensorMap(out_, map.address, map.element_bytes, shape, strides,
+                                   out_.CreateVector(map.box), map.swizzle);
+  }
+
   Offset<stored::Step> write_step(const Check& check) {
     const auto origin = out_.CreateSharedString(check.origin);
     const auto message = out_.CreateSharedString(check.message);
@@ -172,9 +179,10 @@ class ProgramWriter {
     const auto sizes = write_all(launch.sizes);
     const uint32_t flops = write(launch.work.flops);
     const uint32_t bytes = write(launch.work.bytes);
-    const auto action = stored::CreateLaunch(out_, origin, launch.kernel, grid, launch.threads,
-                                             launch.cluster, shared_bytes, addresses, sizes,
-                                             launch.waits, flops, bytes, launch.work.factor_bits);
+    const auto maps = write_all<Offset<stored::TensorMap>>(launch.tensor_maps);
+    const auto action = stored::CreateLaunch(
+        out_, origin, launch.kernel, grid, launch.threads, launch.cluster, shared_bytes, addresses,
+        sizes, launch.waits, flops, bytes, launch.work.factor_bits, maps);
     return stored::CreateStep(out_, stored::Action::Launch, action.Union());
   }
 

@@ -40,6 +40,13 @@ void verify_launch(const Program& program, const Stretch& stretch, const Launch&
       fail("kernel {} is given an array that does not exist", name);
     }
   }
+  for (const TensorMap& map : launch.tensor_maps) {
+    const size_t axes = map.box.size();
+    if (!is_below(map.address, launch.addresses.size()) || axes > 5 || map.shape.size() != axes ||
+        map.strides.size() + 1 != axes) {
+      fail("kernel {} is given an impossible tensor map", name);
+    }
+  }
 }
 
 void verify_extent(const Program& program, const Stretch& stretch) {

@@ -109,6 +109,9 @@ SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
     for (const Dim& size : launch->sizes) sized.arguments.push_back(value_of(size));
     sized.arguments.push_back(as_argument(status));
     sized.arguments.push_back(number);
+    for (const TensorMap& map : launch->tensor_maps) {
+      sized.tensor_maps.push_back({.shape = value_of(map.shape), .strides = value_of(map.strides)});
+    }
     launches_.push_back(std::move(sized));
   }
 }

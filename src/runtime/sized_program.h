@@ -11,6 +11,12 @@
 
 namespace lissom::runtime {
 
+struct SizedMap {
+  alignas(128) std::array<uint64_t, 16> encoded{};  // By the device, which passes it to the kernel.
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+};
+
 // A launch with work to do.
 struct SizedLaunch {
   const Launch* step = nullptr;
@@ -20,6 +26,7 @@ struct SizedLaunch {
   int64_t bytes = 0;
   // Addresses, sizes, the status's address, and the step's position plus one to store there.
   std::vector<int64_t> arguments;
+  std::vector<SizedMap> tensor_maps;
   bool moved = false;  // Set when an address changes, for a device that keeps copies of them.
 };
 

@@ -22,6 +22,7 @@
 #include "schedule/placement.h"
 #include "schedule/routines/routines.h"
 #include "schedule/scheduler.h"
+#include "schedule/tiles/expand.h"
 #include "text/text.h"
 
 namespace lissom::schedule {
@@ -158,10 +159,12 @@ Value schedule_routine(const routines::Site& site, const Node& node, const std::
 // Names kernels after their templates, and gives equal ones the same name.
 class KernelTable {
  public:
-  // Kernels that are loops already stay as they were written.
-  explicit KernelTable(const graph::Kernels& given) {
+  // Kernels that are loops already stay as they were written, but for their tile operations.
+  KernelTable(const graph::Kernels& given, const kernel::Target& target) {
     for (const auto& [name, kernel] : given) {
-      if (kernel.block() == nullptr) kernels.emplace(name, kernel);
+      if (kernel.block() != nullptr) continue;
+      const kernel::Target& own = kernel.thread == 0 ? target_for(DeviceKind::Cpu, target) : target;
+      kernels.emplace(name, expand_tiles(kernel, own));
     }
   }
 
@@ -190,7 +193,7 @@ class Scheduler::State {
       : module_(module),
         target_(std::move(target)),
         settings_(std::move(settings)),
-        table_(module.kernels) {
+        table_(module.kernels, target_) {
     graph::for_each_node(module.main, [&](const Node& node) {
       if (block_called_by(node, module) == nullptr) return;
       numbers_[&node] = calls_.size();
@@ -204,7 +207,7 @@ class Scheduler::State {
 
     Result result = {{call_loops(module_.main, chosen), {}, module_.metadata}};
     for (const auto& [name, kernel] : module_.kernels) {
-      if (kernel.block() == nullptr) result.module.kernels.emplace(name, kernel);
+      if (kernel.block() == nullptr) result.module.kernels.emplace(name, table_.kernels.at(name));
     }
     graph::for_each_node(result.module.main, [&](const Node& node) {
       const auto* call = node.op.as<Call>();

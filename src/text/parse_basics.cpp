@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include "dim/analysis.h"
 
 namespace lissom::text {
 namespace {
@@ -182,7 +183,20 @@ Dim DimParser::declare_symbol() {
 Dim DimParser::declare_index() {
   const Token& name = tokens_.expect_name("the name of an index");
   tokens_.expect("<");
-  return symbols_.add(name, Dim::index(name.text, dim()));
+  const Dim extent = dim();
+  // An index holds its extent, which is walked by recursion.
+  constexpr int kDeepestIndex = 12;
+  int depth = 1;
+  for (const Dim& symbol : symbols_in(extent)) {
+    if (symbol.atom()->kind == AtomKind::Index)
+      depth = std::max(depth, index_depths_[symbol.name()] + 1);
+  }
+  if (depth > kDeepestIndex) {
+    tokens_.fail_at(name,
+                    str("at most {} indices can each be in the extent of the next", kDeepestIndex));
+  }
+  index_depths_[name.text] = depth;
+  return symbols_.add(name, Dim::index(name.text, extent));
 }
 
 Shape DimParser::declare_indices() {

@@ -82,6 +82,7 @@ class DimParser {
 
   Tokens& tokens_;
   Names<Dim> symbols_;
+  std::unordered_map<std::string, int> index_depths_;  // Through the indices in their extents.
 };
 
 }  // namespace lissom::text

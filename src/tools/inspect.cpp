@@ -18,7 +18,8 @@ std::vector<Inspection::Port> describe(const std::vector<runtime::Port>& ports,
   return described;
 }
 
-std::optional<int64_t> arena_bytes(const runtime::Program& program, const Bindings& known) {
+std::optional<runtime::Footprint> footprint_at(const runtime::Program& program,
+                                               const Bindings& known) {
   if (!program.script.empty()) return std::nullopt;
   std::vector<Tensor::Sizes> shapes(program.inputs.size());
   std::vector<runtime::Array> inputs;
@@ -30,7 +31,7 @@ std::optional<int64_t> arena_bytes(const runtime::Program& program, const Bindin
     }
     inputs.push_back({port.name, port.dtype, shape});
   }
-  return runtime::footprint(program, inputs).arena_bytes;
+  return runtime::footprint(program, inputs);
 }
 
 std::optional<int> plan_at(const runtime::Program& program, const Bindings& known) {
@@ -54,8 +55,11 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
       .metadata = program.metadata,
       .kernels = std::ssize(program.code),
       .is_steered = !program.script.empty(),
-      .arena_bytes = arena_bytes(program, known),
   };
+  if (const auto footprint = footprint_at(program, known)) {
+    result.arena_bytes = footprint->arena_bytes;
+    result.live_bytes = footprint->live_bytes;
+  }
   for (const runtime::Plan& plan : program.plans) result.plans.push_back(plan.shapes);
   result.plan = plan_at(program, known);
   const runtime::Plan plan = plans_of(program)[result.plan.value_or(0)];

@@ -56,6 +56,7 @@ struct Inspection {
   int64_t code_bytes = 0;
   int64_t weight_bytes = 0;
   std::optional<int64_t> arena_bytes;  // If every input's shape is known.
+  std::optional<int64_t> live_bytes;   // Then also the most that its tensors hold at once.
 };
 
 // Times are in seconds. On a GPU, inputs and outputs stay in its memory.

@@ -52,8 +52,10 @@ TEST(Simulator, FillsFreshMemoryWithNan) {
 }
 
 TEST(Simulator, WantsTheWaitFirst) {
-  EXPECT_THAT(outcome("y[t] = x[t]", ""), HasSubstr("touches x before it has waited"));
-  EXPECT_THAT(outcome("s[t] = f32(1)", ""), HasSubstr("ends without having waited"));
+  EXPECT_THAT(outcome("y[t] = x[t]\n @wait_for_previous()", ""),
+              HasSubstr("touches x before it has waited"));
+  EXPECT_THAT(outcome("s[t] = f32(1)", "if t == 1000 { @wait_for_previous() }"),
+              HasSubstr("ends without having waited"));
 }
 
 TEST(Simulator, FindsMissingBarriers) {

@@ -1,7 +1,8 @@
 // The PTX of each intrinsic. Their meanings are in kernel/intrinsics.cpp.
+#include <bit>
 #include "base/error.h"
 #include "emit/cuda/writer.h"
-#include <bit>
+#include "kernel/ptx.h"
 
 namespace lissom::emit::cuda {
 namespace {
@@ -9,26 +10,40 @@ namespace {
 using kernel::ExprNode;
 using source::Value;
 
+std::string spell_operand(Writer& writer, Assembly& code, const kernel::Expr& operand) {
+  return operand->kind == kernel::ExprKind::Address ? writer.address(code, operand)
+                                                    : code.inputs(writer.value(operand));
+}
+
+std::string spell_result(Assembly& code, kernel::Type type) {
+  return code.outputs(source::register_type(type.dtype), source::register_count(type));
+}
+
 // Writes an instruction in which {0} is the result, {1} and up are the call's operands, and {5}
 // and {6} are its immediates.
 Value write_instruction(Writer& writer, const ExprNode& call, std::string_view pattern) {
   Assembly code(writer.text());
   std::vector<std::string> parts(7);
-  if (call.type.lanes > 0) {
-    parts[0] =
-        code.outputs(source::register_type(call.type.dtype), source::register_count(call.type));
-  }
+  if (call.type.lanes > 0) parts[0] = spell_result(code, call.type);
   for (size_t i = 0; i < call.operands.size(); ++i) {
-    const kernel::Expr& operand = call.operands[i];
-    parts[1 + i] = operand->kind == kernel::ExprKind::Address
-                       ? writer.address(code, operand->buffer,
-                                        kernel::offset_in(operand->buffer, operand->dims))
-                       : code.inputs(writer.value(operand));
+    parts[1 + i] = spell_operand(writer, code, call.operands[i]);
   }
   for (size_t i = 0; i < call.picks.size(); ++i) parts[5 + i] = str("{}", call.picks[i]);
   const std::string instruction =
       str(pattern, parts[0], parts[1], parts[2], parts[3], parts[4], parts[5], parts[6]);
   return source::from_registers(call.type, code.write(instruction));
+}
+
+// In braces, so that the registers and labels that it declares are its own.
+Value inline_ptx(Writer& writer, const ExprNode& call) {
+  Assembly code(writer.text());
+  std::vector<std::string> parts;
+  if (call.type.lanes > 0) parts.push_back(spell_result(code, call.type));
+  for (const kernel::Expr& operand : call.operands)
+    parts.push_back(spell_operand(writer, code, operand));
+  const auto spell = [&](int number) { return number < 0 ? "%%" : parts[number]; };
+  return source::from_registers(call.type,
+                                code.write("{" + kernel::fill_in_ptx(call.code, spell) + "}"));
 }
 
 // The intrinsics that are one fixed pattern for write_instruction().
@@ -44,6 +59,9 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
       {"mbarrier_fence", "fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;"},
       {"mbarrier_arrive", "mbarrier.arrive.shared.b64 _, [{1}];"},
       {"mbarrier_arrive_after_copies", "cp.async.mbarrier.arrive.noinc.shared.b64 [{1}];"},
+      {"mbarrier_arrive_remote",
+       "{{.reg .b32 to; mapa.shared::cluster.u32 to, {1}, {2}; mbarrier.arrive.shared::cluster.b64 "
+       "_, [to];}}"},
       {"mbarrier_expect", "mbarrier.arrive.expect_tx.shared.b64 _, [{1}], {2};"},
       {"mbarrier_wait",
        "{{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [{1}], {2}; @!p bra "
@@ -57,6 +75,14 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
       {"warpgroup_commit", "wgmma.commit_group.sync.aligned;"},
       {"release_registers", "setmaxnreg.dec.sync.aligned.u32 {5};"},
       {"claim_registers", "setmaxnreg.inc.sync.aligned.u32 {5};"},
+      {"tma_wait", "cp.async.bulk.wait_group {5};"},
+      {"tcgen05_allocate", "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{1}], {5};"},
+      {"tcgen05_free",
+       "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned; "
+       "tcgen05.dealloc.cta_group::1.sync.aligned.b32 {1}, {5};"},
+      {"tcgen05_commit",
+       "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [{1}];"},
+      {"tcgen05_fence", "tcgen05.fence::after_thread_sync; tcgen05.fence::before_thread_sync;"},
       {"cluster_arrive", "barrier.cluster.arrive.relaxed;"},
       {"cluster_wait", "barrier.cluster.wait;"},
       {"store_remote",
@@ -100,7 +126,9 @@ Value exchange(Writer& writer, const ExprNode& call, std::string_view mode) {
 Value shuffle_xor(Writer& writer, const ExprNode& call) { return exchange(writer, call, "bfly"); }
 Value shuffle_from(Writer& writer, const ExprNode& call) { return exchange(writer, call, "idx"); }
 
-std::string_view factor_type(DType dtype) { return dtype == DType::F32 ? "tf32" : to_string(dtype); }
+std::string_view factor_type(DType dtype) {
+  return dtype == DType::F32 ? "tf32" : to_string(dtype);
+}
 
 // Tensor cores take their factors in untyped registers.
 std::string fragment(Assembly& code, source::Text& text, const Value& value) {
@@ -116,8 +144,9 @@ Value mma(Writer& writer, const ExprNode& call) {
   const std::string b = fragment(code, writer.text(), writer.value(call.operands[1]));
   const std::string sum = code.inputs(writer.value(call.operands[2]));
   return source::from_registers(
-      call.type, code.write(str("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};",
-                                32 / size_of(dtype), factor_type(dtype), to, a, b, sum)));
+      call.type,
+      code.write(str("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};",
+                     32 / size_of(dtype), factor_type(dtype), to, a, b, sum)));
 }
 
 Value round_to_tf32(Writer& writer, const ExprNode& call) {
@@ -128,8 +157,8 @@ Value round_to_tf32(Writer& writer, const ExprNode& call) {
   return value;
 }
 
-std::string update_sums(Writer& writer, Assembly& code, const kernel::Buffer& sums, const Shape& first,
-                        int64_t count) {
+std::string update_sums(Writer& writer, Assembly& code, const kernel::Buffer& sums,
+                        const Shape& first, int64_t count) {
   std::vector<std::string> names;
   names.reserve(count);
   for (int i = 0; i < count; ++i) names.push_back(writer.slot(sums, first, i));
@@ -143,24 +172,24 @@ std::string describe(Writer& writer, Assembly& code, const ExprNode& call, int o
   const int swizzle = call.picks[2];
   const uint32_t mode = swizzle == 0 ? 0 : 8 - std::countr_zero<unsigned>(swizzle);
   return str("bfe.u32 low, {}, 4, 14; or.b32 low, low, 0x80000; mov.b64 matrix{}, {{low, {}}}; ",
-             writer.address(code, matrix->buffer, kernel::offset_in(matrix->buffer, matrix->dims)),
-             operand, mode << 30 | call.picks[1] / 16);
+             writer.address(code, matrix), operand, mode << 30 | call.picks[1] / 16);
 }
 
 Value warpgroup_mma(Writer& writer, const ExprNode& call) {
   const DType dtype = call.operands[2]->buffer->dtype;
   const bool is_shared = call.operands[1]->kind == kernel::ExprKind::Address;
   Assembly code(writer.text());
-  const std::string sums =
-      update_sums(writer, code, call.operands[0]->buffer, call.operands[0]->dims, call.picks[0] / 2);
+  const std::string sums = update_sums(writer, code, call.operands[0]->buffer,
+                                       call.operands[0]->dims, call.picks[0] / 2);
   std::string descriptors = describe(writer, code, call, 2);
   if (is_shared) descriptors += describe(writer, code, call, 1);
   const std::string a =
       is_shared ? "matrix1" : fragment(code, writer.text(), writer.value(call.operands[1]));
   const char* transposes = !is_half(dtype) ? "" : is_shared ? ", 0, 0" : ", 0";
-  code.write(str("{{.reg .b32 low; .reg .b64 matrix1, matrix2; {0}"
-                 "wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {4}, {5}, matrix2, 1, 1, 1{6};}}",
-                 descriptors, call.picks[0], 32 / size_of(dtype), factor_type(dtype), sums, a, transposes));
+  code.write(str(
+      "{{.reg .b32 low; .reg .b64 matrix1, matrix2; {0}"
+      "wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {4}, {5}, matrix2, 1, 1, 1{6};}}",
+      descriptors, call.picks[0], 32 / size_of(dtype), factor_type(dtype), sums, a, transposes));
   return {};
 }
 
@@ -208,6 +237,11 @@ Value write_intrinsic(Writer& writer, const ExprNode& call) {
       {"round_to_tf32", round_to_tf32},
       {"warpgroup_mma", warpgroup_mma},
       {"warpgroup_wait", warpgroup_wait},
+      {"tma_load", tma_load},
+      {"tma_store", tma_store},
+      {"tcgen05_mma", tcgen05_mma},
+      {"tcgen05_load", tcgen05_load},
+      {"ptx", inline_ptx},
   };
   if (const auto found = patterns().find(call.name); found != patterns().end()) {
     return write_instruction(writer, call, found->second);

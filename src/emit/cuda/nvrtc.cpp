@@ -124,7 +124,11 @@ std::string compile_to_cubin(const std::string& name, const std::string& source,
     return bytes;
   };
 
-  const std::string target = str("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
+  // Code for sm_100a runs on no other chip of its family, so only a kernel that needs it gets it.
+  const auto has = [&](std::string_view word) { return source.find(word) != std::string::npos; };
+  const bool is_specific =
+      architecture == 90 || (architecture > 90 && (has("tcgen05") || has("setmaxnreg")));
+  const std::string target = str("-arch=sm_{}{}", architecture, is_specific ? "a" : "");
   std::vector<const char*> options = {target.c_str(), "--disable-warnings"};
   if (nvrtc.version >= 1204) options.push_back("--minimal");   // Fewer declarations to parse.
   if (nvrtc.version >= 1209) options.push_back("--no-cache");  // Its cache would start the driver.

@@ -14,6 +14,7 @@ typedef short i16; typedef unsigned short u16;
 typedef int i32; typedef unsigned u32;
 typedef long long i64; typedef unsigned long long u64;
 typedef float f32; typedef double f64;
+struct __align__(64) TensorMap { u64 opaque[16]; };
 #define f32_of_u32 __uint_as_float
 #define u32_of_f32 __float_as_uint
 #define f64_of_u64 __longlong_as_double
@@ -69,8 +70,9 @@ std::vector<Helper> make_helpers() {
       function("f32", "high_bf16", "u32 x", "return f32_of_u32(x & 0xffff0000u);"),
       pack("f16"),
       pack("bf16"),
-      function("f32", "round_to_tf32", "f32 x",
-               R"(u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return f32_of_u32(y);)"),
+      function(
+          "f32", "round_to_tf32", "f32 x",
+          R"(u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return f32_of_u32(y);)"),
       binary("min_f32", "min.NaN.f32"),
       binary("max_f32", "max.NaN.f32"),
       unary("reciprocal_f32", "rcp.approx.ftz.f32"),

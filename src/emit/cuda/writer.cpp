@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include <algorithm>
 #include "emit/cuda/nvrtc.h"
 #include "emit/cuda/prelude.h"
 #include "emit/emit.h"
@@ -59,7 +60,14 @@ std::string Writer::declare_parameters() {
     declarations.push_back("i32 " + name);
   }
   declarations.emplace_back("i32* status, i32 failure");
+  for (const kernel::TensorMap& map : maps_) {
+    declarations.push_back("const __grid_constant__ TensorMap " + name_of(map));
+  }
   return join(declarations);
+}
+
+std::string Writer::name_of(const kernel::TensorMap& map) const {
+  return str("map{}", std::ranges::find(maps_, map) - maps_.begin());
 }
 
 void Writer::declare_indices() {

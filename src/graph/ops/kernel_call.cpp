@@ -4,7 +4,7 @@
 
 #include "graph/ops/rules.h"
 #include "graph/ops/storage.h"
-#include "kernel/purity.h"
+#include "kernel/effects.h"
 #include "kernel/walk.h"
 
 namespace lissom::graph {

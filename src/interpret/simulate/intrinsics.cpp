@@ -9,25 +9,10 @@ namespace {
 
 using kernel::ExprNode;
 
-constexpr int kChunk = 16;  // The bytes of a copy, or of a row of a matrix.
-
-Place place(Program& program, const kernel::Expr& address) {
-  return program.place(address->buffer, address->dims);
-}
-
 void require_converged(const Warp& warp, std::string_view what) {
   if (warp.active != warp.threads) {
     warp.fault(std::countr_zero(warp.active), "runs {} without the rest of its warp", what);
   }
-}
-
-// Adds an action for each active thread.
-template <class Action>
-Registers add_each(Program& program, Action action) {
-  program.add([action = std::move(action)](Warp& warp) {
-    for_each_thread(warp.active, [&](int thread) { action(warp, thread); });
-  });
-  return {};
 }
 
 Registers nothing(Program& /*program*/, const ExprNode& /*call*/) { return {}; }
@@ -119,8 +104,8 @@ Registers exchange(Program& program, const ExprNode& call) {
 }
 
 Registers copy_async(Program& program, const ExprNode& call) {
-  const Place to = place(program, call.operands[0]);
-  const Place from = place(program, call.operands[1]);
+  const Place to = program.place(call.operands[0]);
+  const Place from = program.place(call.operands[1]);
   const int wanted = program.value(call.operands[2])[0];
   const int count = kChunk / size_of(call.operands[0]->buffer->dtype);
   return add_each(program, [=](Warp& warp, int thread) {
@@ -154,118 +139,10 @@ Registers wait_copies(Program& program, const ExprNode& call) {
   return {};
 }
 
-// The mbarrier at that place in `block`, which the warp must know to be initialised.
-Mbarrier& mbarrier(const Warp& warp, int thread, Block& block, Place at) {
-  const int64_t offset = at.access(warp, thread, 1, 8).offset;
-  const auto found =
-      block.mbarriers.find(locate(warp, thread, {block.memories[at.memory], offset, 1, 8}));
-  if (found == block.mbarriers.end() || !warp.clock.covers(found->second.made)) {
-    warp.fault(thread, "uses an mbarrier with no barrier since it was initialised");
-  }
-  found->second.phases.resize(found->second.phase + 1);
-  return found->second;
-}
-
-Registers mbarrier_init(Program& program, const ExprNode& call) {
-  return add_each(program, [at = place(program, call.operands[0]), arrivals = call.picks[0]](
-                               Warp& warp, int thread) {
-    const auto [entry, is_new] =
-        warp.block->mbarriers.try_emplace(locate(warp, thread, at.access(warp, thread, 1, 8)));
-    if (!is_new) warp.fault(thread, "initialises an mbarrier again");
-    entry->second.expected = arrivals;
-    entry->second.made = warp.clock.moment(warp.id);
-  });
-}
-
-Registers mbarrier_arrive(Program& program, const ExprNode& call) {
-  const Place at = place(program, call.operands[0]);
-  const int bytes = call.operands.size() > 1 ? program.value(call.operands[1])[0] : -1;
-  return add_each(program, [=](Warp& warp, int thread) {
-    Mbarrier& counter = mbarrier(warp, thread, *warp.block, at);
-    if (counter.arrived == counter.expected)
-      warp.fault(thread, "is one arrival too many at an mbarrier");
-    if (bytes >= 0) counter.bytes_due += warp.registers[bytes][thread].integer;
-    warp.arrive(counter);
-  });
-}
-
 Registers mbarrier_arrive_after_copies(Program& program, const ExprNode& call) {
   commit_copies(program, call);
   finish_copies(program, 0);
   return mbarrier_arrive(program, call);
-}
-
-Registers mbarrier_wait(Program& program, const ExprNode& call) {
-  const Place at = place(program, call.operands[0]);
-  const int parity = program.value(call.operands[1])[0];
-  program.add_wait([=](Warp& warp) {
-    bool over = true;
-    for_each_thread(warp.active, [&](int thread) {
-      Mbarrier& counter = mbarrier(warp, thread, *warp.block, at);
-      if (counter.phase % 2 == warp.registers[parity][thread].integer % 2) over = false;
-      if (!over || counter.phase == 0) return;
-      warp.clock.merge(counter.released);
-      Transfer& delivered = counter.phases[counter.phase - 1];
-      if (!delivered.is_over_for(warp.clock)) delivered.waits.push_back(warp.clock.moment(warp.id));
-    });
-    return over;
-  });
-  return {};
-}
-
-// Writes to shared memory, and counts the bytes on the mbarrier.
-std::byte* deliver(Warp& warp, int thread, const Access& to, Mbarrier& counter) {
-  std::byte* address = write(warp, thread, to, &counter.phases.back());
-  counter.phases.back().has_bytes = true;
-  counter.bytes_due -= to.count * size_of(to.memory.buffer->dtype);
-  counter.end_phase_if_complete();
-  return address;
-}
-
-Registers bulk_copy(Program& program, const ExprNode& call) {
-  const Place to = place(program, call.operands[0]);
-  const Place from = place(program, call.operands[1]);
-  const int size = program.value(call.operands[2])[0];
-  const Place at = place(program, call.operands[3]);
-  return add_each(program, [=, dtype = call.operands[0]->buffer->dtype](Warp& warp, int thread) {
-    const auto bytes = warp.registers[size][thread].integer;
-    if (bytes <= 0 || bytes % kChunk != 0)
-      warp.fault(thread, "starts a bulk copy of {} bytes", bytes);
-    const int64_t count = bytes / size_of(dtype);
-    const std::byte* source = read(warp, thread, from.access(warp, thread, count, kChunk));
-    Mbarrier& counter = mbarrier(warp, thread, *warp.block, at);
-    std::memcpy(deliver(warp, thread, to.access(warp, thread, count, kChunk), counter), source,
-                bytes);
-  });
-}
-
-Registers bulk_prefetch(Program& program, const ExprNode& call) {
-  const Place from = place(program, call.operands[0]);
-  const int size = program.value(call.operands[1])[0];
-  return add_each(program, [=, dtype = call.operands[0]->buffer->dtype](Warp& warp, int thread) {
-    const auto bytes = warp.registers[size][thread].integer;
-    if (bytes <= 0 || bytes % kChunk != 0) warp.fault(thread, "prefetches {} bytes", bytes);
-    locate(warp, thread, from.access(warp, thread, bytes / size_of(dtype), kChunk));
-  });
-}
-
-Registers store_remote(Program& program, const ExprNode& call) {
-  const Place to = place(program, call.operands[0]);
-  const Registers value = program.value(call.operands[1]);
-  const Place at = place(program, call.operands[2]);
-  const int rank = program.value(call.operands[3])[0];
-  return add_each(program, [=](Warp& warp, int thread) {
-    std::vector<Block>& blocks = warp.block->cluster->blocks;
-    const int64_t which = warp.registers[rank][thread].integer;
-    if (which < 0 || which >= std::ssize(blocks))
-      warp.fault(thread, "stores to block {} of its cluster", which);
-    Block& block = blocks[which];
-    const Access access = {block.memories[to.memory], to.access(warp, thread, 4, kChunk).offset, 4,
-                           kChunk};
-    std::byte* bytes = deliver(warp, thread, access, mbarrier(warp, thread, block, at));
-    for (size_t i = 0; i < 4; ++i)
-      interpret::store(DType::F32, warp.registers[value[i]][thread], bytes + 4 * i);
-  });
 }
 
 }  // namespace
@@ -290,6 +167,7 @@ Registers translate_intrinsic(Program& program, const ExprNode& call) {
           {"mbarrier_arrive", mbarrier_arrive},
           {"mbarrier_arrive_after_copies", mbarrier_arrive_after_copies},
           {"mbarrier_expect", mbarrier_arrive},
+          {"mbarrier_arrive_remote", mbarrier_arrive},
           {"mbarrier_wait", mbarrier_wait},
           {"bulk_copy", bulk_copy},
           {"bulk_prefetch", bulk_prefetch},
@@ -305,7 +183,17 @@ Registers translate_intrinsic(Program& program, const ExprNode& call) {
           {"cluster_arrive", cluster_arrive},
           {"cluster_wait", cluster_wait},
           {"store_remote", store_remote},
+          {"tma_load", tma_load},
+          {"tma_store", tma_store},
+          {"tma_wait", nothing},
+          {"tcgen05_allocate", tcgen05_allocate},
+          {"tcgen05_free", tcgen05_free},
+          {"tcgen05_mma", tcgen05_mma},
+          {"tcgen05_commit", mbarrier_arrive},
+          {"tcgen05_load", tcgen05_load},
+          {"tcgen05_fence", nothing},
   };
+  if (call.name == "ptx") fail("the simulator cannot run inline PTX");
   const auto found = all.find(call.name);
   if (found == all.end()) bug("the simulator does not know the intrinsic {}", call.name);
   return found->second(program, call);

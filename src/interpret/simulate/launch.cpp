@@ -2,6 +2,7 @@
 #include "interpret/interpret.h"
 #include "interpret/simulate.h"
 #include "interpret/simulate/program.h"
+#include "kernel/effects.h"
 
 namespace lissom::interpret {
 namespace simulator {
@@ -13,6 +14,7 @@ class Launch {
          const Bindings& sizes)
       : kernel_(kernel),
         target_(target),
+        starts_early_(kernel::runs_intrinsic(kernel, "wait_for_previous")),
         arguments_(arguments),
         sizes_(sizes),
         program_(kernel),
@@ -90,7 +92,7 @@ class Launch {
             .registers = std::move(warp.registers),
             .threads = all,
             .active = all,
-            .early = target_.has_dependent_launch() ? all : 0,
+            .early = starts_early_ ? all : 0,
             .clock = Clock(static_cast<int>(cluster_.warps.size())),
             .copy_groups = std::deque<Transfer>(1),
             .product_groups = {{}}};
@@ -138,7 +140,8 @@ class Launch {
   }
 
   void check_exit(const Block& block) const {
-    if (target_.has_dependent_launch() && !block.has_waited) {
+    if (block.tensor_columns != 0) fail("it ends without having freed its tensor memory");
+    if (starts_early_ && !block.has_waited) {
       fail("it ends without having waited for the previous kernel");
     }
     for (const auto& [address, counter] : block.mbarriers) {
@@ -151,6 +154,7 @@ class Launch {
 
   const kernel::Kernel& kernel_;
   const kernel::Target& target_;
+  bool starts_early_;
   const Memory& arguments_;
   const Bindings& sizes_;
   Program program_;

@@ -47,7 +47,9 @@ struct Block {
   Barrier barrier;
   std::map<int64_t, Barrier> named_barriers;
   std::map<const std::byte*, Mbarrier> mbarriers;  // By address.
-  bool has_waited = false;                         // For the previous kernel, in any warp.
+  std::vector<float> tensor_memory;  // Column after column, of those that were ever allocated.
+  int tensor_columns = 0;            // That are allocated now.
+  bool has_waited = false;           // For the previous kernel, in any warp.
 };
 
 // Some elements of a memory, as one thread accesses them.
@@ -95,6 +97,11 @@ struct Cluster {
 
 // Gives false if the warp has to wait, and is then tried again.
 using Instruction = std::function<bool(Warp&)>;
+
+// Where the hardware puts a byte of a shared buffer, under a swizzle or with 0 for none.
+inline int64_t swizzled(int64_t byte, int swizzle) {
+  return swizzle == 0 ? byte : byte ^ (byte >> 3 & (swizzle - 16));
+}
 
 // These check an access, note it, and give its address.
 const std::byte* read(Warp& warp, int thread, const Access& access);

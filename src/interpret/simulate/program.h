@@ -8,6 +8,8 @@
 
 namespace lissom::interpret::simulator {
 
+inline constexpr int kChunk = 16;  // The bytes of a copy, or of a row of a matrix.
+
 // The registers of a value's lanes.
 using Registers = std::vector<int>;
 
@@ -32,6 +34,7 @@ class Program {
   // These add instructions, and say where their results will be.
   Registers value(const kernel::Expr& expr);
   Place place(const kernel::Buffer& buffer, const Shape& indices);
+  Place place(const kernel::Expr& address) { return place(address->buffer, address->dims); }
   Registers new_registers(int count);
   // Gives a function from a thread to the register of the first element.
   std::function<int(const Warp&, int)> local_elements(const kernel::Buffer& buffer,
@@ -85,6 +88,36 @@ void add_collective(Program& program, const kernel::ExprNode& call, Action actio
     action(warp);
   });
 }
+
+// Adds an action for each active thread.
+template <class Action>
+Registers add_each(Program& program, Action action) {
+  program.add([action = std::move(action)](Warp& warp) {
+    for_each_thread(warp.active, [&](int thread) { action(warp, thread); });
+  });
+  return {};
+}
+
+// In mbarriers.cpp.
+Block& block_of_rank(const Warp& warp, int thread, int64_t rank);
+// The mbarrier at that place in `block`, which the warp must know to be initialised.
+Mbarrier& mbarrier(const Warp& warp, int thread, Block& block, Place at);
+// Writes to shared memory, and counts the bytes on the mbarrier.
+std::byte* deliver(Warp& warp, int thread, const Access& to, Mbarrier& counter);
+Registers mbarrier_init(Program& program, const kernel::ExprNode& call);
+Registers mbarrier_arrive(Program& program, const kernel::ExprNode& call);
+Registers mbarrier_wait(Program& program, const kernel::ExprNode& call);
+Registers bulk_copy(Program& program, const kernel::ExprNode& call);
+Registers bulk_prefetch(Program& program, const kernel::ExprNode& call);
+Registers store_remote(Program& program, const kernel::ExprNode& call);
+
+// In tma.cpp and tcgen05.cpp.
+Registers tma_load(Program& program, const kernel::ExprNode& call);
+Registers tma_store(Program& program, const kernel::ExprNode& call);
+Registers tcgen05_allocate(Program& program, const kernel::ExprNode& call);
+Registers tcgen05_free(Program& program, const kernel::ExprNode& call);
+Registers tcgen05_mma(Program& program, const kernel::ExprNode& call);
+Registers tcgen05_load(Program& program, const kernel::ExprNode& call);
 
 // In tensor_cores.cpp.
 Registers mma(Program& program, const kernel::ExprNode& call);

@@ -22,7 +22,8 @@ double as_factor(DType dtype, double value) {
 }
 
 // `rows` is 16 for an A and 8 for a B.
-Terms terms_in_registers(const Warp& warp, const Registers& fragment, DType dtype, int rows, int row) {
+Terms terms_in_registers(const Warp& warp, const Registers& fragment, DType dtype, int rows,
+                         int row) {
   const int count = per_word(dtype);
   Terms terms{};
   for (int k = 0; k < kWords * count; ++k) {
@@ -38,26 +39,29 @@ Terms terms_in_memory(Warp& warp, Place matrix, int row, int stride, int swizzle
   Access access = matrix.access(warp, 0, 0, kRowBytes);
   const DType dtype = access.memory.buffer->dtype;
   if (access.memory.buffer->alignment < 8 * swizzle) {
-    warp.fault(0, "swizzles {}, which is not aligned to {} bytes", access.memory.buffer->name, 8 * swizzle);
+    warp.fault(0, "swizzles {}, which is not aligned to {} bytes", access.memory.buffer->name,
+               8 * swizzle);
   }
   const int64_t first = access.offset * size_of(dtype) + int64_t{stride} * (row / 8);
   access.count = kRowBytes / size_of(dtype);
   Terms terms{};
   for (int64_t half = 0; half < 2; ++half) {
-    int64_t byte = first + int64_t{std::max(kRowBytes, swizzle)} * (row % 8) + half * (swizzle == 0 ? 128 : kRowBytes);
-    if (swizzle != 0) byte ^= byte >> 3 & (swizzle - kRowBytes);
-    access.offset = byte / size_of(dtype);
+    const int64_t byte = first + int64_t{std::max(kRowBytes, swizzle)} * (row % 8) +
+                         half * (swizzle == 0 ? 128 : kRowBytes);
+    access.offset = swizzled(byte, swizzle) / size_of(dtype);
     const std::byte* bytes = read(warp, 0, access);
     warp.product_groups.back().push_back(access);
     for (int64_t i = 0; i < access.count; ++i) {
-      terms[half * access.count + i] = as_factor(dtype, load(dtype, bytes + i * size_of(dtype)).real);
+      terms[half * access.count + i] =
+          as_factor(dtype, load(dtype, bytes + i * size_of(dtype)).real);
     }
   }
   return terms;
 }
 
 Scalar add_products(Scalar sum, const Terms& row, const Terms& column) {
-  return from_real(DType::F32, std::inner_product(row.begin(), row.end(), column.begin(), sum.real));
+  return from_real(DType::F32,
+                   std::inner_product(row.begin(), row.end(), column.begin(), sum.real));
 }
 
 // Where a warp has a result: the thread, and the element among its sums.
@@ -104,24 +108,29 @@ Registers load_matrix(Program& program, const ExprNode& call) {
   Registers to = program.new_registers(call.type.lanes);
   const DType dtype = call.type.dtype;
   const int count = per_word(dtype);
-  add_collective(program, call, [=, matrices = call.picks[0], transposed = call.picks[1] != 0](Warp& warp) {
-    for (int giver = 0; giver < 8 * matrices; ++giver) {
-      const std::byte* row = read(warp, giver, from.access(warp, giver, int64_t{4} * count, kRowBytes));
-      for (int x = 0; x < 4 * count; ++x, row += size_of(dtype)) {
-        const int r = transposed ? x : giver % 8;
-        const int c = transposed ? giver % 8 : x;
-        warp.registers[to[giver / 8 * count + c % count]][4 * r + c / count] = load(dtype, row);
-      }
-    }
-  });
+  add_collective(
+      program, call, [=, matrices = call.picks[0], transposed = call.picks[1] != 0](Warp& warp) {
+        for (int giver = 0; giver < 8 * matrices; ++giver) {
+          const std::byte* row =
+              read(warp, giver, from.access(warp, giver, int64_t{4} * count, kRowBytes));
+          for (int x = 0; x < 4 * count; ++x, row += size_of(dtype)) {
+            const int r = transposed ? x : giver % 8;
+            const int c = transposed ? giver % 8 : x;
+            warp.registers[to[giver / 8 * count + c % count]][4 * r + c / count] = load(dtype, row);
+          }
+        }
+      });
   return to;
 }
 
 // It happens at once, and each warp does its own rows.
 Registers warpgroup_mma(Program& program, const ExprNode& call) {
   const int columns = call.picks[0];
-  const auto sums = program.local_elements(call.operands[0]->buffer, call.operands[0]->dims, columns / 2);
-  const auto place = [&](int i) { return program.place(call.operands[i]->buffer, call.operands[i]->dims); };
+  const auto sums =
+      program.local_elements(call.operands[0]->buffer, call.operands[0]->dims, columns / 2);
+  const auto place = [&](int i) {
+    return program.place(call.operands[i]->buffer, call.operands[i]->dims);
+  };
   const bool is_shared = call.operands[1]->kind == kernel::ExprKind::Address;
   const Registers held = is_shared ? Registers() : program.value(call.operands[1]);
   const Place a = is_shared ? place(1) : Place();

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "runtime/cuda/nvtx.h"
+#include "runtime/cuda/tensor_maps.h"
 
 namespace lissom::runtime::cuda {
 namespace {
@@ -77,6 +78,8 @@ KernelNode Kernels::node_for(SizedLaunch& launch, std::vector<void*>& parameters
   // The driver copies as many bytes as a parameter has, and an int32_t is an int64_t's first four.
   parameters.clear();
   for (int64_t& argument : launch.arguments) parameters.push_back(&argument);
+  encode_tensor_maps(launch);
+  for (SizedMap& map : launch.tensor_maps) parameters.push_back(map.encoded.data());
   const auto narrow = [](int64_t number) { return static_cast<uint32_t>(number); };
   return {
       .function = kernels_[launch.step->kernel].function,

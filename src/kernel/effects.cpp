@@ -1,4 +1,4 @@
-#include "kernel/purity.h"
+#include "kernel/effects.h"
 
 #include <algorithm>
 
@@ -6,6 +6,15 @@
 
 namespace lissom::kernel {
 namespace {
+
+bool any_effect(const Kernel& kernel, const std::function<bool(const Expr&)>& holds) {
+  bool found = false;
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    const auto* effect = statement.as<Do>();
+    found |= effect != nullptr && holds(effect->call);
+  });
+  return found;
+}
 
 bool writes_elsewhere(const Expr& call) {
   if (call->name != "ptx") return false;
@@ -19,13 +28,10 @@ bool writes_elsewhere(const Expr& call) {
 
 }  // namespace
 
-bool is_pure(const Kernel& kernel) {
-  bool pure = true;
-  for_each_statement(kernel.body, [&](const Statement& statement) {
-    const auto* effect = statement.as<Do>();
-    pure &= effect == nullptr || !writes_elsewhere(effect->call);
-  });
-  return pure;
+bool is_pure(const Kernel& kernel) { return !any_effect(kernel, writes_elsewhere); }
+
+bool runs_intrinsic(const Kernel& kernel, std::string_view name) {
+  return any_effect(kernel, [&](const Expr& call) { return call->name == name; });
 }
 
 }  // namespace lissom::kernel

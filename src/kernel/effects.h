@@ -1,4 +1,4 @@
-// Whether a kernel does anything but compute its results.
+// What a kernel does beside computing its results.
 #pragma once
 
 #include "kernel/kernel.h"
@@ -9,5 +9,8 @@ namespace lissom::kernel {
 // stands as a statement counts as writing at the addresses that it is given, or if it is given
 // none, anywhere.
 bool is_pure(const Kernel& kernel);
+
+// Whether any of its statements is a call of that intrinsic.
+bool runs_intrinsic(const Kernel& kernel, std::string_view name);
 
 }  // namespace lissom::kernel
