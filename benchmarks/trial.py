@@ -6,7 +6,6 @@ import functools
 import json
 import statistics
 import subprocess
-import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -31,6 +30,12 @@ if TYPE_CHECKING:
 
 # The type in which PyTorch's own error is the yardstick. tf32 has the digits of fp16.
 _YARDSTICKS = {"tf32": "fp16", "fp16": "fp16", "bf16": "bf16"}
+
+
+def _command() -> Path:
+    """An installed package holds it, and a build has it beside python/."""
+    package = Path(lissom.__file__).parent
+    return (package if (package / "bin").is_dir() else package.parents[1]) / "bin" / "lissom"
 
 
 def source_of(build: Build, args: Namespace) -> Path:
@@ -161,7 +166,7 @@ class Trial:
             return None
         shapes = self.case.input_shapes(build.hint).items()
         spelled = ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in shapes)
-        command = [sys.executable, "-m", "lissom", "profile", str(file_of(build, self.args))]
+        command = [str(_command()), "profile", str(file_of(build, self.args))]
         command += ["--shapes", spelled, "--threads", str(threads), "--repeats", "1", "--json"]
         profile = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         return float(1e3 * profile["flops"] / profile["peaks"]["flops_per_second"]["f32"])
