@@ -183,6 +183,16 @@ bool is_past(const Module& module, const Stage& stage) {
          any_node(module, [](const graph::Node& node) { return node.op.name() == "alloc"; });
 }
 
+// The CPU is always at hand, and a GPU only in a model that is compiled for one.
+void require_devices(const Module& module, const Options& options) {
+  const auto is_on_gpu = [](const graph::Node& node) {
+    return std::ranges::count(node.results, DeviceKind::Cuda, &graph::Type::device) > 0;
+  };
+  if (any_node(module, is_on_gpu) && !is_for_gpu(options)) {
+    fail("the module places a value on cuda, so it must be compiled for that device");
+  }
+}
+
 // As the tests ask. Otherwise a compile verifies only what it is about to emit.
 bool verifies_each_pass() {
   const char* value = std::getenv("LISSOM_VERIFY_PASSES");
@@ -253,6 +263,7 @@ Module lower(Module module, const Options& options, std::string_view stop_after,
         stop_after, join(pass_names()));
   }
   for (const Stage& stage : pipeline()) {
+    if (stage.name == "fuse") require_devices(module, options);
     for (const Pass& pass : stage.passes) {
       if (!is_past(module, stage)) run_pass(pass, module, options, control, verifies_each_pass());
       if (!at_stage && pass.name == stop_after) return module;

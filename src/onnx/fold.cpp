@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/sources.h"
 #include "interpret/interpret.h"
 
@@ -26,6 +27,7 @@ std::optional<Tensor> from_elements(const graph::Type& type) {
 }
 
 bool needs_operands(const graph::Node& node) {
+  if (node.op.as<graph::KernelCall>() != nullptr) return false;
   return !node.op.on_host() && !node.results[0].elements && is_small(node.results[0]);
 }
 

@@ -8,6 +8,7 @@
 #include "graph/elements.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
+#include "onnx/custom.h"
 #include "onnx/facts.h"
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
@@ -28,28 +29,29 @@ std::string quoted_name(const Node& node) {
 
 using NodesByOperator = std::map<std::string, std::vector<std::string>>;
 
-void find_unsupported(const Model& model, const Graph& graph, NodesByOperator& found,
-                      std::set<const Graph*>& seen) {
+void find_unsupported(const Model& model, const graph::Module& library, const Graph& graph,
+                      NodesByOperator& found, std::set<const Graph*>& seen) {
   if (!seen.insert(&graph).second) return;
   for (const Node& node : graph.nodes) {
     const std::string name = operator_name(node);
+    if (defines_operator(library, name)) continue;
     if (const auto function = model.functions.find(name); function != model.functions.end()) {
-      find_unsupported(model, function->second.body, found, seen);
+      find_unsupported(model, library, function->second.body, found, seen);
     } else if (find_operator(name) == nullptr) {
       found[name].push_back(quoted_name(node));
     }
     for (const auto& attribute : node.attributes) {
       const auto* subgraph = std::get_if<Subgraph>(&attribute.second);
-      if (subgraph != nullptr) find_unsupported(model, **subgraph, found, seen);
+      if (subgraph != nullptr) find_unsupported(model, library, **subgraph, found, seen);
     }
   }
 }
 
-void refuse_unsupported_operators(const Model& model) {
+void refuse_unsupported_operators(const Model& model, const graph::Module& library) {
   constexpr size_t kNamesShown = 5;
   NodesByOperator nodes;
   std::set<const Graph*> seen;
-  find_unsupported(model, model.graph, nodes, seen);
+  find_unsupported(model, library, model.graph, nodes, seen);
   std::string list;
   for (const auto& [type, names] : nodes) {
     list += str("\n  {}, in {}", type,
@@ -67,6 +69,7 @@ void refuse_unknown_opset(int64_t opset) {
 
 // What the graphs inside one call of a function share. The main graph is such a call too.
 struct Call {
+  const graph::Module& library;  // Of custom operators.
   int64_t opset = 0;
   Attributes attributes;
   std::string origin;
@@ -184,9 +187,11 @@ class GraphImporter {
   std::vector<Value> import_once(const Node& node, const std::vector<Value>& inputs,
                                  const std::string& origin) {
     const std::string name = operator_name(node);
+    if (defines_operator(call_.library, name))
+      return import_custom(build_, call_.library, node, inputs);
     if (const auto found = model_.functions.find(name); found != model_.functions.end()) {
       const Function& function = found->second;
-      Call call{function.opset.value_or(model_.opset), node.attributes, origin};
+      Call call{call_.library, function.opset.value_or(model_.opset), node.attributes, origin};
       call.attributes.insert(function.defaults.begin(), function.defaults.end());
       return import_graph(call, function.body, nullptr, inputs, origin);
     }
@@ -271,8 +276,8 @@ Value given_or_default(graph::Builder& build, Value input, const Initializer& in
 
 // A model whose initializers may be overridden is imported twice, so that it has constants for the
 // runs that leave them alone.
-std::vector<Value> import_main(const Model& model, Surroundings& shared,
-                               const std::vector<DeclaredInput>& declared) {
+std::vector<Value> import_main(const Model& model, const graph::Module& library,
+                               Surroundings& shared, const std::vector<DeclaredInput>& declared) {
   graph::Builder& build = shared.build;
   std::vector<Value> inputs;
   std::vector<Value> overrides;
@@ -281,7 +286,7 @@ std::vector<Value> import_main(const Model& model, Surroundings& shared,
     if (input.has_default) overrides.push_back(inputs.back());
   }
   const auto import_graph = [&](bool is_overridden) {
-    const Call call{model.opset};
+    const Call call{library, model.opset};
     GraphImporter importer(model, shared, call, model.graph, nullptr, 0);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto& [input, shape] = declared[i];
@@ -306,17 +311,22 @@ std::vector<Value> import_main(const Model& model, Surroundings& shared,
 }  // namespace
 
 graph::Module import_model(const Model& model, const ImportOptions& options) {
-  refuse_unsupported_operators(model);
+  const graph::Module none;
+  const graph::Module& library = options.operators ? *options.operators : none;
+  refuse_unsupported_operators(model, library);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
   graph::Builder build;
   Facts facts(build);
   Surroundings shared{build, facts, options.seed};
 
   std::vector<graph::Output> outputs;
-  for (const Value value : import_main(model, shared, declare_inputs(model, options))) {
+  for (const Value value : import_main(model, library, shared, declare_inputs(model, options))) {
     outputs.push_back({model.graph.outputs[outputs.size()], value});
   }
-  return {.main = std::move(build).finish(std::move(outputs)), .metadata = model.metadata};
+  return {.main = std::move(build).finish(std::move(outputs)),
+          .kernels = library.kernels,
+          .metadata = model.metadata,
+          .functions = library.functions};
 }
 
 graph::Module import_file(const std::string& path, const ImportOptions& options) {

@@ -12,4 +12,8 @@ target_link_libraries(test_capi_runtime PRIVATE liblissom_runtime)
 add_test(NAME capi_runtime COMMAND test_capi_runtime ${saved})
 set_tests_properties(capi_runtime PROPERTIES FIXTURES_REQUIRED saved_model)
 
-set_target_properties(test_capi test_capi_runtime PROPERTIES C_STANDARD 99)
+add_executable(test_capi_functions functions_test.c)
+target_link_libraries(test_capi_functions PRIVATE liblissom)
+add_test(NAME capi_functions COMMAND test_capi_functions ${CMAKE_CURRENT_SOURCE_DIR}/functions.lir)
+
+set_target_properties(test_capi test_capi_runtime test_capi_functions PROPERTIES C_STANDARD 99)

@@ -5,21 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-#define OK(call) expect_error(call, NULL, __LINE__)
-#define FAILS(call, words) expect_error(call, words, __LINE__)
-
-static void expect(int condition, const char* text, int line) {
-  if (condition) return;
-  fprintf(stderr, "%s:%d: %s\n", __FILE__, line, text);
-  exit(1);
-}
-
-static void expect_error(lissom_error* error, const char* words, int line) {
-  const char* message = error ? lissom_error_message(error) : "no error";
-  expect(words ? error && strstr(message, words) : !error, message, line);
-  lissom_error_free(error);
-}
+#include "expect.h"
 
 static float minuend[6] = {10, 20, 30, 40, 50, 60};
 static float subtrahend[6] = {1, 2, 3, 4, 5, 6};

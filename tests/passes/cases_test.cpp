@@ -13,6 +13,7 @@
 #include <fstream>
 #include <set>
 
+#include "passes/canonicalize.h"
 #include "passes/passes.h"
 #include "passes/same_meaning.h"
 #include "text/text.h"
@@ -55,6 +56,7 @@ void read_cases(const fs::path& file, Pass pass, std::vector<Case>& cases) {
 
 std::vector<Case> all_cases() {
   const std::map<std::string, Pass> passes = {
+      {"canonicalize", passes::canonicalize},
       {"simplify", passes::simplify},
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
       {"remove_dead_code", passes::remove_dead_code},
@@ -78,6 +80,7 @@ class PassCase : public testing::TestWithParam<Case> {
 };
 
 TEST_P(PassCase, GivesTheExpectedText) {
+  graph::verify(result_);
   const graph::Module after = text::parse(GetParam().after, GetParam().file);
   EXPECT_EQ(graph::first_difference(result_, after), std::nullopt) << text::print(result_);
   const graph::Module again = {.main = GetParam().pass(result_.main), .kernels = before_.kernels};

@@ -113,11 +113,12 @@ std::vector<Value> KernelCaller::call(const Node& node, const std::vector<Value>
     if (parameter->is_inout) {
       const Value target = node.operands[next];
       const Value storage = operands[next++];
-      const bool is_ours = storage.made_by<graph::Alloc>() != nullptr;
+      const bool is_ours = storage.made_by<graph::Alloc>() != nullptr &&
+                           storage.type().device == node.results[0].device;
       arguments.push_back(is_ours && !is_needed_after(target, node) ? storage : copy(target));
     } else {
       const graph::Type& type = node.results[results.size()];
-      arguments.push_back(build_(graph::Alloc{type.dtype, type.shape}));
+      arguments.push_back(build_(graph::Alloc{type.dtype, type.shape, type.device}));
     }
     results.push_back(arguments.back());
   }
