@@ -127,16 +127,20 @@ Value Code::convert(LLVMOpcode opcode, Value value, LLVMTypeRef to) const {
 Value Code::divide(bool wants_quotient, Value dividend, Value divisor) const {
   Value result = binary(wants_quotient ? LLVMUDiv : LLVMURem, dividend, divisor);
   if (LLVMIsConstant(divisor) != 0) return result;
-  // Empty assembly hides where the result came from. Otherwise LLVM's strength reduction would
-  // divide again in each loop that uses it.
-  constexpr std::string_view kSameRegister = "=r,0";
-  LLVMTypeRef integer = LLVMTypeOf(result);
-  LLVMTypeRef signature = LLVMFunctionType(integer, &integer, 1, 0);
-  Value nothing = LLVMGetInlineAsm(signature, "", 0, kSameRegister.data(), kSameRegister.size(), 0,
-                                   0, LLVMInlineAsmDialectATT, 0);
-  Value hidden = LLVMBuildCall2(builder(), signature, nothing, &result, 1, "");
-  mark_pure(hidden);
-  return hidden;
+  // Otherwise LLVM's strength reduction would divide again in each loop that uses it.
+  return hidden(result);
+}
+
+// Empty assembly that leaves its result where its operand was.
+Value Code::hidden(Value value) const {
+  LLVMTypeRef type = LLVMTypeOf(value);
+  const std::string_view registers = LLVMGetTypeKind(type) == LLVMVectorTypeKind ? "=v,0" : "=r,0";
+  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, 0);
+  Value nothing = LLVMGetInlineAsm(signature, "", 0, registers.data(), registers.size(), 0, 0,
+                                   LLVMInlineAsmDialectATT, 0);
+  Value same = LLVMBuildCall2(builder(), signature, nothing, &value, 1, "");
+  mark_pure(same);
+  return same;
 }
 
 Value Code::advance(Value base, DType element, Value count) const {

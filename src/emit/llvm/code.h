@@ -51,6 +51,8 @@ class Code {
   Value compare(LLVMRealPredicate predicate, Value a, Value b) const;
   Value select(Value condition, Value then, Value otherwise) const;
   Value convert(LLVMOpcode opcode, Value value, LLVMTypeRef to) const;
+  // The same integer or vector, but LLVM cannot see where it came from.
+  Value hidden(Value value) const;
   // Unsigned, by a divisor that is not zero: the quotient or else the remainder.
   Value divide(bool wants_quotient, Value dividend, Value divisor) const;
   // The address `count` elements after `base`.

@@ -90,7 +90,9 @@ Value Products::dot_lanes(Type a, Type b, const std::vector<Value>& operands) co
   const char* name = bytes == 16   ? "sse2.pmadd.wd"
                      : bytes == 32 ? "avx2.pmadd.wd"
                                    : "avx512.pmaddw.d.512";
-  return code_.binary(LLVMAdd, operands[2], instruction(name, {operands[0], operands[1]}));
+  // LLVM would add the products of several steps to each other first, and run out of registers.
+  return code_.hidden(
+      code_.binary(LLVMAdd, operands[2], instruction(name, {operands[0], operands[1]})));
 }
 
 Value Products::plain_dot_lanes(Type a, Type b, const std::vector<Value>& operands) const {
