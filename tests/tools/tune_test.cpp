@@ -20,7 +20,7 @@ using testing::HasSubstr;
 class Chain final : public Testbed {
  public:
   struct Candidate {
-    double own;        // What a profile shows.
+    double own;         // What a profile shows.
     double hidden = 0;  // What it adds to its neighbours.
     bool fails = false;
   };
@@ -88,7 +88,7 @@ TEST(Search, FindsWhatIsFastestInTheWholeModel) {
 TEST(Search, KeepsToItsTime) {
   const std::vector<Chain::Candidate> falling = {{9}, {8}, {7}, {6}, {5}, {4}, {3}, {2}, {1}};
   double last = 1;
-  for (const double seconds : {0.5, 3.0, 7.0, 30.0}) {
+  for (const double seconds : {0.5, 5.0, 9.0, 30.0}) {
     Chain chain({{"a", falling}, {"b", falling}});
     Choices choices;
     const Tuning tuning = search(chain, choices, seconds);
@@ -140,7 +140,8 @@ TEST(Tuner, TimesEachCandidateOfEqualLayersTogetherAndRefusesWrongOnes) {
     %w = f32[2, 2] {5, 6, 7, 8}
     %y = matmul(%a, %w)
     return %y
-  })"), options, "fuse");
+  })"),
+                                             options, "fuse");
   driver::Backend backend(module, driver::target_of(options), {.preferred = three_candidates});
   std::vector<Tuning> tunings;
   const Choices choices = make_tuner(options, {.threads = 1}, tunings)(

@@ -52,7 +52,8 @@ class Search {
       choices.erase(task);
     }
     // They are as good as they were, whether or not there is time to look for better ones.
-    if (auto trial = earlier.empty() ? nullptr : build(earlier)) best_ = {earlier, std::move(trial)};
+    if (auto trial = earlier.empty() ? nullptr : build(earlier))
+      best_ = {earlier, std::move(trial)};
     survey();
     try_choices(fastest_launches());
     while (try_single_changes()) continue;
@@ -75,15 +76,16 @@ class Search {
     for (const auto& [task, count] : choices_of_) rounds = std::max(rounds, count);
     for (int round = 0; round < rounds; ++round) {
       const bool has_share = round < 2 || testbed_.now() - start_ < kShareOfSurvey * seconds_;
-      if (!has_share || !has_time_for(longest_round_ + verdict_seconds_)) return;
+      if (!has_share || !has_time_for(longest_round_ + longest_try_ + verdict_seconds_)) return;
       Choices choices;
       for (const auto& [task, count] : choices_of_) {
         if (round > 0 && round < count) choices[task] = round;
       }
       const double seconds = time_of([&] {
-        if (const auto trial = round == 0 ? untuned_.trial : build(choices)) add_rows(*trial, choices);
+        if (const auto trial = build(choices)) add_rows(*trial, choices);
       });
       longest_round_ = std::max(longest_round_, seconds);
+      if (round == 0) longest_try_ = seconds;  // Like a try, it had nothing to compile.
     }
   }
 
@@ -94,7 +96,8 @@ class Search {
     for (const schedule::Site& site : trial.sites()) {
       if (!choices_of_.contains(site.task) || !seconds.contains(site.task)) continue;
       const int choice = choice_in(choices, site.task);
-      const Tuning::Row row = {site.task, site.origin, 0, choice, site.candidate, seconds.at(site.task)};
+      const Tuning::Row row = {site.task, site.origin,    0,
+                               choice,    site.candidate, seconds.at(site.task)};
       ++rows.try_emplace({site.task, choice}, row).first->second.calls;
     }
     rows_.merge(rows);
@@ -125,7 +128,8 @@ class Search {
     for (const auto& [key, row] : rows_) untried.push_back(&row);
     bool has_changed = false;
     while (!untried.empty()) {
-      const auto next = std::ranges::max_element(untried, {}, [&](auto* row) { return gain_of(*row); });
+      const auto next =
+          std::ranges::max_element(untried, {}, [&](auto* row) { return gain_of(*row); });
       has_changed |= try_choices(with_choice(best_.choices, (*next)->task, (*next)->choice));
       untried.erase(next);
     }
