@@ -11,16 +11,7 @@ import numpy as np
 
 from lissom import _native
 from lissom._native import Error
-from lissom._tensors import (
-    DEFAULT_STREAM,
-    DTYPES,
-    NO_STREAM,
-    from_result,
-    to_any,
-    to_buffer,
-    to_input,
-    to_sequence,
-)
+from lissom._tensors import DEFAULT_STREAM, DTYPES, NO_STREAM, Converter
 
 FilePath = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
@@ -78,9 +69,8 @@ class Model:
         self.outputs = _ports(_native.outputs(handle))
         self.metadata = dict(_native.metadata(handle))
         self._handle = handle
-        self._input_types = {port.name: port.dtype for port in self.inputs}
-        self._sequences = {port.name for port in self.inputs if port.is_sequence}
-        self._untyped = {port.name for port in self.inputs if port.is_any}
+        self._converter = Converter(self.inputs, self.outputs)
+        self._output_names = {port.name for port in self.outputs}
         self._idle_contexts: list[_native.ContextHandle] = []
 
     def run(
@@ -98,34 +88,15 @@ class Model:
         value is None.
         """
         queue = NO_STREAM if stream is None else stream or DEFAULT_STREAM
-        values: list[_native.Value | None] = []
-        for name, given in inputs.items():
-            try:
-                if given is None:
-                    value = None
-                elif name in self._untyped:
-                    value, queue = to_any(given, queue)
-                elif name in self._sequences:
-                    value, queue = to_sequence(given, self._input_types[name], queue)
-                else:
-                    value, queue = to_input(given, self._input_types.get(name), queue)
-            except Error as error:
-                raise Error(f'input "{name}": {error}') from None
-            values.append(value)
-        buffers, queue = ([], queue) if out is None else self._buffers(out, queue)
-
+        if out is not None and out.keys() != self._output_names:
+            names = [port.name for port in self.outputs]
+            raise Error(f"`out` must have a buffer for each of {names}, got {list(out)}")
+        given = inputs if type(inputs) is dict else dict(inputs.items())
         context = self._take_idle_context() or _native.create_context(self._handle)
         try:
-            results = _native.run(self._handle, context, list(inputs), values, buffers, queue)
+            return _native.run(context, self._converter, given, out, queue)
         finally:
             self._idle_contexts.append(context)
-
-        if out is not None:
-            return {port.name: out[port.name] for port in self.outputs}
-        return {
-            port.name: from_result(results[index], None if port.is_any else port.dtype)
-            for index, port in enumerate(self.outputs)
-        }
 
     def synchronize(self) -> None:
         """Waits for the runs queued on a GPU, and raises if one met an index out of range."""
@@ -149,19 +120,6 @@ class Model:
             return self._idle_contexts.pop()  # Atomic, as a test followed by a pop would not be.
         except IndexError:
             return None
-
-    def _buffers(self, out: Mapping[str, Any], queue: int) -> tuple[list[_native.Value], int]:
-        names = [port.name for port in self.outputs]
-        if out.keys() != set(names):
-            raise Error(f"`out` must have a buffer for each of {names}, got {list(out)}")
-        buffers = []
-        for name in names:
-            try:
-                buffer, queue = to_buffer(out[name], queue)
-            except Error as error:
-                raise Error(f'output "{name}": {error}') from None
-            buffers.append(buffer)
-        return buffers, queue
 
 
 def _spell(value: Option, separator: str = ",") -> str:

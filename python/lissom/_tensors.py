@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
 import numpy as np
 
 from lissom import _native
 from lissom._native import Error, Value
+
+if TYPE_CHECKING:
+    from lissom._model import Port
 
 # As DLPack numbers them.
 NO_STREAM, DEFAULT_STREAM = 0, 1
@@ -115,16 +120,18 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Value:
     return _from_numpy(array.astype(array.dtype.newbyteorder("=")))
 
 
+def _current_stream(tensor: Any) -> int:
+    """That of its framework. One that has DLPack's table of functions says so there."""
+    cupy = sys.modules.get("cupy")
+    if cupy is not None and isinstance(tensor, cupy.ndarray):
+        return cupy.cuda.get_current_stream().ptr or DEFAULT_STREAM
+    return DEFAULT_STREAM
+
+
 def _from_dlpack(tensor: Any, stream: int) -> tuple[Value, int]:
-    # DLPack's table of C functions is many times quicker than __dlpack__, but orders no streams.
-    api = getattr(type(tensor), "__dlpack_c_exchange_api__", None)
-    if api is not None and (exchanged := _native.from_exchange(api, tensor)):
-        value, theirs = exchanged
-        if NO_STREAM in (stream, theirs) or stream == theirs:
-            return value, stream or theirs
     if tensor.__dlpack_device__()[0] not in (_CUDA, _CUDA_MANAGED):
         return _native.from_capsule(tensor.__dlpack__()), stream
-    stream = stream or DEFAULT_STREAM
+    stream = stream or _current_stream(tensor)
     return _native.from_capsule(tensor.__dlpack__(stream=stream)), stream
 
 
@@ -174,3 +181,39 @@ def to_buffer(given: Any, stream: int) -> tuple[Value, int]:
     if hasattr(given, "__dlpack__"):
         return _from_dlpack(given, stream)
     raise Error(f"its buffer must be an array or a tensor, got {type(given).__name__}")
+
+
+def _plain_type(port: Port) -> tuple[np.dtype[Any], int] | None:
+    is_plain = port.dtype in _CODES and not (port.is_sequence or port.is_any)
+    return (port.dtype, _CODES[port.dtype]) if is_plain else None
+
+
+class Converter:
+    """What native/run.cpp knows of a model's ports, and converts values that it cannot."""
+
+    def __init__(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+        self.ndarray = np.ndarray
+        self.plain_inputs = {port.name: _plain_type(port) for port in inputs if _plain_type(port)}
+        self.outputs = tuple((port.name, _plain_type(port)) for port in outputs)
+        self._inputs = {port.name: port for port in inputs}
+        self._result_types = {port.name: None if port.is_any else port.dtype for port in outputs}
+
+    def to_input(self, name: str, given: Any, stream: int) -> tuple[Value | None, int]:
+        port = self._inputs.get(name)
+        try:
+            if given is None:
+                return None, stream
+            if port is None or port.is_any:
+                return to_any(given, stream)
+            return (to_sequence if port.is_sequence else to_input)(given, port.dtype, stream)
+        except Error as error:
+            raise Error(f'input "{name}": {error}') from None
+
+    def to_buffer(self, name: str, given: Any, stream: int) -> tuple[Value, int]:
+        try:
+            return to_buffer(given, stream)
+        except Error as error:
+            raise Error(f'output "{name}": {error}') from None
+
+    def from_result(self, name: str, value: _native.Result) -> Any:
+        return from_result(value, self._result_types[name])

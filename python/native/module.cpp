@@ -2,6 +2,7 @@
 #include <array>
 
 #include "ir.h"
+#include "run.h"
 #include "support.h"
 #include "value.h"
 
@@ -121,25 +122,8 @@ PyObject* create_context(Arguments args) {
 }
 
 PyObject* run(Arguments args) {
-  const size_t output_count = lissom_model_output_count(handle<lissom_model>(args[0]));
-  const auto names = read_list(args[2], to_text);
-  const auto inputs = read_list(args[3], unwrap);
-  const auto buffers = read_list(args[4], unwrap);
-  if (names.size() != inputs.size() || (!buffers.empty() && buffers.size() != output_count)) {
-    return PyErr_Format(PyExc_ValueError, "a list has the wrong length");
-  }
-  const lissom_run_args request = {
-      .struct_size = sizeof request,
-      .input_count = inputs.size(),
-      .input_names = names.data(),
-      .inputs = inputs.data(),
-      .output_buffers = buffers.empty() ? nullptr : buffers.data(),
-      .stream = to_pointer(args[5]),
-  };
-  std::vector<lissom_value*> made(output_count - buffers.size());
-  call_unlocked(lissom_context_run, handle<lissom_context>(args[1]), &request, made.data());
-  std::vector<Value> results(made.begin(), made.end());
-  return make_tuple(results.size(), [&](size_t i) { return wrap(std::move(results[i])); });
+  return run_context(handle<lissom_context>(args[0]), args[1], args[2], args[3],
+                     to_pointer(args[4]));
 }
 
 PyObject* synchronize(Arguments args) {
@@ -159,14 +143,14 @@ Object create_module() {
       define<metadata, 1>("metadata"),
       define<place, 1>("place"),
       define<create_context, 1>("create_context"),
-      define<run, 6>("run"),
+      define<run, 5>("run"),
       define<synchronize, 1>("synchronize"),
       define<from_array, 2>("from_array"),
       define<from_strings, 2>("from_strings"),
       define<to_strings, 1>("to_strings"),
       define<from_sequence, 1>("from_sequence"),
       define<from_capsule, 1>("from_capsule"),
-      define<from_exchange, 2>("from_exchange"),
+
       define<to_capsule, 3>("to_capsule"),
       PyMethodDef{},
   };

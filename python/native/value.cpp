@@ -39,14 +39,6 @@ PyObject* wrap(std::shared_ptr<const lissom_value> value, std::shared_ptr<void> 
   return object;
 }
 
-// Other libraries pack narrow elements unless they say otherwise.
-PyObject* wrap_foreign(const DLTensor& tensor, uint64_t flags, std::shared_ptr<void> lender) {
-  if (tensor.dtype.bits < 8 && (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) == 0) {
-    throw Failure("its elements are packed, but each must have a byte to itself");
-  }
-  return wrap(share(Value(tensor)), std::move(lender));
-}
-
 void deallocate(PyObject* object) {
   std::destroy_at(&as_value(object).value);
   std::destroy_at(&as_value(object).lender);
@@ -82,15 +74,6 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   const Py_ssize_t bytes = (tensor.dtype.bits + 7) / 8 * count_of(tensor);
   return PyBuffer_FillInfo(view, self, tensor.data, bytes, 0, flags);
 }
-
-struct BufferView : Py_buffer {
-  BufferView(PyObject* object, int flags) : Py_buffer{} {
-    check_status(PyObject_GetBuffer(object, this, flags));
-  }
-  BufferView(const BufferView&) = delete;
-  BufferView& operator=(const BufferView&) = delete;
-  ~BufferView() { PyBuffer_Release(this); }
-};
 
 template <class Managed>
 void release(Managed* managed) {
@@ -160,18 +143,10 @@ const lissom_value* unwrap(PyObject* object) {
 }
 
 PyObject* from_array(Arguments args) {
-  static_assert(std::is_same_v<Py_ssize_t, int64_t>);
   const long type = PyLong_AsLong(args[1]);
   if (type < 0) throw Raised();
   const auto view = std::make_shared<BufferView>(args[0], PyBUF_C_CONTIGUOUS);
-  const DLTensor tensor = {
-      .data = view->buf,
-      .device = {kDLCPU, 0},
-      .ndim = view->ndim,
-      .dtype = {static_cast<uint8_t>(type / 256), static_cast<uint8_t>(type % 256), 1},
-      .shape = view->shape,
-  };
-  return wrap(share(Value(tensor)), view);
+  return wrap(share(Value(view->as_tensor(type))), view);
 }
 
 PyObject* from_strings(Arguments args) {
@@ -216,25 +191,11 @@ PyObject* from_sequence(Arguments args) {
 PyObject* from_capsule(Arguments args) {
   const auto* managed = static_cast<DLManagedTensor*>(
       checked(PyCapsule_GetPointer(args[0], kCapsuleName<DLManagedTensor>)));
-  return wrap_foreign(managed->dl_tensor, 0, Object(Py_NewRef(args[0])));
-}
-
-PyObject* from_exchange(Arguments args) {
-  const auto* api = static_cast<const DLPackExchangeAPI*>(
-      checked(PyCapsule_GetPointer(args[0], "dlpack_exchange_api")));
-  if (api->header.version.major != DLPACK_MAJOR_VERSION) return none();
-  DLManagedTensorVersioned* managed = nullptr;
-  check_status(api->managed_tensor_from_py_object_no_sync(args[1], &managed));
-  const std::shared_ptr<void> lender(managed, release<DLManagedTensorVersioned>);
-
-  const DLDevice device = managed->dl_tensor.device;
-  void* stream = nullptr;
-  if (device.device_type == kDLCUDA) {
-    check_status(api->current_work_stream(device.device_type, device.device_id, &stream));
-    if (stream == nullptr) stream = LISSOM_DEFAULT_STREAM;
+  // Only a tensor that has a version can say that its narrow elements are not packed.
+  if (managed->dl_tensor.dtype.bits < 8) {
+    throw Failure("its elements are packed, but each must have a byte to itself");
   }
-  return Py_BuildValue("NN", wrap_foreign(managed->dl_tensor, managed->flags, lender),
-                       PyLong_FromVoidPtr(stream));
+  return wrap(share(Value(managed->dl_tensor)), Object(Py_NewRef(args[0])));
 }
 
 PyObject* to_capsule(Arguments args) {

@@ -105,3 +105,25 @@ def test_tensors_that_cannot_be_used_are_refused(model):
         model.run(tensors | {"x": tensors["x"].T.contiguous().T})
     with pytest.raises(lissom.Error, match=r'"ids".*on cuda:0.*on cpu'):
         lissom.compile(samples.scorer()).run(tensors)
+
+
+@needs_gpu
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_the_callers_buffers_are_written_in_the_streams_order(model, own_stream):
+    inputs = scorer_inputs(33)
+    tensors = on_gpu(inputs)
+    out = {"scores": torch.empty(33, 7).cuda(), "mixed": torch.empty(33, 5).cuda()}
+    producer, runner = torch.cuda.Stream(), torch.cuda.Stream()
+    stream = runner if own_stream else producer
+    for _ in range(3):
+        model.run(tensors, out=out, stream=stream.cuda_stream)
+    torch.cuda.synchronize()
+
+    with torch.cuda.stream(producer):
+        torch.cuda._sleep(LONG_ENOUGH_TO_BE_OVERTAKEN)
+        out["scores"].zero_()
+        model.run(tensors, out=out, stream=runner.cuda_stream if own_stream else None)
+    assert not stream.query(), "the call waited, or its work is on another stream"
+    stream.synchronize()
+    producer.synchronize()
+    check_scorer({name: x.cpu().numpy() for name, x in out.items()}, inputs)
