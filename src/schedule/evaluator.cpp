@@ -28,6 +28,9 @@ bool is_plain_load(const Expr& node) {
          (node->kind == ExprKind::Cast && is_plain_load(node->operands[0]));
 }
 
+// Whether computing it in vain costs a CPU less than a branch around it.
+bool is_short(const Expr& node) { return kernel::post_order({&node, 1}).size() <= 3; }
+
 }  // namespace
 
 Lanes::Lanes(int lanes, const std::optional<Dim>& active) {
@@ -129,6 +132,15 @@ Expr Evaluator::choose(const Expr& node) {
   };
   const Expr& then = node->operands[0];
   const Expr& otherwise = node->operands[1];
+  if (!loops_.target().is_gpu() && !(is_short(then) && is_short(otherwise)) && varies(node)) {
+    const int width = point_.lanes.width;
+    const auto chosen = loops_.allocate("chosen", node.type().dtype, {width}, kernel::Scope::Local);
+    const auto take = [&](const Expr& operand) {
+      return [&] { loops_.store(chosen, {0}, splat(branch(operand, 1), width)); };
+    };
+    loops_.when(condition, take(then), take(otherwise));
+    return kernel::load(chosen, {0}, width);
+  }
   const bool is_fresh = std::ranges::none_of(kernel::post_order({&then, 1}), [&](const Expr& part) {
     return known_.contains(part.get());
   });

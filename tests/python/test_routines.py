@@ -104,6 +104,17 @@ def test_top_k_of_many(rng, device):
         run(x, np.array([7]))
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+def test_few_of_many_keep_their_order_among_equals(rng, device, largest):
+    body = f"y0, y1 = TopK<axis = 1, largest = {largest}>(x, k)"
+    run = function_of("float[a,n,b] x, int64[1] k", body, device)
+    for size, k in [(1, 1), (7, 7), (4096, 5), (4097, 256), (4097, 257), (20_011, 100)]:
+        x = rng.integers(-300, 300, (2, size, 3)).astype(np.float32)
+        x[0, :, 0].sort()
+        order = np.argsort(-x if largest else x, axis=1, kind="stable")[:, :k]
+        assert_same(run(x, np.array([k]))[1], order)
+
+
 def test_masked_assignment_of_a_million_elements(rng, device):
     body = """z = NonZero(mask)  i = Transpose(z)  v = GatherND(x, i)  u = Neg(v)
               y = ScatterND(x, i, u)"""

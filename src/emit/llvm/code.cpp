@@ -24,12 +24,13 @@ Code::Code()
       builder_(LLVMCreateBuilderInContext(context_.get()), LLVMDisposeBuilder) {
   LLVMContextSetDiscardValueNames(context_.get(), 1);
   LLVMTypeRef i64 = type({DType::I64});
-  std::array parameters = {pointer_type(), i64, i64, pointer_type()};
+  std::array parameters = {pointer_type(), i64, i64, pointer_type(), i64};
   function_ = LLVMAddFunction(module(), kEntryName,
                               LLVMFunctionType(LLVMVoidTypeInContext(context_.get()),
                                                parameters.data(), parameters.size(), 0));
   LLVMAddAttributeAtIndex(function_, LLVMAttributeFunctionIndex, attribute("nounwind"));
-  LLVMAddAttributeAtIndex(function_, parameters.size(), attribute("noalias"));
+  constexpr unsigned kScratch = 4;  // Counted from 1.
+  LLVMAddAttributeAtIndex(function_, kScratch, attribute("noalias"));
   LLVMPositionBuilderAtEnd(builder(), new_block());
 }
 

@@ -265,7 +265,11 @@ class Lowering {
                               /*data=*/i32(1)});
     }
     if (node->name == "follows_previous_task") {
-      return code_.compare(LLVMIntNE, task_, code_.argument(1));
+      Value before = code_.binary(LLVMSub, task_, code_.integer(1));
+      Value is_first = code_.compare(LLVMIntEQ, task_, code_.argument(1));
+      Value previous = code_.select(is_first, code_.argument(4), before);
+      return code_.binary(LLVMAnd, code_.compare(LLVMIntEQ, previous, before),
+                          code_.compare(LLVMIntSGE, previous, code_.integer(0)));
     }
     if (Products::has(node->name)) return products_.call(node, operands(node));
     fail("a CPU has no intrinsic {}", node->name);

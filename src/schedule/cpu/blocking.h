@@ -5,17 +5,23 @@
 
 namespace lissom::schedule::cpu {
 
-// A task multiplies a block of tiles by a group of panels.
+// The tiles are cut into bands and the panels into groups, both of which should stay in the
+// second-level cache. A band meets one group after another, and a task is a run of its tiles times
+// one group. Tasks are small, so that any number of threads get even shares; that costs little,
+// since a thread takes neighbouring ones.
 struct Blocking {
   Tile tile;
-  int short_rows = 0;  // If not 0, a last tile with no more rows than this has code of its own.
+  std::vector<int> short_rows;  // The heights of a last tile that have code of their own, falling.
+  bool has_exact_rows = false;  // Whether every last tile finds its very height.
   int64_t panels_in_group = 1;
-  int64_t tiles_in_block = 1;
-  bool keeps_group = false;     // Whether neighbouring tasks share their group or else their block.
-  int64_t tiles_per_fetch = 0;  // Over how many tiles to fetch the next group; 0 for not at all.
+  int64_t tiles_in_band = 1;
+  int64_t tiles_in_task = 1;
+  // The tiles of a band share the fetching of the next group. This is how few of them must be able
+  // to fetch it all, or 0 if there is nothing to fetch.
+  int64_t fetching_tiles = 0;
 };
 
-// Unless the second factor `is_packed` at compile time, each task packs its one panel.
+// Unless the second factor `is_packed` at compile time, a group is one panel that its tasks pack.
 Blocking choose_blocking(const Task& task, const Contraction& c, bool is_packed);
 
 }  // namespace lissom::schedule::cpu

@@ -8,6 +8,7 @@
 #include "schedule/cpu/hooks.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/cpu/tile.h"
+#include "schedule/cpu/vectors.h"
 #include "schedule/pack.h"
 
 namespace lissom::schedule::cpu {
@@ -18,8 +19,6 @@ using kernel::Scope;
 
 // Lines of this many pixels have few tiles that touch the padding.
 constexpr int64_t kLongLine = 40;
-// A first factor of this size is not in the second-level cache when a tile comes to it.
-constexpr int64_t kLargeBytes = 256 << 10;
 constexpr int64_t kPage = 1024;  // In f32 elements.
 
 class ContractionWriter {
@@ -36,30 +35,41 @@ class ContractionWriter {
 
   Scheduled write() && {
     const Dim tiles = ceil_div(c_.m.size(), tile_.rows);
-    const Dim blocks = ceil_div(tiles, plan_.tiles_in_block);
+    const Dim bands = ceil_div(tiles, plan_.tiles_in_band);
     const Dim groups = ceil_div(panels_, plan_.panels_in_group);
-    Dim block = plan_.keeps_group ? loops_.grid_index("block", blocks) : 0;
+    const Dim parts = plan_.tiles_in_task == plan_.tiles_in_band
+                          ? 1
+                          : ceil_div(ceil_div(tiles, max(bands, 1)), plan_.tiles_in_task);
+    const Dim part = loops_.grid_index("part", parts);
     const Dim group = loops_.grid_index("group", groups);
-    if (!plan_.keeps_group) block = loops_.grid_index("block", blocks);
-    const Dim batch = loops_.grid_index("batch", c_.batch.size());
+    const Shape outer = delinearize(loops_.grid_index("band", c_.batch.size() * bands),
+                                    Shape{c_.batch.size(), bands});
+    const Dim batch = loops_.bind_index("batch", outer[0], c_.batch.size());
     c_.batch.bind(batch, batch_);
+    const Run band(loops_, tiles, bands, outer[1]);
+    const Run run = parts == 1 ? Run(0, band.count) : Run(loops_, band.count, parts, part);
 
     const Dim first_panel = group * plan_.panels_in_group;
     const Dim panel_count = is_multiple(panels_, plan_.panels_in_group)
                                 ? plan_.panels_in_group
                                 : min(panels_ - first_panel, plan_.panels_in_group);
     b_ = is_packed_ ? pack_constant() : pack_panel(first_panel);
-    const Dim next_group = batch * panels_ + (group + 1) % groups * plan_.panels_in_group;
-    const Run run(loops_, tiles, blocks, block);
+    if (has_rows_of_halves()) {
+      const Dim length = c_.k.size() + kCacheLine;
+      widened_ = loops_.allocate("widened", tile_.dtype, {tile_.rows, length}, Scope::Shared);
+    }
+    const Dim starts_over = equal(group + 1, groups) * less(outer[1] + 1, bands);
+    const Ahead ahead =
+        plan_fetch(batch * panels_ + (1 - starts_over) * (first_panel + panel_count), band.count);
     loops_.loop("tile", run.count, [&](const Dim& tile) {
-      const Rows rows = locate((run.first + tile) * tile_.rows);
+      const Rows rows = locate((band.first + run.first + tile) * tile_.rows);
       loops_.loop("panel", panel_count, [&](const Dim& panel) {
-        const Pass pass = {
+        Pass pass = {
             .first_column = (first_panel + panel) * tile_.columns(),
             .start = is_packed_ ? (batch * panels_ + first_panel + panel) * panel_size_ : 0,
             .panel = panel,
-            .next_group = next_group * panel_size_,
-            .number = (tile + (plan_.keeps_group ? run.first : 0)) * panel_count + panel};
+            .ahead = ahead};
+        pass.ahead.start += ((run.first + tile) * panel_count + panel) * ahead.share;
         write_tile(rows, pass);
       });
     });
@@ -76,14 +86,29 @@ class ContractionWriter {
     std::vector<Access> anywhere;  // Left empty if that case is the usual one.
   };
 
+  // The part of `b_` that a pass fetches for later ones.
+  struct Ahead {
+    Dim start;
+    Dim share;
+    Dim tiles;  // That divide a group between them.
+  };
+
   // One tile's pass over one panel.
   struct Pass {
     Dim first_column;
-    Dim start;       // Of the panel in `b_`.
-    Dim panel;       // In its group.
-    Dim next_group;  // Where that starts in `b_`.
-    Dim number;      // Among the passes that share the fetching of it.
+    Dim start;  // Of the panel in `b_`.
+    Dim panel;  // In its group.
+    Ahead ahead;
   };
+
+  // A band's first tile reads all of a group in a fraction of the time that fetching it takes, so
+  // by then only that fraction may be left.
+  Ahead plan_fetch(const Dim& next_panel, const Dim& tiles) {
+    if (plan_.fetching_tiles == 0) return {};
+    const Dim share = loops_.bind("share", ceil_div(panel_size_, max(tiles, 1)));
+    const Dim start = next_panel * panel_size_ - plan_.panels_in_group * share + kPage;
+    return {loops_.bind("ahead", start), share, tiles};
+  }
 
   Buffer pack_constant() {
     const Packing packing = panel_packing(c_, tile_.columns());
@@ -92,7 +117,7 @@ class ContractionWriter {
 
   Buffer pack_panel(const Dim& panel) {
     Buffer packed = loops_.allocate("panel", tile_.dtype, {panel_size_}, Scope::Shared);
-    loops_.loop("k", c_.k.size(), [&](const Dim& k) {
+    const auto pack_line = [&](const Dim& k) {
       loops_.loop("vector", tile_.vectors, [&](const Dim& vector) {
         const Dim column = vector * tile_.lanes;
         Bindings at = batch_;
@@ -101,7 +126,8 @@ class ContractionWriter {
         loops_.store(packed, {k * tile_.columns() + column},
                      kernel::cast(b.value(c_.b), tile_.dtype));
       });
-    });
+    };
+    loops_.when(1 - follows_sibling(loops_), [&] { loops_.loop("k", c_.k.size(), pack_line); });
     return packed;
   }
 
@@ -153,7 +179,9 @@ class ContractionWriter {
     std::vector<Access> rows(tile_.rows, a_);
     for (int row = 0; row < tile_.rows; ++row) {
       Bindings at = batch_;
-      c_.m.bind(loops_.bind_index("row", min(first_row + row, c_.m.size() - 1), c_.m.size()), at);
+      const Dim number =
+          plan_.has_exact_rows ? first_row + row : min(first_row + row, c_.m.size() - 1);
+      c_.m.bind(loops_.bind_index("row", number, c_.m.size()), at);
       rows[row].offset = rewrite_atoms(recombine(substitute(a_.offset, at)), compute_here);
       rows[row].condition = rewrite_atoms(substitute(a_.condition, at), compute_here);
     }
@@ -170,10 +198,8 @@ class ContractionWriter {
 
     const auto anywhere = [&] {
       const auto found = rows.anywhere.empty() ? locate_anywhere(rows.first) : rows.anywhere;
-      loops_.when(
-          is_short(rows_left),
-          [&] { multiply(tile_.with_rows(plan_.short_rows), found, 1, pass, spilled); },
-          [&] { multiply(tile_, found, 1, pass, spilled); });
+      with_height(rows_left, plan_.short_rows, tile_.rows,
+                  [&](int height) { multiply(tile_.with_rows(height), found, 1, pass, spilled); });
     };
     loops_.when(
         rows.are_inside, [&] { multiply(tile_, rows.inside, contiguous_axes(), pass, spilled); },
@@ -219,17 +245,20 @@ class ContractionWriter {
     });
   }
 
-  // Whether the last tile's own code can do what is left.
-  Dim is_short(const Dim& rows_left) const {
-    if (plan_.short_rows == 0) return 0;
-    if (prove_nonnegative(plan_.short_rows - c_.m.size())) return 1;
-    return less_equal(rows_left, plan_.short_rows);
+  // Calls `body` for the least of `tallest` and the `shorter` heights that takes so many rows.
+  void with_height(const Dim& rows, std::span<const int> shorter, int tallest,
+                   const std::function<void(int)>& body) {
+    if (shorter.empty()) return body(tallest);
+    loops_.when(
+        less(shorter[0], rows), [&] { body(tallest); },
+        [&] { with_height(rows, shorter.subspan(1), shorter[0], body); });
   }
 
   // Whether a row of this length for each of m is too much for the cache.
   bool is_large(const Axes& row) const {
     const Task& task = loops_.task();
-    return likely(task, c_.m) * likely(task, row) * size_of(tile_.dtype) >= kLargeBytes;
+    const int64_t bytes = likely(task, c_.m) * likely(task, row) * size_of(tile_.dtype);
+    return 2 * bytes >= task.target.cache_bytes;
   }
 
   // Whether the channels of one tap are followed at once by those of the next: 2 if so, else 1.
@@ -241,6 +270,44 @@ class ContractionWriter {
     return is_one_run ? 2 : 1;
   }
 
+  bool has_rows_of_halves() const {
+    return is_half(a_.buffer->dtype) && !c_.k.indices.empty() &&
+           stride_of(a_.offset, c_.k.indices.back()) == 1 &&
+           !depends_on(a_.condition, c_.k.indices.back());
+  }
+
+  // Converting a scalar would take longer than the multiplications that it feeds, so a tile's rows
+  // are converted in vectors, once for all panels of the group.
+  void widen(std::span<const Access> rows, Bindings tap, const Axes& inner, const Dim& first_k) {
+    inner.bind(0, tap);
+    for_each_vector(
+        loops_, inner.size(), tile_.lanes, [&](const Dim& position, const Lanes& lanes) {
+          const Dim k = substitute(position, {{lanes.index, 0}});
+          for (int row = 0; row < std::ssize(rows); ++row) {
+            const kernel::Expr halves = kernel::load(
+                loops_.flat(a_.buffer), {recombine(substitute(rows[row].offset, tap)) + k},
+                lanes.width, substitute(rows[row].condition, tap), lanes.count);
+            loops_.store(widened_, {row, first_k + k}, kernel::cast(halves, tile_.dtype), 1,
+                         lanes.count);
+          }
+        });
+  }
+
+  struct Pace {
+    int64_t fetches = 0;  // In each turn of the innermost loop.
+    Dim stride;
+  };
+
+  // Weights come from main memory, and would stall the first tile that meets them. Fetching them
+  // evenly over all tiles hides that, however many there turn out to be.
+  Pace fetch_pace(const Ahead& ahead, int64_t steps) {
+    if (plan_.fetching_tiles == 0) return {};
+    const int64_t elements = steps * tile_.columns();
+    const int64_t line = kCacheLine * size_of(DType::F32) / size_of(b_->dtype);
+    const int64_t fetches = divide_up(elements, line * plan_.fetching_tiles);
+    return {fetches, loops_.bind("stride", ceil_div(elements / fetches, max(ahead.tiles, 1)))};
+  }
+
   // The innermost loop runs through the last `inner_axes` of k as one.
   void multiply(const Tile& tile, const std::vector<Access>& rows, int64_t inner_axes,
                 const Pass& pass, const Buffer& result) {
@@ -248,10 +315,16 @@ class ContractionWriter {
     const Axes taps = {{c_.k.indices.begin(), split}};
     const Axes inner = {{split, c_.k.indices.end()}};
     const Dim depth = inner.size();
+    const Pace pace = fetch_pace(pass.ahead, Sums::steps_per_turn(depth));
     Sums sums(loops_, tile, depth);
     loop_over(loops_, taps, [&](const Bindings& tap) {
       const Dim first_k = linearize(substitute(taps.indices, tap), taps.extents()) * depth;
+      if (widened_) {
+        loops_.when(equal(pass.panel, 0),
+                    [&] { widen(std::span(rows).first(tile.rows), tap, inner, first_k); });
+      }
       const auto a = [&](int row, const Dim& k) {
+        if (widened_) return kernel::load(widened_, {row, first_k + k});
         Bindings at = tap;
         inner.bind(k, at);
         return kernel::load(loops_.flat(a_.buffer), {recombine(substitute(rows[row].offset, at))},
@@ -265,19 +338,14 @@ class ContractionWriter {
         Bindings at = tap;
         inner.bind(0, at);
         fetch_next_rows(substitute(rows[0].offset, at), pass, inner, turn);
-        fetch_next_group(pass, Sums::steps_per_turn(depth), first_k, turn);
+        const Dim done = (first_k / Sums::steps_per_turn(depth) + turn) * pace.fetches;
+        for (int64_t i = 0; i < pace.fetches; ++i) {
+          prefetch(loops_, b_, pass.ahead.start + (done + i) * pace.stride, 1);
+        }
       };
       sums.add({a, b, fetch});
     });
     sums.store(result, [](int row) { return Shape{row, 0}; });
-  }
-
-  // Weights come from main memory, and would stall the first tile that meets them.
-  void fetch_next_group(const Pass& pass, int64_t steps, const Dim& first_k, const Dim& turn) {
-    if (plan_.tiles_per_fetch == 0) return;
-    const int64_t pace = divide_up(steps * tile_.columns(), plan_.tiles_per_fetch);
-    const Dim turns_done = (pass.number * c_.k.size() + first_k) / steps + turn;
-    prefetch(loops_, b_, pass.next_group + turns_done * pace, pace);
   }
 
   // Reading several rows of one page in turn hides from the processor that they are a stream.
@@ -307,6 +375,7 @@ class ContractionWriter {
   Loops loops_;
   Bindings batch_;
   Buffer b_;
+  Buffer widened_;  // The tile's rows, if they are of a half type.
 };
 
 }  // namespace

@@ -14,8 +14,10 @@ using kernel::Buffer;
 using kernel::Expr;
 using kernel::Scope;
 
+constexpr int64_t kLeastChannelsInTask = 64;
 constexpr int64_t kMostChannelsInTask = 256;
-// The window's last axis is unrolled.
+constexpr int64_t kMostRunsInTask = 32;
+// The window's last axis is unrolled if it is no longer than this.
 constexpr int64_t kWidestWindow = 11;
 
 // Sees the block as a contraction whose `n` is the channel, on which `a` depends as well.
@@ -35,6 +37,7 @@ std::optional<Contraction> find_depthwise(const kernel::Block& block) {
 
 // How many pixels to sum at once. Each run reads about two more than its own.
 int choose_run(int64_t pixels) {
+  if (pixels <= 8) return std::max(static_cast<int>(pixels), 4);
   return std::ranges::min({8, 7, 6, 5}, {},
                           [&](int run) { return divide_up(pixels, run) * (run + 2); });
 }
@@ -49,7 +52,7 @@ class DepthwiseWriter {
         lines_(c_.m),
         pixels_(take_last(lines_)),
         outer_taps_(c_.k),
-        last_tap_(take_last(outer_taps_)),
+        last_tap_(c_.k.extents().back().value() > kWidestWindow ? Axes() : take_last(outer_taps_)),
         run_(choose_run(likely(task, pixels_))),
         loops_(task, "depthwise") {
     // A line of the window that lies in the padding is skipped as a whole.
@@ -57,8 +60,9 @@ class DepthwiseWriter {
     Dim rest = 1;
     for (const Atom& atom : input_.condition.terms()[0].factors) {
       const Dim factor(atom);
+      const auto is_read = [&](const Dim& index) { return depends_on(factor, index); };
       const bool varies =
-          depends_on(factor, pixels_.indices[0]) || depends_on(factor, last_tap_.indices[0]);
+          is_read(pixels_.indices[0]) || std::ranges::any_of(last_tap_.indices, is_read);
       (varies ? rest : line_exists_) *= factor;
     }
     input_.condition = std::move(rest);
@@ -66,37 +70,51 @@ class DepthwiseWriter {
 
   Scheduled write() && {
     const int64_t channels = c_.n.size().value();
-    const int64_t parts = divide_up(channels, kMostChannelsInTask);
+    const int64_t vectors_in_all = divide_up(channels, lanes_);
+    const int64_t wanted = divide_up(4 * kManyThreads, likely(loops_.task(), lines_));
+    const int64_t parts = std::max(divide_up(channels, kMostChannelsInTask),
+                                   std::min(wanted, divide_up(channels, kLeastChannelsInTask)));
+    const Dim pieces = ceil_div(pixels_.size(), kMostRunsInTask * run_);
+    const Dim piece = loops_.grid_index("piece", pieces);
     const Shape line = delinearize(loops_.grid_index("line", lines_.size()), lines_.extents());
-    const Run vectors(loops_, divide_up(channels, lanes_), parts, loops_.grid_index("part", parts));
+    const Run vectors(loops_, vectors_in_all, parts, loops_.grid_index("part", parts));
     filters_ =
         loops_.add_constant("filters", pack_weights(loops_.task(), c_, panel_packing(c_, lanes_)));
     for (size_t i = 0; i < line.size(); ++i) {
       line_[lines_.indices[i]] = loops_.bind_index("at", line[i], lines_.indices[i].extent());
     }
-    loops_.loop("run", ceil_div(pixels_.size(), run_), [&](const Dim& run) {
-      loops_.loop("vector", vectors.count, [&](const Dim& vector) {
-        const Dim number =
-            loops_.bind_index("number", vectors.first + vector, divide_up(channels, lanes_));
-        write_run(run * run_, number * lanes_);
+    const auto write_runs = [&](int run) {
+      const Run runs(loops_, ceil_div(pixels_.size(), run), pieces, piece);
+      loops_.loop("run", runs.count, [&](const Dim& index) {
+        // The last run overlaps the one before it, so that only those at the ends of a run can lie
+        // in the padding.
+        const Dim places = pixels_.size() - run + 1;
+        const Dim first =
+            loops_.bind_index("first", min((runs.first + index) * run, places - 1), places);
+        loops_.loop("vector", vectors.count, [&](const Dim& vector) {
+          const Dim number = loops_.bind_index("number", vectors.first + vector, vectors_in_all);
+          write_run(first, run, number * lanes_);
+        });
       });
-    });
+    };
+    loops_.when(
+        less_equal(run_, pixels_.size()), [&] { write_runs(run_); }, [&] { write_runs(1); });
     return std::move(loops_).finish();
   }
 
  private:
-  void write_run(const Dim& first_pixel, const Dim& channel) {
-    const Shape shape = {run_, lanes_};
+  void write_run(const Dim& first_pixel, int run, const Dim& channel) {
+    const Shape shape = {run, lanes_};
     const Buffer sums = loops_.allocate("sums", dtype_, shape, Scope::Local);
     const Buffer spilled = loops_.allocate("spilled", dtype_, shape, Scope::Local);
-    loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
+    loops_.unrolled("pixel", run, [&](const Dim& pixel) {
       loops_.store(sums, {pixel, 0}, kernel::constant({dtype_, lanes_}, 0));
     });
     loop_over(loops_, outer_taps_, [&](Bindings at) {
       at.insert(line_.begin(), line_.end());
       loops_.when(substitute(line_exists_, at), [&] { add_line(at, first_pixel, channel, sums); });
     });
-    loops_.unrolled("pixel", run_, [&](const Dim& pixel) {
+    loops_.unrolled("pixel", run, [&](const Dim& pixel) {
       loops_.store(spilled, {pixel, 0}, kernel::load(sums, {pixel, 0}, lanes_));
     });
     const auto locate = [&](const Dim& pixel) {
@@ -107,8 +125,7 @@ class DepthwiseWriter {
     const auto read = [&](const Dim& pixel, const Dim&) {
       return kernel::load(spilled, {pixel, 0}, lanes_);
     };
-    const Dim count = min(pixels_.size() - first_pixel, run_);
-    finish(loops_, {count, c_.n, channel, 1, lanes_, locate, read}, c_.stores, c_.dot);
+    finish(loops_, {run, c_.n, channel, 1, lanes_, locate, read}, c_.stores, c_.dot);
   }
 
   // Adds what one line of the window gives to each pixel.
@@ -123,7 +140,7 @@ class DepthwiseWriter {
       weights.push_back(loops_.let("weight", kernel::cast(weight, dtype_)));
     }
     std::unordered_map<Dim, std::unordered_map<Dim, Expr>> loaded;  // By offset and condition.
-    for (int pixel = 0; pixel < run_; ++pixel) {
+    for (int pixel = 0; pixel < sums->shape[0].value(); ++pixel) {
       pixels_.bind(first_pixel + pixel, at);
       Expr sum = kernel::load(sums, {pixel, 0}, lanes_);
       for (int64_t tap = 0; tap < last_tap_.size().value(); ++tap) {
@@ -132,9 +149,7 @@ class DepthwiseWriter {
         const Dim condition = substitute(input_.condition, at);
         Expr& x = loaded[offset][condition];
         if (!x) {
-          // If the first pixel that reads it is past the end, so are the others.
-          const Dim guard = less(first_pixel + pixel, pixels_.size()) * condition;
-          x = kernel::load(loops_.flat(input_.buffer), {offset}, lanes_, guard, count);
+          x = kernel::load(loops_.flat(input_.buffer), {offset}, lanes_, condition, count);
           x = loops_.let("x", kernel::cast(x, dtype_));
         }
         sum = multiply_add(x, weights[tap], sum);
@@ -164,10 +179,10 @@ std::optional<Scheduled> depthwise(const Task& task) {
   std::optional<Contraction> c = find_depthwise(task.block());
   if (!c || !can_sum(c->dot.type().dtype) || !can_pack(task, *c)) return std::nullopt;
   const Dim& channel = c->n.indices[0];
-  const Dim& tap = c->k.indices.back();
+
   std::optional<Access> input = as_access(c->a);
   if (!input || stride_of(input->offset, channel) != 1 || depends_on(input->condition, channel) ||
-      tap.extent().value() > kWidestWindow || c->n.size() == 0) {
+      c->n.size() == 0) {
     return std::nullopt;
   }
   return DepthwiseWriter(task, *std::move(c), *std::move(input)).write();

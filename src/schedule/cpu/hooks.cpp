@@ -7,27 +7,22 @@
 #include "schedule/cpu/tile.h"
 
 namespace lissom::schedule::cpu {
-namespace {
-
 using kernel::Expr;
 using kernel::ExprKind;
 
-// The loads that are under no condition, loop or lookup.
-std::vector<Expr> plain_loads(std::span<const kernel::Store> stores) {
+std::vector<Expr> plain_parts(std::span<const Expr> values) {
   std::vector<Expr> found;
   std::unordered_set<const kernel::ExprNode*> seen;
   const std::function<void(const Expr&)> visit = [&](const Expr& node) {
     if (!seen.insert(node.get()).second) return;
-    if (node->kind == ExprKind::Load) found.push_back(node);
     if (node->kind == ExprKind::Apply || node->kind == ExprKind::Cast) {
       std::ranges::for_each(node->operands, visit);
     }
+    found.push_back(node);
   };
-  for (const kernel::Store& store : stores) visit(store.value);
+  std::ranges::for_each(values, visit);
   return found;
 }
-
-}  // namespace
 
 int64_t likely(const Task& task, const Axes& axes) {
   return std::max<int64_t>(task.estimate(axes.size()), 1);
@@ -72,19 +67,24 @@ Point vector_along(const Axes& axes, const Dim& first, int lanes, Bindings other
 void prefetch_operands(Loops& loops, const Results& results,
                        std::span<const kernel::Store> stores) {
   if (results.columns.indices.empty()) return;
-  for (const Expr& node : plain_loads(stores)) {
-    const Dim offset = kernel::offset_in(node->buffer, node->dims);
-    if (node->buffer->scope != kernel::Scope::Input ||
-        stride_of(offset, results.columns.indices.back()) != 1) {
-      continue;
-    }
+  const auto fetch = [&](const kernel::Buffer& buffer, const Shape& indices) {
+    const Dim offset = kernel::offset_in(buffer, indices);
+    if (stride_of(offset, results.columns.indices.back()) != 1) return;
     loops.loop("row", results.rows, [&](const Dim& row) {
       Bindings at = results.locate(row);
       results.columns.bind(results.first_column, at);
-      prefetch(loops, loops.flat(node->buffer), recombine(substitute(offset, at)),
+      prefetch(loops, loops.flat(buffer), recombine(substitute(offset, at)),
                int64_t{results.vectors} * results.lanes);
     });
+  };
+  std::vector<Expr> values;
+  for (const kernel::Store& store : stores) values.push_back(store.value);
+  for (const Expr& node : plain_parts(values)) {
+    if (node->kind == ExprKind::Load && node->buffer->scope == kernel::Scope::Input) {
+      fetch(node->buffer, node->dims);
+    }
   }
+  for (const kernel::Store& store : stores) fetch(store.buffer, store.indices);
 }
 
 void finish(Loops& loops, const Results& results, std::span<const kernel::Store> stores,

@@ -31,7 +31,10 @@ struct Results {
   std::function<kernel::Expr(const Dim& row, const Dim& column)> read;
 };
 
-// Starts to fetch what the stores will read along the results' rows.
+// The parts of the values that are under no condition, loop or lookup, operands first.
+std::vector<kernel::Expr> plain_parts(std::span<const kernel::Expr> values);
+
+// Starts to fetch what the stores will read and write along the results' rows.
 void prefetch_operands(Loops& loops, const Results& results, std::span<const kernel::Store> stores);
 
 // Does the stores, with the results as the values of `node`.

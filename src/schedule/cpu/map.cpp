@@ -11,6 +11,8 @@ namespace {
 
 // Enough to outweigh a task's index arithmetic.
 constexpr int64_t kElementsPerTask = 4096;
+// A task that transposes takes a square, so that it uses all of each cache line that it reads.
+constexpr int64_t kSquare = 64;
 
 // Operations for each element, if vectors lie along this axis.
 double cost_along(const Task& task, const Dim& axis, int width) {
@@ -58,13 +60,18 @@ std::optional<Scheduled> map(const Task& task) {
     std::rotate(axes.rbegin(), best, best + 1);
   }
   const Dim column = take_last(axes, "%column");
+  const auto across = std::ranges::find(axes, main_input_minor_axis(task).value_or(column));
+  const bool transposes = across != axes.end() && task.estimate(across->extent()) >= width;
+  if (transposes) std::rotate(across, across + 1, axes.end());
   const Dim row = take_last(axes, "%row");
   if (const auto columns = column.extent().constant()) {
     width = static_cast<int>(std::min<uint64_t>(width, std::bit_ceil<uint64_t>(*columns)));
   }
-  const int64_t likely_columns = std::max<int64_t>(task.estimate(column.extent()), 1);
+  const int64_t most_columns = transposes ? kSquare : kElementsPerTask;
+  const int64_t likely_columns =
+      std::clamp<int64_t>(task.estimate(column.extent()), 1, most_columns);
   const int64_t task_columns =
-      even_length(task, ceil_div(column.extent(), width), kElementsPerTask / width) * width;
+      even_length(task, ceil_div(column.extent(), width), most_columns / width) * width;
   const int64_t task_rows = even_length(task, row.extent(), kElementsPerTask / likely_columns);
 
   Loops loops(task, "map");

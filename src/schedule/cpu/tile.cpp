@@ -13,17 +13,16 @@ using kernel::Expr;
 constexpr int kSumsInFlight = 8;
 // Each row may need a general register for its address.
 constexpr int kMostRows = 8;
-constexpr int kMostVectors = 4;
 
-// Loads cost a little even where they are not the limit, and the vectors come from further away.
-constexpr double kCyclesToLoadScalar = 0.1;
+// Loads cost a little even where they are not the limit, and each row is a stream of its own.
+constexpr double kCyclesToLoadScalar = 0.25;
 constexpr double kCyclesToLoadVector = 0.3;
+
+}  // namespace
 
 double step_cost(const Tile& tile) {
   return step_cycles(tile) + kCyclesToLoadScalar * tile.rows + kCyclesToLoadVector * tile.vectors;
 }
-
-}  // namespace
 
 Expr multiply_add(const Expr& a, const Expr& b, const Expr& sum) {
   return is_float(sum.type().dtype) ? kernel::apply(kernel::Function::Fma, {a, b, sum})
@@ -34,13 +33,17 @@ double step_cycles(const Tile& tile) {
   return std::max({tile.rows * tile.vectors, tile.rows + tile.vectors, kSumsInFlight}) / 2.0;
 }
 
-Tile choose_tile(const kernel::Target& target, int64_t columns, DType dtype) {
-  const int lanes = target.vector_bytes / size_of(dtype);
+Tile tallest_tile(const kernel::Target& target, int vectors, DType dtype) {
   // One register holds the scalar, and without fused multiply-add another holds the product.
   const int available = target.registers - (target.architecture >= 3 && is_float(dtype) ? 1 : 2);
+  return {std::min(available / vectors - 1, kMostRows), vectors,
+          target.vector_bytes / size_of(dtype), dtype};
+}
+
+Tile choose_tile(const kernel::Target& target, int64_t columns, DType dtype) {
   std::vector<Tile> tiles;
   for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
-    tiles.push_back({std::min(available / vectors - 1, kMostRows), vectors, lanes, dtype});
+    tiles.push_back(tallest_tile(target, vectors, dtype));
   }
   return std::ranges::min(tiles, {}, [&](const Tile& tile) {
     return static_cast<double>(divide_up(columns, tile.columns())) * step_cost(tile) / tile.rows;
@@ -51,8 +54,7 @@ Tile fit_rows(const Tile& tile, int64_t rows) {
   std::vector<Tile> tiles;
   for (int count = tile.rows; count > 0; --count) tiles.push_back(tile.with_rows(count));
   return std::ranges::min(tiles, {}, [&](const Tile& each) {
-    return static_cast<double>(divide_up(rows, each.rows)) *
-           (step_cycles(each) + kCyclesToLoadVector);
+    return static_cast<double>(divide_up(rows, each.rows)) * step_cost(each);
   });
 }
 
@@ -66,6 +68,13 @@ Packing panel_packing(const Contraction& contraction, int64_t width) {
 Run::Run(kernel::Builder& build, const Dim& total, const Dim& parts, const Dim& index)
     : first(build.bind("first", index * total / parts)),
       count(build.bind("count", max((index + 1) * total / parts - first, 0))) {}
+
+Dim follows_sibling(kernel::Builder& build) {
+  const Dim& sibling = build.kernel().grid[0];
+  if (sibling.extent() == 1) return 0;
+  return less(0, sibling) *
+         build.bind("follows", kernel::intrinsic("follows_previous_task"), {0, 1});
+}
 
 void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& first,
               int64_t count) {

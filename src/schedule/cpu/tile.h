@@ -6,6 +6,10 @@
 namespace lissom::schedule::cpu {
 
 inline constexpr int kCacheLine = 16;  // In f32 elements.
+// The number of threads is not known until a model is loaded. Work is cut up to suit 1 to this many.
+inline constexpr int64_t kManyThreads = 16;
+
+inline constexpr int kMostVectors = 4;
 
 // `rows` scalars times `vectors` vectors at each step.
 struct Tile {
@@ -24,7 +28,11 @@ kernel::Expr multiply_add(const kernel::Expr& a, const kernel::Expr& b, const ke
 
 // The least that a step can take.
 double step_cycles(const Tile& tile);
+// That, and a charge for its loads.
+double step_cost(const Tile& tile);
 
+// The tallest tile of that many vectors that fits the registers.
+Tile tallest_tile(const kernel::Target& target, int vectors, DType dtype = DType::F32);
 // The tallest tile of the width that covers so many columns fastest.
 Tile choose_tile(const kernel::Target& target, int64_t columns, DType dtype = DType::F32);
 // The tile, no taller, that covers so many rows fastest.
@@ -37,10 +45,15 @@ Packing panel_packing(const Contraction& contraction, int64_t width);
 
 // Part `index` of `total` things that are cut into `parts` nearly equal runs.
 struct Run {
+  Run(Dim start, Dim length) : first(std::move(start)), count(std::move(length)) {}
   Run(kernel::Builder& build, const Dim& total, const Dim& parts, const Dim& index);
   Dim first;
   Dim count;
 };
+
+// Whether this thread's last task differed from this one along the grid's first axis alone, so that
+// shared buffers still hold what the two have in common.
+Dim follows_sibling(kernel::Builder& build);
 
 // Starts to fetch `count` elements from `first` on, which may lie outside the buffer.
 void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& first,

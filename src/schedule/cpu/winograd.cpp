@@ -21,6 +21,9 @@ using kernel::Expr;
 using kernel::Scope;
 using Matrix = WinogradTransforms::Matrix;
 
+// How far along its line of patches the input is fetched.
+constexpr int64_t kPatchesAhead = 2;
+
 // A contraction in which a window of three slides one step at a time along two of the axes of m.
 struct Convolution {
   Contraction c;
@@ -70,69 +73,70 @@ Shape patch_counts(const Convolution& conv, int outputs) {
           ceil_div(conv.pixel[1].extent(), outputs)};
 }
 
-// A task has a block of tiles, whose rows are patches, and a group of panels of filters.
+// A task has a block of tiles, whose rows are patches, and one panel of filters. A thread that goes
+// on to the block's next panel keeps the transformed inputs.
 struct Plan {
   int outputs;  // Along each side of a patch.
   Tile tile;
   int64_t tiles_in_block;
-  int64_t groups;
 };
 
-// The work of all threads, in cycles. Each group transforms its inputs anew and each block reads
-// all its filters, so more tasks cost more; but too few leave threads idle.
+// The work of all threads, in cycles, counting that of idle ones.
 double estimate_cycles(const Task& task, const Convolution& conv, const Plan& plan) {
   constexpr double kCyclesPerTransformedVector = 4;
   constexpr double kCacheBytesPerCycle = 24;
   constexpr double kMemoryBytesPerCycle = 5;
   constexpr double kCyclesPerTile = 16;
-  constexpr double kCacheBytes = 384 << 10;
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
   const Tile& tile = plan.tile;
   const int64_t patches = task.estimate(product(patch_counts(conv, plan.outputs)));
   const int64_t all_tiles = std::max<int64_t>(divide_up(patches, tile.rows), 1);
-  const int64_t all_panels = divide_up(likely(task, conv.c.n), tile.columns());
+  const int64_t panels = divide_up(likely(task, conv.c.n), tile.columns());
   const int64_t blocks = divide_up(all_tiles, plan.tiles_in_block);
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
-  const double tiles = real(all_tiles) / real(blocks);
-  const double panels = real(divide_up(all_panels, plan.groups));
+  const double rows = real(all_tiles * tile.rows) / real(blocks);
   const double channels = real(conv.channel.extent().value());
   const double points =
       real(plan.outputs + kWinogradWindow - 1) * (plan.outputs + kWinogradWindow - 1);
 
   const double panel_bytes = points * channels * tile.columns() * sizeof(float);
-  const double input_bytes = points * channels * tiles * tile.rows * sizeof(float);
-  const double moved = panels * (panel_bytes + (input_bytes > kCacheBytes ? input_bytes : 0));
-  const double transformed =
-      tiles * tile.rows * points * (channels / tile.lanes + panels * tile.vectors);
+  const double own_bytes = points * (channels + tile.columns()) * rows * sizeof(float);
+  // The filters stream through the cache, and push out the task's own data unless there is room.
+  const double crowding = (own_bytes + std::min(panel_bytes, own_bytes)) / task.target.cache_bytes;
+  const double moved = panel_bytes + 2 * own_bytes * std::clamp(2 * crowding - 0.9, 0.0, 1.0);
+  const double per_vector = rows * points * kCyclesPerTransformedVector;
   const double one_task =
-      tiles * panels * points * (channels * step_cycles(tile) + kCyclesPerTile) +
-      transformed * kCyclesPerTransformedVector + moved / kCacheBytesPerCycle;
-
-  const int64_t tasks = blocks * plan.groups * likely(task, conv.c.batch);
-  const auto slots = [&](int64_t threads) { return real(divide_up(tasks, threads) * threads); };
-  // The number of threads is not known yet. Few are more likely than many.
-  const double computing = one_task * (0.85 * slots(2) + 0.15 * slots(8));
+      rows / tile.rows * points * (channels * step_cost(tile) / 1.25 + kCyclesPerTile) +
+      per_vector * tile.vectors + moved / kCacheBytesPerCycle;
+  const auto on = [&](int64_t threads) {
+    const int64_t tasks = divide_up(blocks * panels * likely(task, conv.c.batch), threads);
+    const double inputs = real(divide_up(tasks, panels)) * per_vector * channels / tile.lanes;
+    return real(threads) * (real(tasks) * one_task + inputs);
+  };
+  // Processors with the widest vectors tend to have many cores.
+  const double many = task.target.vector_bytes > 32 ? 0.3 : 0.1;
+  const double computing = (1 - many) * on(2) + many * on(kManyThreads);
   const double fetching =
-      real(all_panels * likely(task, conv.c.batch)) * panel_bytes / kMemoryBytesPerCycle;
+      real(panels * likely(task, conv.c.batch)) * panel_bytes / kMemoryBytesPerCycle;
   // Prefetching overlaps most of the two.
   return std::max(computing, fetching) + std::min(computing, fetching) / 4;
 }
 
 // Gives nothing if the direct method is about as fast.
 std::optional<Plan> choose_plan(const Task& task, const Convolution& conv) {
-  constexpr int64_t kMostTilesInBlock = 10;
+  constexpr int64_t kMostTilesInBlock = 16;
   const Contraction& c = conv.c;
-  const Tile tallest = choose_tile(task.target, likely(task, c.n));
-  if (!is_multiple(conv.channel.extent(), tallest.lanes) || c.k.size() == 0) return std::nullopt;
-  const int64_t panels = divide_up(likely(task, c.n), tallest.columns());
-  const int64_t direct_steps = likely(task, c.batch) * divide_up(likely(task, c.m), tallest.rows) *
-                               panels * likely(task, c.k);
-  double least = static_cast<double>(direct_steps) * step_cycles(tallest);
+  const Tile direct = choose_tile(task.target, likely(task, c.n));
+  if (!is_multiple(conv.channel.extent(), direct.lanes) || c.k.size() == 0) return std::nullopt;
+  const int64_t direct_steps = likely(task, c.batch) * divide_up(likely(task, c.m), direct.rows) *
+                               divide_up(likely(task, c.n), direct.columns()) * likely(task, c.k);
+  double least = static_cast<double>(direct_steps) * step_cycles(direct);
   std::optional<Plan> best;
   for (const int outputs : {2, 4}) {
-    const Tile tile = fit_rows(tallest, task.estimate(product(patch_counts(conv, outputs))));
-    for (int64_t tiles = 1; tiles <= kMostTilesInBlock; ++tiles) {
-      for (int64_t groups = 1; groups <= panels; ++groups) {
-        const Plan plan = {outputs, tile, tiles, groups};
+    const int64_t patches = task.estimate(product(patch_counts(conv, outputs)));
+    for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
+      const Tile tile = fit_rows(tallest_tile(task.target, vectors), patches);
+      for (int64_t tiles = 1; tiles <= kMostTilesInBlock; ++tiles) {
+        const Plan plan = {outputs, tile, tiles};
         if (const double cycles = estimate_cycles(task, conv, plan); cycles < least) {
           least = cycles;
           best = plan;
@@ -140,6 +144,7 @@ std::optional<Plan> choose_plan(const Task& task, const Convolution& conv) {
       }
     }
   }
+
   return best;
 }
 
@@ -160,8 +165,8 @@ class WinogradWriter {
     const Dim all_patches = product(patch_counts_);
     const Dim all_tiles = ceil_div(all_patches, tile_.rows);
     const Dim blocks = ceil_div(all_tiles, plan_.tiles_in_block);
+    const Dim panel = loops_.grid_index("panel", panels_);
     const Dim block = loops_.grid_index("block", blocks);
-    const Dim group = loops_.grid_index("group", plan_.groups);
     const Dim batch = loops_.grid_index("batch", conv_.c.batch.size());
     conv_.c.batch.bind(batch, batch_);
     filters_ = pack_filters();
@@ -169,20 +174,19 @@ class WinogradWriter {
     products_ = allocate("products", tile_.columns());
 
     const Run tiles(loops_, all_tiles, blocks, block);
-    const Run panels(loops_, panels_, plan_.groups, group);
+
     const Dim first_patch = tiles.first * tile_.rows;
     const Dim patches =
         loops_.bind("patches", min(all_patches - first_patch, tiles.count * tile_.rows));
-    // The rows that fill up the last tile repeat the last patch.
-    loops_.loop("patch", tiles.count * tile_.rows, [&](const Dim& patch) {
-      transform_input(patch, locate(first_patch + min(patch, patches - 1)));
-    });
-    loops_.loop("panel", panels.count, [&](const Dim& index) {
-      const Dim panel = panels.first + index;
-      multiply(batch * panels_ + panel, tiles.count);
-      loops_.loop("patch", patches, [&](const Dim& patch) {
-        transform_output(patch, locate(first_patch + patch), panel * tile_.columns());
+    loops_.when(1 - follows_sibling(loops_), [&] {
+      // The rows that fill up the last tile repeat the last patch.
+      loops_.loop("patch", tiles.count * tile_.rows, [&](const Dim& patch) {
+        transform_input(patch, locate(first_patch + min(patch, patches - 1)));
       });
+    });
+    multiply(batch * panels_ + panel, tiles.count);
+    loops_.loop("patch", patches, [&](const Dim& patch) {
+      transform_output(patch, locate(first_patch + patch), panel * tile_.columns());
     });
     return std::move(loops_).finish();
   }
@@ -265,6 +269,12 @@ class WinogradWriter {
           at[padded] = axis == 0 ? corner.y + y : corner.x + x;
           guard *= less(at[padded], padded.extent());
         }
+        if (x >= side_ - plan_.outputs) {
+          Bindings later = at;
+          later[conv_.padded[1]] += kPatchesAhead * plan_.outputs;
+          prefetch(loops_, loops_.flat(conv_.input.buffer), substitute(conv_.input.offset, later),
+                   1);
+        }
         return kernel::load(loops_.flat(conv_.input.buffer), {substitute(conv_.input.offset, at)},
                             tile_.lanes, guard * substitute(conv_.input.condition, at));
       };
@@ -305,6 +315,7 @@ class WinogradWriter {
     const auto place = [&](const Dim& y, const Dim& x, const Dim& column) {
       return Shape{patch, (y * side_ + x) * width + column};
     };
+
     each_vector(side_, width, [&](const Dim& x, const Dim& column) {
       transform_in_place(transforms_.output, products_, [&](int y) { return place(y, x, column); });
     });

@@ -1,6 +1,6 @@
 // A merge sort, with a launch for each doubling of the runs. A launch that a line's length does not
 // call for has no workers, and is skipped. Runs keep only as many elements as are wanted in the
-// end.
+// end. If those are few, a CPU selects them from long runs at once.
 #include "graph/ops/storage.h"
 #include "schedule/routines/routines.h"
 
@@ -11,6 +11,9 @@ using kernel::Buffer;
 using kernel::Function;
 
 constexpr int64_t kLongestLine = int64_t{1} << 30;
+constexpr int64_t kMostSelected = 256;
+// An even number of merges would give this width, so the next merge finds the runs on its side.
+constexpr int64_t kSelectedWidth = 4096;
 
 Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
   return apply(Function::Select, {condition, then, otherwise});
@@ -29,18 +32,22 @@ class Sorter {
         is_descending_(is_descending),
         first_width_(site.target.is_gpu() ? 16 : 4),
         segment_(site.target.is_gpu() ? 8 : 2048),
+        selects_(site.target.is_gpu() ? 0 : less_equal(count_, kMostSelected)),
         side_(x.type().count()),
         keys_(site.alloc(x.dtype(), {2 * side_})),
         indices_(site.alloc(DType::I32, {2 * side_})) {}
 
   Sorted run() const {
     make_runs();
+    select_runs();
     const int64_t longest = std::min(lines_.length.range().max, kLongestLine);
     Dim merges = 0;
     int side = 0;
     for (int64_t width = first_width_; width < longest; width *= 2, side = 1 - side) {
-      merge_runs(width, side);
-      merges += less(width, lines_.length);
+      const Dim is_needed =
+          less(width, lines_.length) * (width < kSelectedWidth ? 1 - selects_ : 1);
+      if (is_needed != 0) merge_runs(width, side, is_needed);
+      merges += is_needed;
     }
     return {keys_, indices_, merges % 2 * side_};
   }
@@ -75,7 +82,8 @@ class Sorter {
     const Scratch out = scratch(launch);
     const Lines lines = launch.size(lines_);
     launch.run_workers(
-        {lines.outer, lines.inner, lines.length}, first_width_, [&](const Shape& at) {
+        {launch.size(lines_.outer * (1 - selects_)), lines.inner, lines.length}, first_width_,
+        [&](const Shape& at) {
           const auto key_at = [&](const Dim& i) {
             return launch.let("key", load(in, {lines.offset(at[0], i, at[1])}));
           };
@@ -97,8 +105,49 @@ class Sorter {
         });
   }
 
+  // A worker keeps the best of a long run so far. Most elements need only one comparison.
+  void select_runs() const {
+    Launch launch(site_, "sort_select");
+    const Buffer in = launch.reads("in", x_);
+    const Scratch out = scratch(launch);
+    const Lines lines = launch.size(lines_);
+    const Dim wanted = launch.size(max(count_, 1));
+    const Shape workers = {launch.size(lines_.outer * selects_), lines.inner,
+                           ceil_div(lines.length, kSelectedWidth)};
+    launch.run_workers(workers, min(lines.length, kSelectedWidth), [&](const Shape& at) {
+      const Dim first = launch.bind("first", at[2] * kSelectedWidth);
+      const Dim start = launch.bind("start", (at[0] * lines.inner + at[1]) * lines.length + first);
+      const Cell worst(launch, "worst", kernel::integer({x_.dtype()}, 0));
+      launch.loop("i", min(kSelectedWidth, lines.length - first), [&](const Dim& i) {
+        const Expr key = launch.let("key", load(in, {lines.offset(at[0], first + i, at[1])}));
+        const Expr has_room = holds(less(i, wanted));
+        launch.when_true(apply(Function::Or, {has_room, precedes(key, worst.get())}), [&] {
+          const Run kept = {start, launch.bind("kept", min(i, wanted - 1))};
+          insert(launch, out, kept, key, first + i);
+          worst.set(load(out.keys, {start + kept.count}));
+        });
+      });
+    });
+  }
+
+  // The run grows by one.
+  void insert(Launch& launch, const Scratch& arrays, const Run& run, const Expr& key,
+              const Dim& index) const {
+    const Dim place = launch.bisect(kernel::size(0), kernel::size(run.count), [&](const Dim& i) {
+      return precedes(key, launch.let("other", load(arrays.keys, {run.start + i})));
+    });
+    launch.loop("moved", run.count - place, [&](const Dim& moved) {
+      const Dim to = run.start + run.count - moved;
+      for (const Buffer& array : {arrays.keys, arrays.indices}) {
+        launch.store(array, {to}, load(array, {to - 1}));
+      }
+    });
+    launch.store(arrays.keys, {run.start + place}, key);
+    launch.store(arrays.indices, {run.start + place}, kernel::size(index, DType::I32));
+  }
+
   // A worker makes one segment of what a pair of runs becomes.
-  void merge_runs(int64_t run_width, int side) const {
+  void merge_runs(int64_t run_width, int side, const Dim& is_needed) const {
     Launch launch(site_, "sort_merge");
     const Scratch arrays = scratch(launch);
     const Dim length = launch.size(lines_.length);
@@ -106,8 +155,7 @@ class Sorter {
     const Dim width = launch.variable(run_width);
     const Dim from = launch.variable(side * side_);
     const Dim to = launch.variable((1 - side) * side_);
-    const Dim pairs =
-        launch.variable(less(run_width, lines_.length) * ceil_div(lines_.length, 2 * run_width));
+    const Dim pairs = launch.variable(is_needed * ceil_div(lines_.length, 2 * run_width));
     const Dim longest = min(2 * width, wanted);
     const Shape workers = {launch.size(lines_.outer * lines_.inner), pairs,
                            ceil_div(longest, segment_)};
@@ -161,6 +209,7 @@ class Sorter {
   bool is_descending_;
   int64_t first_width_;
   int64_t segment_;
+  Dim selects_;
   Dim side_;  // Its size.
   Value keys_;
   Value indices_;
