@@ -9,6 +9,7 @@ import pytest
 
 import lissom
 import samples
+import test_language
 from samples import check_scorer, scorer_inputs
 
 PACKAGE = Path(lissom.__file__).parent
@@ -142,6 +143,27 @@ def test_opt_runs_named_passes():
     assert "exp(" in succeeds("opt", "dead.lir", "--stop-after", "import")
     assert "exp(" not in succeeds("opt", "dead.lir", "--passes", "simplify,simplify")
     assert "simplify" in fails_in_a_line("opt", "dead.lir", "--passes", "polish")
+
+
+def test_opt_lists_skips_and_times_passes():
+    listed = succeeds("opt", "--list")
+    assert re.findall(r"^stage (\w+)", listed, re.M) == ["import", "simplify", "fuse", "schedule"]
+    passes = re.findall(r"^  (\S+)", listed, re.M)
+    assert list(dict.fromkeys(passes)) == lissom.ir.passes()
+
+    timed = call("opt", "scorer.onnx", "--time", "--skip", "simplify,schedule")
+    ran = [name for name in passes if name not in ("simplify", "schedule")]
+    assert re.findall(r"^ *[\d.]+ ms  (.*)", timed.stderr, re.M) == [*ran, "in all"]
+    assert "  block " in timed.stdout and "  grid " not in timed.stdout
+    assert 'unknown pass "polish"' in fails_in_a_line("opt", "scorer.onnx", "--skip", "polish")
+
+
+def test_the_interpreter_runs_calls_of_graphs():
+    Path("m.lir").write_text(test_language.CALLS)
+    np.savez("x.npz", x=np.float32([1, 2]), z=np.float32([3, 4]), count=1)
+    succeeds("run", "m.lir", "-i", "x.npz", "--interpret", "-o", "out.npz")
+    assert dict(np.load("out.npz")) == {"first": [8], "second": [3]}
+    succeeds("check", "m.lir", "-i", "x.npz")
 
 
 def test_devices_and_version():
