@@ -53,7 +53,7 @@ fuzz:
 	CXX=clang++-19 cmake -G Ninja -S tests/fuzz -B build-fuzz
 	cmake --build build-fuzz --parallel $(JOBS)
 	$(PYTHON) tests/fuzz/seed.py build-fuzz
-	cd build-fuzz && ./fuzz_parser corpus -dict=dictionary -max_len=4096 -timeout=10 \
+	cd build-fuzz && ./fuzz_parser corpus -dict=dictionary -max_len=8192 -mutate_depth=2 -timeout=10 \
 	  -max_total_time=$(FUZZ_SECONDS)
 
 test-suite: all .venv/suite.installed

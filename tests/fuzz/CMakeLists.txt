@@ -20,6 +20,6 @@ foreach(layer dim kernel graph text)
   target_precompile_headers(lissom_${layer} REUSE_FROM lissom_base)
 endforeach()
 
-add_executable(fuzz_parser parser.cpp)
+add_executable(fuzz_parser mutator.cpp parser.cpp)
 target_link_libraries(fuzz_parser PRIVATE lissom_text)
 target_link_options(fuzz_parser PRIVATE -fsanitize=fuzzer,${sanitizers})
