@@ -10,6 +10,7 @@
 #include "driver/backend.h"
 #include "driver/likely_sizes.h"
 #include "graph/builder.h"
+#include "graph/copy.h"
 #include "graph/origin.h"
 #include "onnx/import.h"
 #include "passes/canonicalize.h"
@@ -206,14 +207,6 @@ void run_pass(const Pass& pass, Module& module, const Options& options, const Pa
   pass.run(module, options);
   if (control.on_pass) control.on_pass(pass.name, watch.seconds());
   if (verifies) with_context(str("after the pass {}", pass.name), [&] { graph::verify(module); });
-}
-
-Module copy_of(const Module& module) {
-  const auto same = [](graph::Builder& build, const graph::Node& node,
-                       std::vector<graph::Value> operands) {
-    return results_of(build.add(node.op, std::move(operands)));
-  };
-  return {copy_nodes(module.main, same), module.kernels, module.metadata, module.functions};
 }
 
 Module read_source(const Source& source, const Options& options) {

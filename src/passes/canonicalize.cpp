@@ -69,9 +69,12 @@ class Canonicalizer {
   }
 
   Function copy(const Function& function) {
-    return copy_nodes(function, [&](Builder& build, const Node& node, Values operands) {
+    auto outer = std::exchange(narrowed_, {});
+    Function made = copy_nodes(function, [&](Builder& build, const Node& node, Values operands) {
       return add(build, node, std::move(operands));
     });
+    narrowed_ = std::move(outer);
+    return made;
   }
 
  private:
@@ -222,8 +225,8 @@ class Canonicalizer {
 
   bool inlines_;
   Scope scope_;
-  std::unordered_set<std::string> names_;  // Of all symbols.
-  std::unordered_map<Value, Value> narrowed_;
+  std::unordered_set<std::string> names_;      // Of all symbols.
+  std::unordered_map<Value, Value> narrowed_;  // In the function that is being built.
   int renamed_ = 0;
   int64_t spliced_nodes_ = 0;
 };

@@ -164,6 +164,7 @@ def test_the_interpreter_runs_calls_of_graphs():
     succeeds("run", "m.lir", "-i", "x.npz", "--interpret", "-o", "out.npz")
     assert dict(np.load("out.npz")) == {"first": [8], "second": [3]}
     succeeds("check", "m.lir", "-i", "x.npz")
+    succeeds("check", "m.lir", "-i", "x.npz", "--precision", "fp16")
 
 
 def test_devices_and_version():

@@ -6,6 +6,7 @@
 #include "driver/compile.h"
 #include "driver/likely_sizes.h"
 #include "graph/builder.h"
+#include "graph/copy.h"
 #include "tools/check/diagnose.h"
 #include "tools/check/numbers.h"
 
@@ -14,9 +15,13 @@ namespace {
 
 using runtime::Object;
 
-graph::Module copy_of(const graph::Module& module) {
-  return {graph::rebuild(module.main, [](auto&, auto&, auto&) { return graph::Value(); }),
-          module.kernels};
+// The unoptimised run needs a graph, and kernels that any device can run.
+bool has_unoptimised_form(const graph::Module& module) {
+  bool is_fused = false;
+  graph::for_each_node(module.main,
+                       [&](const graph::Node& node) { is_fused |= node.op.name() == "call"; });
+  const auto is_block = [](const auto& entry) { return entry.second.block() != nullptr; };
+  return !is_fused && std::ranges::all_of(module.kernels, is_block);
 }
 
 driver::Shapes shapes_of(const NamedValues& values) {
@@ -119,9 +124,12 @@ runtime::Model Subject::load_unoptimised(graph::Module module, const NamedValues
 
 CheckReport check(const graph::Module& module, const Subject& subject,
                   const CheckRequest& request) {
+  if (!module.functions.empty()) {
+    return check(driver::lower(copy_of(module), subject.options, "inline"), subject, request);
+  }
   const runtime::Model model =
       subject.load(driver::lower(copy_of(module), subject.options, "fuse"));
-  if (!module.kernels.empty()) return check(model, request);
+  if (!has_unoptimised_form(module)) return check(model, request);
   const runtime::Program& program = model.program();
   const NamedValues inputs =
       inputs_for(program, request, driver::likely_sizes(module.main, subject.options.opt_shapes));

@@ -5,6 +5,7 @@
 
 #include "base/str.h"
 #include "graph/builder.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/regions.h"
 #include "graph/origin.h"
 
@@ -80,7 +81,12 @@ void Lineage::add_regions(const Node& node, const graph::Regions& regions) {
 }
 
 graph::Module Lineage::module() const {
-  return {graph::rebuild(function_, [](auto&, auto&, auto&) { return Value(); })};
+  graph::Module module = {graph::rebuild(function_, [](auto&, auto&, auto&) { return Value(); })};
+  graph::for_each_node(function_, [&](const graph::Node& node) {
+    const auto* call = node.op.as<graph::KernelCall>();
+    if (call != nullptr) module.kernels.try_emplace(call->kernel, *call->definition);
+  });
+  return module;
 }
 
 std::string Lineage::origin(Tag tag) const {
