@@ -1,8 +1,18 @@
-"""The suite's check must be able to fail."""
+"""The suite's check must be able to fail, and a failure must neither hide nor spread."""
+
+import asyncio
+import os
+import time
+from argparse import Namespace
+from concurrent.futures.process import BrokenProcessPool
 
 import numpy as np
+import pytest
 
 import accuracy
+import rows
+from compare import Preparation
+from results import Result, Timing, geometric_means
 from suite import CASES
 
 YOLO = CASES["yolo11n-seg"]
@@ -46,3 +56,36 @@ def test_every_mask_hides_some_tokens_and_keeps_some():
     for shape in case.shapes:
         kept = case.inputs(shape)["attention_mask"].sum(axis=1)
         assert ((kept > 0) & (kept < shape[1])).all()
+
+
+def timed(name, ours, error=0.0):
+    check = accuracy.Check("lissom", (), "y", error, 1e-4)
+    return Result("suite", name, [check], [Timing(1, {"lissom": ours, "a": 8.0, "b": 4.0})])
+
+
+def test_a_mean_is_over_the_fastest_peer_and_leaves_out_no_failure():
+    found = [timed("first", 4.0), timed("second", 1.0)]
+    (mean,) = geometric_means(found)
+    assert (mean["speedup"], mean["least"]) == pytest.approx((2, 1))
+    assert geometric_means([*found, timed("wrong", 0.1, error=1.0)]) == []
+    assert geometric_means([*found, Result("suite", "crashed", failures=["Error"])]) == []
+
+
+def test_a_crash_or_a_hang_costs_only_its_own_work():
+    async def prepare(deadline, *calls):
+        preparation = Preparation(Namespace(jobs=1, deadline=deadline))
+        tasks = [preparation.once(call, None, *call) for call in calls]
+        return [type(end) for end in await asyncio.gather(*tasks, return_exceptions=True)]
+
+    ends = asyncio.run(prepare(None, (os._exit, 1), (int, "x"), (int, "1")))
+    assert ends == [BrokenProcessPool, ValueError, type(None)]
+    assert asyncio.run(prepare(0.1, (time.sleep, 1000), (int, "1"))) == [TimeoutError] * 2
+
+
+def test_other_shapes_use_the_files_of_batch_1():
+    args = Namespace(device="cuda", groups=["all"], models=CASES, precision=["fp16"], tune=0)
+    chosen = rows.choose(args)
+    files = {row.builds["lissom"] for row in chosen if row.group == "suite"}
+    others = [row for row in chosen if row.group == "other-shapes"]
+    assert others and all(row.builds["lissom"] in files for row in others)
+    assert all(row.builds["lissom"].hint not in row.timed for row in others)
