@@ -16,6 +16,7 @@
 #include "passes/canonicalize.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
+#include "passes/update_in_place.h"
 #include "runtime/devices.h"
 #include "schedule/generic.h"
 #include "text/text.h"
@@ -90,6 +91,7 @@ void fuse_with(Module& module, DType precision, const passes::FuseOptions& optio
   Module fused = passes::fuse(module.main, precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);
+  if (!options.is_plain) passes::update_in_place(module);
 }
 
 void fuse(Module& module, const Options& options) {
