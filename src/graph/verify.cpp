@@ -20,6 +20,7 @@ namespace lissom::graph {
 namespace {
 
 using Bound = std::unordered_set<Dim>;
+using Conditions = std::unordered_set<Dim>;
 
 void verify_bound(const Shape& dims, const Bound& bound) {
   for (const Dim& dim : dims) {
@@ -37,9 +38,12 @@ void declare(const Shape& symbols, Bound& bound) {
   }
 }
 
-bool same_size(const Dim& a, const Dim& b) { return a == b || equal(a, b) == 1; }
-
-void verify_argument(Value argument, const kernel::BufferNode& parameter, const Bindings& sizes) {
+// `checked` holds the conditions of the checks that come before the call.
+void verify_argument(Value argument, const kernel::BufferNode& parameter, const Bindings& sizes,
+                     const Conditions& checked) {
+  const auto same_size = [&](const Dim& a, const Dim& b) {
+    return a == b || equal(a, b) == 1 || checked.contains(equal(a, b));
+  };
   const auto* view = argument.made_by<View>();
   const bool is_constant = argument.made_by<Constant>() != nullptr;
   const bool is_writable = view != nullptr || argument.made_by<Alloc>() != nullptr;
@@ -59,7 +63,7 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   const Shape given = view != nullptr ? view->strides : row_major_strides(argument.shape());
   const bool is_flat = parameter.strides == Shape{1};
   if (is_flat && same_size(expected.shape[0], kernel::span_of(argument.shape(), given))) return;
-  if (!std::ranges::equal(argument.shape(), expected.shape, same_size)) {
+  if (!std::ranges::equal(expected.shape, argument.shape(), same_size)) {
     fail("expected {}, got {}", expected, argument.type());
   }
   const Shape wanted = substitute(parameter.strides, sizes);
@@ -70,7 +74,8 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   }
 }
 
-void verify_call(const Node& node, const Call& call, const Kernels& kernels) {
+void verify_call(const Node& node, const Call& call, const Kernels& kernels,
+                 const Conditions& checked) {
   const auto found = kernels.find(call.kernel);
   if (found == kernels.end()) fail("there is no kernel named {}", call.kernel);
   const kernel::Kernel& kernel = found->second;
@@ -85,7 +90,7 @@ void verify_call(const Node& node, const Call& call, const Kernels& kernels) {
   for (size_t i = 0; i < call.sizes.size(); ++i) sizes[kernel.sizes[i]] = call.sizes[i];
   for (size_t i = 0; i < node.operands.size(); ++i) {
     with_context(str("parameter {} of {}", kernel.parameters[i]->name, call.kernel),
-                 [&] { verify_argument(node.operands[i], *kernel.parameters[i], sizes); });
+                 [&] { verify_argument(node.operands[i], *kernel.parameters[i], sizes, checked); });
   }
 }
 
@@ -108,12 +113,13 @@ void verify_symbols(const Op& op, Bound& bound, const Kernels& kernels) {
 
 // The Builder has applied the type rules and kept the order; these are the rules that it cannot
 // see from one node.
-void verify_node(const Node& node, Bound& bound, const Kernels& kernels) {
+void verify_node(const Node& node, Bound& bound, const Kernels& kernels, Conditions& checked) {
   verify_symbols(node.op, bound, kernels);
   if (node.op.as<View>() != nullptr && node.operands[0].made_by<Alloc>() == nullptr) {
     fail("a view must be of an alloc, not of {}", node.operands[0].node->op.name());
   }
-  if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels);
+  if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels, checked);
+  if (const auto* check = node.op.as<Check>()) checked.insert(check->condition);
   const auto* written = node.op.as<KernelCall>();
   if (written != nullptr && !kernels.contains(written->kernel)) {
     fail("there is no kernel named {}", written->kernel);
@@ -133,8 +139,9 @@ void blame(const Node& node, const Work& work) {
 }
 
 void verify_function(const Function& function, Bound& bound, const Kernels& kernels) {
+  Conditions checked;
   for (const auto& node : function.nodes) {
-    blame(*node, [&] { verify_node(*node, bound, kernels); });
+    blame(*node, [&] { verify_node(*node, bound, kernels, checked); });
   }
   verify_kernel_calls(function);
   for (const auto& node : function.nodes) {

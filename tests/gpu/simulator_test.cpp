@@ -39,10 +39,11 @@ using testing::HasSubstr;
 
 TEST(Simulator, ChecksAddresses) {
   EXPECT_EQ(outcome("y[4*t] = x[4*t; lanes=4]"), "copies");
-  EXPECT_THAT(outcome("y[4*t] = x[4*t + 4; lanes=4]"), HasSubstr("thread 63 is out of bounds"));
+  EXPECT_THAT(outcome("bind u = size<i32>(t)\n y[4*t] = x[4*u + 4; lanes=4]"),
+              HasSubstr("thread 63 is out of bounds"));
   EXPECT_EQ(outcome("y[4*t] = x[4*t + 4; lanes=4, if=(t < 63)]"), "changes");
   EXPECT_THAT(outcome("y[4*t] = x[2*t; lanes=4]"), HasSubstr("thread 1 is misaligned"));
-  EXPECT_THAT(outcome("local l: f32[4] align=4\n l[t] = x[t]"),
+  EXPECT_THAT(outcome("local l: f32[4] align=4\n bind u = size<i32>(t)\n l[u] = x[t]"),
               HasSubstr("thread 4 is out of bounds"));
 }
 

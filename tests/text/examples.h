@@ -54,14 +54,15 @@ graph main() {
 
 kernel everything[n, shift in [-inf, 9]](
   constant for: f16[n] align=16,
-  output y: f32[n] align=16,
+  inout y: f32[n] strides=[2] align=16,
 ) {
   grid tile < 2*n, layer < 3
   thread t < 32
   cluster 2
   occupancy 4
   reserved_shared 1024
-  shared stage: f32[32, 4] strides=[5, 1] align=64
+  shared stage: f32[32, 4] align=64
+  shared rows: f16[8, 16] swizzle=32 align=256
   local total: f32[] align=4
   total[] = cast<f32>(size<i32>(shift))
   for i < n {
@@ -75,7 +76,8 @@ kernel everything[n, shift in [-inf, 9]](
   }
   @barrier()
   if (t < 16) {
-    %where = &stage[t, 0]
+    %bits = @ptx<u32>("ld.shared.u32 %0, [%1];", &stage[t, 0])
+    @reduce<max, 8, 16>(&y[0], &rows[0, 0])
     y[t] = @shuffle_xor<1>(total[])
   } else {
     y[t] = cast<f32>(u64(18446744073709551615))

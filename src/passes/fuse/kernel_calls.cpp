@@ -75,6 +75,21 @@ bool inline_scalar(KernelCall& call, const kernel::Buffer& parameter, const Expr
   return true;
 }
 
+// Where only a check makes the sizes equal, the verifier needs to be told what follows from that.
+void require_same_layout(graph::Builder& build, const Shape& wanted, const Shape& given) {
+  const auto measures = [](const Shape& shape) {
+    Shape all = row_major_strides(shape);
+    all.push_back(kernel::span_of(shape, all));
+    all.insert(all.begin(), shape.begin(), shape.end());
+    return all;
+  };
+  const Shape a = measures(wanted);
+  const Shape b = measures(given);
+  for (size_t i = 0; i < a.size(); ++i) {
+    build.require(equal(a[i], b[i]), "the kernel takes a size of {}, got {}", {a[i], b[i]});
+  }
+}
+
 bool stands_as_written(const Node& node) {
   return node.op.as<KernelCall>() != nullptr && stands_alone(node);
 }
@@ -125,6 +140,10 @@ std::vector<Value> KernelCaller::call(const Node& node, const std::vector<Value>
   const Bindings sizes =
       call.bind_sizes([&](int i) -> const graph::Type& { return node.operands[i].type(); });
   build_.set_origin(node.origin.empty() ? "kernel " + call.kernel : node.origin);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    require_same_layout(build_, substitute(call.definition->parameters[i]->shape, sizes),
+                        arguments[i].shape());
+  }
   build_.add(graph::Call{name_of(*call.definition), substitute(call.definition->sizes, sizes)},
              std::move(arguments));
   return results;
