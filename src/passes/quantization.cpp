@@ -20,6 +20,8 @@ namespace {
 
 using namespace graph;  // NOLINT(google-build-using-namespace)
 
+using Fn = kernel::Function;
+
 // A longer sum of products of codes less their zero points could overflow an i32.
 constexpr int64_t kLongestSum = INT32_MAX / (UINT8_MAX * UINT8_MAX);
 
@@ -91,6 +93,28 @@ bool picks_codes(const Value& value) {
          });
 }
 
+// x times a positive number, if that can go into the scales and biases that x is made with.
+Value rescaled(Builder& build, Value x, double factor, int depth = 0) {
+  constexpr int kDeepest = 4;
+  const auto times = [&](Value repeated) {
+    return broadcast_to(build, map(build, Fn::Mul, before_broadcast(repeated), factor), x.shape());
+  };
+  const auto is_repeated = [](Value value) { return value.made_by<Broadcast>() != nullptr; };
+  if (is_repeated(x) && constant_of(x.operand(0)) != nullptr) return times(x);
+  if (is_dequantized(x) && grid_of(x).is_uniform()) {
+    return build(Dequantize{}, {x.operand(0), times(x.operand(1)), x.operand(2)});
+  }
+  if (is_map(x, Fn::Mul) && is_repeated(x.operand(1))) {
+    return map(build, Fn::Mul, {x.operand(0), times(x.operand(1))});
+  }
+  if (depth == kDeepest || !(is_map(x, Fn::Add) || is_map(x, Fn::Max) || is_map(x, Fn::Min))) return {};
+  const Value a = rescaled(build, x.operand(0), factor, depth + 1);
+  const Value b = a ? rescaled(build, x.operand(1), factor, depth + 1) : Value();
+  if (!b) return {};
+  const bool is_fused = is_map(x, Fn::Add) && is_map(a, Fn::Mul);
+  return is_fused ? map(build, Fn::Fma, {a.operand(0), a.operand(1), b}) : build(x.node->op, {a, b});
+}
+
 // The codes of x on an ordinary grid. After an integer product, whose result is rounded otherwise
 // than the model's floats anyway, a product stands for the division, which takes twenty times as
 // long.
@@ -111,12 +135,13 @@ Value quantize_early(Builder& build, Value x, const Grid& grid, bool follows_pro
   Grid whole_steps = grid;
   whole_steps.scale = scalar(build, DType::F32, 1);
   const double inverse = 1 / scalar_of(grid.scale).value_or(1);
-  return whole_steps.apply(build, Quantize{}, map(build, kernel::Function::Mul, x, inverse));
+  const Value steps = rescaled(build, x, inverse);
+  return whole_steps.apply(build, Quantize{}, steps ? steps : map(build, Fn::Mul, x, inverse));
 }
 
 Value scaled(Builder& build, Value sums, Value first_scale, Value second_scale) {
-  const Value scale = map(build, kernel::Function::Mul, {first_scale, second_scale});
-  return map(build, kernel::Function::Mul,
+  const Value scale = map(build, Fn::Mul, {first_scale, second_scale});
+  return map(build, Fn::Mul,
              {cast(build, sums, DType::F32), broadcast_to(build, scale, sums.shape())});
 }
 
