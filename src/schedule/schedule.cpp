@@ -12,7 +12,7 @@
 #include "kernel/walk.h"
 #include "kernel/work.h"
 #include "passes/passes.h"
-#include "schedule/cpu/narrow/contraction.h"
+#include "schedule/cpu/narrow/templates.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/generic.h"
 #include "schedule/gpu/attention/attention.h"
@@ -43,7 +43,7 @@ std::vector<Template> templates_for(const kernel::Target& target) {
   }
   return {
       cpu::winograd,  cpu::narrow_contraction, cpu::contraction,
-      cpu::depthwise, cpu::attention,          cpu::rows,
+      cpu::depthwise, cpu::narrow_attention, cpu::attention,          cpu::rows,
       cpu::map,
   };
 }

@@ -1,5 +1,6 @@
 """The CPU's kernels for factors of 8 and 16 bits, and the way that Q/DQ models take to them."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -64,6 +65,10 @@ def rng():
 def codes(rng, dtype, *shape):
     limits = np.iinfo(dtype)
     return np.asarray(rng.integers(limits.min, limits.max + 1, shape), dtype)
+
+
+def normal(rng, half, *shape):
+    return rng.standard_normal(shape).astype(half).astype(np.float32)
 
 
 def calls(text):
@@ -153,9 +158,7 @@ def test_padding_holds_the_zero_point(name, cpu, rng):
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_halves(precision, cpu, rng):
-    def halves(*shape):
-        half = ml_dtypes.bfloat16 if precision == "bf16" else np.float16
-        return rng.standard_normal(shape).astype(half).astype(np.float32)
+    halves = functools.partial(normal, rng, ml_dtypes.bfloat16 if precision == "bf16" else "f2")
 
     how = {"stride": 2, "pads": (1, 1, 1, 1)}
     weights = {"w": halves(35, 5, 3, 3), "b": halves(67, 41)}
@@ -177,6 +180,30 @@ def test_halves(precision, cpu, rng):
     ]
     for got, wanted in zip(compiled.run(feed).values(), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize(("depth", "width"), [(64, 64), (23, 41)])
+def test_attention_in_tiles(depth, width, cpu, rng):
+    if not cpu.tiles.endswith("amx"):
+        pytest.skip("only AMX has such a kernel")
+    halves = functools.partial(normal, rng, ml_dtypes.bfloat16)
+    text = f"""graph(%q: f32[b, s, {depth}], %k: f32[b, t, {depth}], %v: f32[b, t, {width}],
+                     %bias: f32[b, s, t]) {{
+      %y = attention(%q, %k, %v, %bias) scale=0.125 guarded=true
+      return y = %y
+    }}"""
+    options = {"precision": "bf16", "opt_shapes": {"q": (2, 70, depth)}}
+    module = ir.lower(ir.parse(text), target=cpu.tiles, **options)
+    assert "attention_amx" in calls(str(module))
+    compiled = lissom.compile(module, target=cpu.code)
+    for batch, queries, keys in [(1, 1, 1), (2, 3, 0), (3, 70, 33), (2, 33, 128)]:
+        q, k, v = halves(batch, queries, depth), halves(batch, keys, depth), halves(batch, keys, width)
+        bias = np.where(rng.random((batch, queries, keys)) < 0.2, -np.inf, 0).astype(np.float32)
+        bias[0, 0] = -np.inf
+        weights = np.exp(q.astype(float) @ k.mT / 8 + bias)
+        expected = weights @ v / np.maximum(weights.sum(-1, keepdims=True), 1e-30)
+        got = compiled.run({"q": q, "k": k, "v": v, "bias": bias})["y"]
+        np.testing.assert_allclose(got, expected, atol=6e-3)
 
 
 def rounded(name, source, scale="s", zero="z"):

@@ -212,8 +212,7 @@ class Lowering {
       case ExprKind::Apply:
         if (const Expr plain = expand(node->function, node->operands[0])) return value(plain);
         return apply(code_, node->function, node->operands.back().type(), operands(node));
-      case ExprKind::Cast:
-        return cast(code_, value(node->operands[0]), node->operands[0].type(), type.dtype);
+      case ExprKind::Cast: return convert(node->operands[0], type.dtype);
       case ExprKind::Load:
         return load(code_, access(node->buffer, node->dims, type, node->guard, node->count));
       case ExprKind::Variable: return variables_.at(node->name);
@@ -225,6 +224,11 @@ class Lowering {
       case ExprKind::Intrinsic: return intrinsic(node);
       default: bug("the kernel {} holds an expression that only a block may", kernel_.name);
     }
+  }
+
+  Value convert(const Expr& operand, DType to) {
+    Value direct = to == DType::BF16 ? products_.to_bf16(value(operand), operand.type()) : nullptr;
+    return direct != nullptr ? direct : cast(code_, value(operand), operand.type(), to);
   }
 
   Value bitcast(const Expr& operand, Type to) {

@@ -66,6 +66,12 @@ void Products::leave() const {
   if (callers_configuration_ != nullptr) instruction("ldtilecfg", {callers_configuration_});
 }
 
+Value Products::to_bf16(Value value, Type from) const {
+  if (callers_configuration_ == nullptr || from != Type{DType::F32, kRowBytes / 4}) return nullptr;
+  return code_.convert(LLVMBitCast, instruction("avx512bf16.cvtneps2bf16.512", {value}),
+                       code_.type({DType::BF16, from.lanes}));
+}
+
 bool Products::has(std::string_view intrinsic) {
   return intrinsic == "dot_lanes" || is_for_tiles(intrinsic);
 }

@@ -16,6 +16,10 @@ class Products {
   void enter(const kernel::Kernel& kernel);
   void leave() const;
 
+  // The cast of f32 lanes to bf16 in one instruction, or null. That takes denormals for zero, as
+  // tiles do, so only their kernels get it.
+  Value to_bf16(Value value, kernel::Type from) const;
+
   static bool has(std::string_view intrinsic);
   Value call(const kernel::Expr& node, const std::vector<Value>& operands) const;
 

@@ -1,12 +1,12 @@
 // The instructions for narrow factors read several neighbours along k at once, and AMX reads whole
 // tiles. So, unlike in f32, the first factor is not read where it lies: a task copies its block of
 // rows, which takes care of windows, padding and types, and then takes one panel after another.
-#include "schedule/cpu/narrow/contraction.h"
+#include "schedule/cpu/narrow/templates.h"
 
 #include <algorithm>
 
 #include "graph/quantized_weights.h"
-#include "kernel/intrinsics.h"
+
 #include "schedule/cpu/hooks.h"
 #include "schedule/cpu/narrow/shares.h"
 #include "schedule/cpu/narrow/staging.h"
@@ -18,7 +18,7 @@ using kernel::Buffer;
 using kernel::Expr;
 using kernel::Scope;
 
-constexpr int64_t kLineBytes = 64;
+
 
 class NarrowWriter {
  public:
@@ -32,11 +32,8 @@ class NarrowWriter {
         steps_(ceil_div(c_.k.size(), by.step)),
         panels_(ceil_div(c_.n.size(), by.tile.columns())),
         panel_size_(steps_ * by.step * by.tile.columns()),
-        loops_(task, std::string(c_.k.indices.size() > 1 ? "conv_" : "matmul_").append(by.name())) {
-    // An odd number of cache lines spreads the rows of a tile over the cache's sets.
-    const int64_t line = kLineBytes / size_of(by.row_type);
-    row_stride_ = (ceil_div(c_.k.size(), line) / 2 * 2 + 1) * line;
-  }
+        row_stride_(stride_of_rows(by, c_)),
+        loops_(task, std::string(c_.k.indices.size() > 1 ? "conv_" : "matmul_").append(by.name())) {}
 
   Scheduled write() && {
     const Dim tiles = ceil_div(c_.m.size(), by_.tile.rows);
@@ -48,14 +45,14 @@ class NarrowWriter {
     c_.batch.bind(batch, batch_);
 
     RowCopier copier(loops_, c_, a_, by_);
-    copy_rows(copier, block, group);
+    copy_rows(copier, block);
     b_ = is_packed_ ? pack_constant(copier.shifts_sign())
                     : loops_.allocate("panel", by_.panel_type, {panel_size_}, Scope::Shared);
     const Run panels(loops_, panels_, groups, group);
     loops_.loop("panel", panels.count, [&](const Dim& step) {
       const Dim panel = loops_.bind_index("number", panels.first + step, panels_);
       const Dim column = panel * by_.tile.columns();
-      if (!is_packed_) pack_panel(loops_, c_, by_, batch_, column, b_);
+      if (!is_packed_) pack_panel(loops_, c_, by_, batch_, column, b_, 0);
       loops_.loop("tile", block.count, [&](const Dim& tile) {
         const Dim row = (block.first + tile) * by_.tile.rows;
         write_tile(factors_of(tile, batch * panels_ + panel), row, column);
@@ -66,11 +63,10 @@ class NarrowWriter {
 
  private:
   // Rows past the end keep whatever was there, since nothing reads their sums.
-  void copy_rows(RowCopier& copier, const Run& block, const Dim& group) {
+  void copy_rows(RowCopier& copier, const Run& block) {
     const int64_t most = shares_.tiles_in_block * by_.tile.rows;
     rows_ = loops_.allocate("rows", by_.row_type, {most * row_stride_}, Scope::Shared);
-    const Dim follows = loops_.bind("follows", kernel::intrinsic("follows_previous_task"), {0, 1});
-    loops_.when(equal(follows * less(0, group), 0), [&] {
+    loops_.when(equal(follows_sibling(loops_), 0), [&] {
       const Dim first = block.first * by_.tile.rows;
       loops_.loop(
           "copied", min(block.count * by_.tile.rows, c_.m.size() - first),
@@ -128,10 +124,7 @@ class NarrowWriter {
     const Dim left = c_.m.size() - first_row;
     const int64_t rest = (c_.m.size() % tile.rows).constant().value_or(1);
     const bool may_be_short = 0 < rest && rest <= by_.short_rows;
-    loops_.when(
-        may_be_short ? less_equal(left, by_.short_rows) : 0,
-        [&] { multiply(loops_, by_, by_.short_rows, factors, spilled); },
-        [&] { multiply(loops_, by_, tile.rows, factors, spilled); });
+    multiply(loops_, by_, factors, may_be_short ? left : tile.rows, spilled);
     const auto locate = [&](const Dim& row) {
       Bindings at = batch_;
       c_.m.bind(loops_.bind_index("m", first_row + row, c_.m.size()), at);

@@ -26,15 +26,10 @@ Multiplier in_vectors(Kind kind, DType row_type, const kernel::Target& target,
   return {kind, row_type, problem.b, group, group, tile, tile.rows / 3};
 }
 
-Multiplier in_tiles(const Problem& problem) {
-  const int bytes = size_of(problem.a);
-  const Tile tile = {2 * kTileRows, problem.n > kTileRows ? 2 : 1, kTileRows,
-                     is_float(problem.a) ? DType::F32 : DType::I32};
-  return {Kind::Tiles, problem.a, problem.b, 4 / bytes, kTileBytes / bytes, tile, kTileRows};
-}
+
 
 void multiply_vectors(kernel::Builder& build, const Multiplier& by, int rows,
-                      const TileFactors& factors, const kernel::Buffer& result) {
+                      const TileFactors& factors, const kernel::Buffer& result, const Dim& first_column) {
   const Tile tile = by.tile.with_rows(rows);
   const kernel::Type elements = {by.row_type, tile.lanes * by.group};
   // Sums sees each lane's group of elements as one number.
@@ -49,7 +44,7 @@ void multiply_vectors(kernel::Builder& build, const Multiplier& by, int rows,
     return bitcast(by.kind == Kind::Quads ? packed : cast(packed, by.row_type), tile.vector_type());
   };
   const int steps = Sums::steps_per_turn(factors.steps);
-  hooks.each_turn = [&](const Dim& turn) { factors.each_turn(turn * steps, steps); };
+  if (factors.each_turn) hooks.each_turn = [&](const Dim& turn) { factors.each_turn(turn * steps, steps); };
   if (by.kind != Kind::Floats) {
     hooks.multiply_add = [&](const Expr& a, const Expr& b, const Expr& sum) {
       const DType second = by.kind == Kind::Quads ? DType::I8 : DType::I16;
@@ -59,11 +54,11 @@ void multiply_vectors(kernel::Builder& build, const Multiplier& by, int rows,
   }
   Sums sums(build, tile, factors.steps, factors.initial);
   sums.add(hooks);
-  sums.store(result, [](int row) { return Shape{row, 0}; });
+  sums.store(result, [&](int row) { return Shape{row, first_column}; });
 }
 
 void multiply_tiles(kernel::Builder& build, const Multiplier& by, int rows,
-                    const TileFactors& factors, const kernel::Buffer& result) {
+                    const TileFactors& factors, const kernel::Buffer& result, const Dim& first_column) {
   const auto each_tile = [&](const std::function<void(int sum, int down, int across)>& visit) {
     for (int down = 0; down < rows / kTileRows; ++down) {
       for (int across = 0; across < by.tile.vectors; ++across)
@@ -78,7 +73,7 @@ void multiply_tiles(kernel::Builder& build, const Multiplier& by, int rows,
   const int columns = by.tile.columns();
   each_tile([&](int sum, int, int) { build.run(kernel::intrinsic("tile_zero", {}, {sum})); });
   build.loop("step", factors.steps, [&](const Dim& step) {
-    factors.each_turn(step, 1);
+    if (factors.each_turn) factors.each_turn(step, 1);
     each_tile([&](int sum, int down, int across) {
       const Dim row = factors.first_row + down * kTileRows * factors.row_stride + step * by.step;
       const Dim column = factors.panel_start + step * by.step * columns + across * by.step;
@@ -92,7 +87,7 @@ void multiply_tiles(kernel::Builder& build, const Multiplier& by, int rows,
     });
   });
   each_tile([&](int sum, int down, int across) {
-    move("tile_store", sum, result, {down * kTileRows, across * kTileRows}, columns);
+    move("tile_store", sum, result, {down * kTileRows, first_column + across * kTileRows}, result->strides[0]);
   });
 }
 
@@ -111,16 +106,22 @@ double Multiplier::cycles_per_step() const {
   return kind == Kind::Tiles ? 2 * tile.vectors * kCyclesPerTileProduct : step_cycles(tile);
 }
 
+Multiplier in_tiles(DType a, DType b, int across) {
+  const Tile tile = {2 * kTileRows, across, kTileRows, is_float(a) ? DType::F32 : DType::I32};
+  return {Kind::Tiles, a, b, 4 / size_of(a), kTileBytes / size_of(a), tile, kTileRows};
+}
+
 std::optional<Multiplier> choose_multiplier(const kernel::Target& target, const Problem& problem) {
   // Vectors are as fast where a tile would be almost empty.
   constexpr int64_t kFewestForTiles = 8;
   const bool has_tiles = target.has_amx() && problem.k >= kFewestForTiles;
+  const int across = problem.n > kTileRows ? 2 : 1;
   if (is_half(problem.a) && problem.a == problem.b) {
-    if (has_tiles && problem.a == DType::BF16) return in_tiles(problem);
+    if (has_tiles && problem.a == DType::BF16) return in_tiles(problem.a, problem.b, across);
     return in_vectors(Kind::Floats, DType::F32, target, problem);
   }
   if (!graph::is_byte(problem.a) || !graph::is_byte(problem.b)) return std::nullopt;
-  if (has_tiles) return in_tiles(problem);
+  if (has_tiles) return in_tiles(problem.a, problem.b, across);
   if (target.has_vnni() && problem.b == DType::I8 &&
       (problem.a == DType::U8 || problem.is_packed)) {
     return in_vectors(Kind::Quads, DType::U8, target, problem);
@@ -128,9 +129,13 @@ std::optional<Multiplier> choose_multiplier(const kernel::Target& target, const 
   return in_vectors(Kind::Pairs, DType::I16, target, problem);
 }
 
-void multiply(kernel::Builder& build, const Multiplier& by, int rows, const TileFactors& factors,
-              const kernel::Buffer& result) {
-  (by.kind == Kind::Tiles ? multiply_tiles : multiply_vectors)(build, by, rows, factors, result);
+void multiply(kernel::Builder& build, const Multiplier& by, const TileFactors& factors,
+              const Dim& rows, const kernel::Buffer& result, const Dim& first_column) {
+  const auto write = by.kind == Kind::Tiles ? multiply_tiles : multiply_vectors;
+  build.when(
+      by.short_rows == 0 ? 0 : less_equal(rows, by.short_rows),
+      [&] { write(build, by, by.short_rows, factors, result, first_column); },
+      [&] { write(build, by, by.tile.rows, factors, result, first_column); });
 }
 
 }  // namespace lissom::schedule::cpu

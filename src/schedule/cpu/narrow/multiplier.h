@@ -26,6 +26,9 @@ struct Multiplier {
   double cycles_per_step() const;
 };
 
+// With AMX, for one or two tiles across.
+Multiplier in_tiles(DType a, DType b, int across);
+
 // For a product of these likely sizes. Only with packed weights can an i8 factor be made a u8.
 struct Problem {
   DType a, b;
@@ -42,12 +45,12 @@ struct TileFactors {
   Dim panel_start;
   Dim steps;
   Sums::Vectors initial;  // If empty, the sums start at zero, as they must for tiles.
-  // Called for each turn of the loop, with the number of steps before it and in it.
+  // If given, it is called for each turn of the loop, with the number of steps before it and in it.
   std::function<void(const Dim& done, int steps)> each_turn;
 };
 
-// Writes the sums of the first `rows` rows of a tile to result[row, column].
-void multiply(kernel::Builder& build, const Multiplier& by, int rows, const TileFactors& factors,
-              const kernel::Buffer& result);
+// Writes the sums of at least the first `rows` rows of a tile to result[row, first_column + column].
+void multiply(kernel::Builder& build, const Multiplier& by, const TileFactors& factors,
+              const Dim& rows, const kernel::Buffer& result, const Dim& first_column = 0);
 
 }  // namespace lissom::schedule::cpu

@@ -11,6 +11,37 @@ namespace lissom::schedule::cpu {
 using kernel::Buffer;
 using kernel::Expr;
 
+namespace {
+
+constexpr int kLineBytes = 64;
+
+Dim groups_of(const Multiplier& by, const Contraction& c) {
+  return ceil_div(c.k.size(), by.step) * (by.step / by.group);
+}
+
+// For a factor in which the members of a group are neighbours already.
+void pack_by_column(Loops& loops, const Contraction& c, const Multiplier& by, const Access& b, Bindings at,
+                    const Dim& first_column, const Buffer& to, const Dim& start) {
+  loops.loop("column", by.tile.columns(), [&](const Dim& column) {
+    c.n.bind(first_column + column, at);
+    c.k.bind(0, at);
+    const Dim source = loops.bind("source", recombine(substitute(b.offset, at)));
+    loops.loop("group", groups_of(by, c), [&](const Dim& group) {
+      const Dim k = group * by.group;
+      const Dim exists = less(first_column + column, c.n.size()) * less(k, c.k.size());
+      loops.store(to, {start + (group * by.tile.columns() + column) * by.group},
+                  kernel::load(loops.flat(b.buffer), {source + k}, by.group, exists));
+    });
+  });
+}
+
+}  // namespace
+
+Dim stride_of_rows(const Multiplier& by, const Contraction& c) {
+  const int line = kLineBytes / size_of(by.row_type);
+  return (ceil_div(c.k.size(), line) / 2 * 2 + 1) * line;
+}
+
 RowCopier::RowCopier(Loops& loops, const Contraction& c, const FilledAccess& a,
                      const Multiplier& by)
     : loops_(loops), c_(c), a_(a), by_(by) {
@@ -97,14 +128,18 @@ void RowCopier::write_run(const Buffer& to, const Dim& start, const Dim& length,
 }
 
 void pack_panel(Loops& loops, const Contraction& c, const Multiplier& by, const Bindings& at,
-                const Dim& first_column, const Buffer& to) {
+                const Dim& first_column, const Buffer& to, const Dim& start) {
+  const std::optional<Access> b = as_access(c.b);
+  if (b && b->condition == 1 && b->buffer->dtype == by.panel_type && c.k.indices.size() == 1 &&
+      stride_of(b->offset, c.k.indices[0]) == 1 && is_multiple(c.k.size(), by.group)) {
+    return pack_by_column(loops, c, by, *b, at, first_column, to, start);
+  }
   const Tile& tile = by.tile;
   std::vector<int> interleaved(static_cast<size_t>(tile.lanes) * by.group);
   for (int i = 0; i < std::ssize(interleaved); ++i) {
     interleaved[i] = i % by.group * tile.lanes + i / by.group;
   }
-  const Dim groups = ceil_div(c.k.size(), by.step) * (by.step / by.group);
-  loops.loop("group", groups, [&](const Dim& group) {
+  loops.loop("group", groups_of(by, c), [&](const Dim& group) {
     loops.loop("vector", tile.vectors, [&](const Dim& vector) {
       std::vector<Expr> lines;
       for (int member = 0; member < by.group; ++member) {
@@ -114,7 +149,7 @@ void pack_panel(Loops& loops, const Contraction& c, const Multiplier& by, const 
         point.guard *= less(k, c.k.size());
         lines.push_back(loops.let("line", cast(Evaluator(loops, point).value(c.b), by.panel_type)));
       }
-      loops.store(to, {(group * tile.columns() + vector * tile.lanes) * by.group},
+      loops.store(to, {start + (group * tile.columns() + vector * tile.lanes) * by.group},
                   kernel::shuffle(lines, interleaved));
     });
   });

@@ -6,6 +6,9 @@
 
 namespace lissom::schedule::cpu {
 
+// In elements. An odd number of cache lines spreads the rows of a tile over the cache's sets.
+Dim stride_of_rows(const Multiplier& by, const Contraction& c);
+
 // Each row of the first factor becomes one run along k, whatever windows and padding it is made of.
 class RowCopier {
  public:
@@ -34,6 +37,6 @@ class RowCopier {
 
 // For a second factor that is not packed at compile time. `at` has the axes of the batch.
 void pack_panel(Loops& loops, const Contraction& c, const Multiplier& by, const Bindings& at,
-                const Dim& first_column, const kernel::Buffer& to);
+                const Dim& first_column, const kernel::Buffer& to, const Dim& start);
 
 }  // namespace lissom::schedule::cpu

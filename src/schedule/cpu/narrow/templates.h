@@ -1,10 +1,13 @@
-// Matmuls and convolutions whose factors have 8 or 16 bits.
+// The templates for factors of 8 or 16 bits.
 #pragma once
 
 #include "schedule/task.h"
 
 namespace lissom::schedule::cpu {
 
+// Matmuls and convolutions.
 std::optional<Scheduled> narrow_contraction(const Task& task);
+// Attention in bf16, with AMX.
+std::optional<Scheduled> narrow_attention(const Task& task);
 
 }  // namespace lissom::schedule::cpu
