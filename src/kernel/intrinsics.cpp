@@ -194,15 +194,15 @@ Type on_tiles(Operands operands, Immediates immediates) {
   return kNothing;
 }
 
-Type tile_load(Operands operands, Immediates immediates) {
+Type amx_load(Operands operands, Immediates immediates) {
   require_counts(operands, 2, immediates, 1);
   if (operands[0]->kind != ExprKind::Address) fail("takes an address");
   require_type(operands[1], {DType::I64});
   return on_tiles<1>({}, immediates);
 }
 
-Type tile_store(Operands operands, Immediates immediates) {
-  tile_load(operands, immediates);
+Type amx_store(Operands operands, Immediates immediates) {
+  amx_load(operands, immediates);
   const Buffer& buffer = operands[0]->buffer;
   if (buffer->scope == Scope::Input || buffer->scope == Scope::Constant) {
     fail("{} is only for reading", buffer->name);
@@ -230,15 +230,15 @@ const std::vector<Intrinsic>& table() {
       // to each lane the products of its two or four elements. Nothing saturates.
       {"dot_lanes", DeviceKind::Cpu, 0, false, dot_lanes},
       // With AMX, a thread has the tiles 0 to 7, of 16 rows of 64 bytes. [tile]: clears it.
-      {"tile_zero", DeviceKind::Cpu, 0, true, on_tiles<1>},
+      {"amx_zero", DeviceKind::Cpu, 0, true, on_tiles<1>},
       // (address, stride: i64)[tile]: moves the rows, which start `stride` bytes apart.
-      {"tile_load", DeviceKind::Cpu, 0, true, tile_load},
-      {"tile_store", DeviceKind::Cpu, 0, true, tile_store},
+      {"amx_load", DeviceKind::Cpu, 0, true, amx_load},
+      {"amx_store", DeviceKind::Cpu, 0, true, amx_store},
       // [sum, a, b, a is signed, b is signed]: adds a[i, k] * b[k / 4, 4 * j + k % 4] to the i32
       // sum[i, j], for all k.
-      {"tile_dot_bytes", DeviceKind::Cpu, 0, true, on_tiles<3, 2>},
+      {"amx_dot_bytes", DeviceKind::Cpu, 0, true, on_tiles<3, 2>},
       // [sum, a, b]: adds a[i, k] * b[k / 2, 2 * j + k % 2] to the f32 sum[i, j], for all k.
-      {"tile_dot_bf16", DeviceKind::Cpu, 0, true, on_tiles<3>},
+      {"amx_dot_bf16", DeviceKind::Cpu, 0, true, on_tiles<3>},
 
       // Waits for all threads of the block, and orders their accesses to shared memory.
       {"barrier", kCuda, 0, true, no_arguments},

@@ -17,7 +17,7 @@ constexpr int kTileRows = 16;
 constexpr int kRowBytes = 64;
 constexpr Type kRow = {DType::U8, kRowBytes};
 
-bool is_for_tiles(std::string_view intrinsic) { return intrinsic.starts_with("tile_"); }
+bool is_for_tiles(std::string_view intrinsic) { return intrinsic.starts_with("amx_"); }
 
 // What ldtilecfg reads: palette 1, with every tile at its full size.
 Value full_tiles(const Code& code) {
@@ -35,9 +35,9 @@ void store(const Code& code, Value value, Value address) {
   LLVMSetAlignment(LLVMBuildStore(code.builder(), value, address), 1);
 }
 
-// Of the factors of a tile_dot_bytes or a tile_dot_bf16.
+// Of the factors of a amx_dot_bytes or a amx_dot_bf16.
 DType factor_type(const Expr& dot, int factor) {
-  if (dot->name == "tile_dot_bf16") return DType::BF16;
+  if (dot->name == "amx_dot_bf16") return DType::BF16;
   return dot->picks[3 + factor] != 0 ? DType::I8 : DType::U8;
 }
 
@@ -81,7 +81,7 @@ Value Products::call(const Expr& node, const std::vector<Value>& operands) const
     return dot_lanes(node->operands[0].type(), node->operands[1].type(), operands);
   }
   if (target_.has_amx()) return tile_instruction(node, operands);
-  node->name.starts_with("tile_dot") ? plain_tile_dot(node) : plain_tile_move(node, operands);
+  node->name.starts_with("amx_dot") ? plain_amx_dot(node) : plain_tile_move(node, operands);
   return nullptr;
 }
 
@@ -122,17 +122,17 @@ Value Products::plain_dot_lanes(Type a, Type b, const std::vector<Value>& operan
 
 Value Products::tile_instruction(const Expr& node, std::vector<Value> operands) const {
   const auto tile = [&](int i) { return code_.integer(node->picks[i], {DType::U8}); };
-  if (node->name == "tile_dot_bf16") return instruction("tdpbf16ps", {tile(0), tile(1), tile(2)});
-  if (node->name == "tile_dot_bytes") {
+  if (node->name == "amx_dot_bf16") return instruction("tdpbf16ps", {tile(0), tile(1), tile(2)});
+  if (node->name == "amx_dot_bytes") {
     const auto sign = [&](int factor) { return is_signed(factor_type(node, factor)) ? "s" : "u"; };
     return instruction(str("tdpb{}{}d", sign(0), sign(1)), {tile(0), tile(1), tile(2)});
   }
-  if (node->name == "tile_zero") return instruction("tilezero", {tile(0)});
+  if (node->name == "amx_zero") return instruction("tilezero", {tile(0)});
   operands.insert(operands.begin(), tile(0));
-  return instruction(node->name == "tile_load" ? "tileloadd64" : "tilestored64", operands);
+  return instruction(node->name == "amx_load" ? "tileloadd64" : "tilestored64", operands);
 }
 
-void Products::plain_tile_dot(const Expr& node) const {
+void Products::plain_amx_dot(const Expr& node) const {
   const auto row_of = [](DType dtype) { return Type{dtype, kRowBytes / size_of(dtype)}; };
   const Type a = row_of(factor_type(node, 0));
   const Type b = row_of(factor_type(node, 1));
@@ -151,9 +151,9 @@ void Products::plain_tile_dot(const Expr& node) const {
 void Products::plain_tile_move(const Expr& node, const std::vector<Value>& operands) const {
   code_.loop(code_.integer(0), code_.integer(kTileRows), [&](Value row) {
     Value held = tile_row(node->picks[0], row);
-    if (node->name == "tile_zero") return store(code_, code_.integer(0, kRow), held);
+    if (node->name == "amx_zero") return store(code_, code_.integer(0, kRow), held);
     Value memory = code_.advance(operands[0], DType::U8, code_.binary(LLVMMul, row, operands[1]));
-    if (node->name == "tile_load") return store(code_, load(memory, kRow), held);
+    if (node->name == "amx_load") return store(code_, load(memory, kRow), held);
     store(code_, load(held, kRow), memory);
   });
 }

@@ -2,8 +2,10 @@
 // along the last axis shares the inputs that its windows have in common.
 #include <algorithm>
 
+#include "kernel/intrinsics.h"
 #include "kernel/walk.h"
 #include "schedule/cpu/hooks.h"
+#include "schedule/cpu/narrow/filled.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/cpu/tile.h"
 
@@ -44,7 +46,7 @@ int choose_run(int64_t pixels) {
 
 class DepthwiseWriter {
  public:
-  DepthwiseWriter(const Task& task, Contraction contraction, Access input)
+  DepthwiseWriter(const Task& task, Contraction contraction, FilledAccess input)
       : c_(std::move(contraction)),
         input_(std::move(input)),
         dtype_(c_.dot.type().dtype),
@@ -80,6 +82,7 @@ class DepthwiseWriter {
     const Run vectors(loops_, vectors_in_all, parts, loops_.grid_index("part", parts));
     filters_ =
         loops_.add_constant("filters", pack_weights(loops_.task(), c_, panel_packing(c_, lanes_)));
+    if (input_.fill) fill_ = Evaluator(loops_, {}).value(input_.fill);
     for (size_t i = 0; i < line.size(); ++i) {
       line_[lines_.indices[i]] = loops_.bind_index("at", line[i], lines_.indices[i].extent());
     }
@@ -112,7 +115,11 @@ class DepthwiseWriter {
     });
     loop_over(loops_, outer_taps_, [&](Bindings at) {
       at.insert(line_.begin(), line_.end());
-      loops_.when(substitute(line_exists_, at), [&] { add_line(at, first_pixel, channel, sums); });
+      loops_.when(
+          substitute(line_exists_, at), [&] { add_line(at, first_pixel, channel, sums, true); },
+          [&] {
+            if (fill_) add_line(at, first_pixel, channel, sums, false);
+          });
     });
     loops_.unrolled("pixel", run, [&](const Dim& pixel) {
       loops_.store(spilled, {pixel, 0}, kernel::load(sums, {pixel, 0}, lanes_));
@@ -129,7 +136,8 @@ class DepthwiseWriter {
   }
 
   // Adds what one line of the window gives to each pixel.
-  void add_line(Bindings at, const Dim& first_pixel, const Dim& channel, const Buffer& sums) {
+  void add_line(Bindings at, const Dim& first_pixel, const Dim& channel, const Buffer& sums,
+                bool exists) {
     c_.n.bind(channel, at);
     const Dim count = vector_along(c_.n, channel, lanes_, {}).lanes.count;
     std::vector<Expr> weights;
@@ -146,20 +154,33 @@ class DepthwiseWriter {
       for (int64_t tap = 0; tap < last_tap_.size().value(); ++tap) {
         last_tap_.bind(tap, at);
         const Dim offset = substitute(input_.offset, at);
-        const Dim condition = substitute(input_.condition, at);
+        const Dim condition = exists ? substitute(input_.condition, at) : 0;
         Expr& x = loaded[offset][condition];
         if (!x) {
           x = kernel::load(loops_.flat(input_.buffer), {offset}, lanes_, condition, count);
-          x = loops_.let("x", kernel::cast(x, dtype_));
+          x = kernel::cast(x, dtype_);
+          if (fill_)
+            x = apply(kernel::Function::Select, {kernel::size(condition, DType::Bool), x, fill_});
+          x = loops_.let("x", x);
         }
-        sum = multiply_add(x, weights[tap], sum);
+        sum = add_product(x, weights[tap], sum);
       }
       loops_.store(sums, {pixel, 0}, sum);
     }
   }
 
+  // Bytes are faster to multiply as pairs of i16, where the weight's second is zero.
+  Expr add_product(const Expr& x, const Expr& weight, const Expr& sum) const {
+    const bool are_bytes = size_of(input_.buffer->dtype) == 1 && size_of(filters_->dtype) == 1;
+    if (!are_bytes || dtype_ != DType::I32) return multiply_add(x, weight, sum);
+    const kernel::Type pairs = {DType::I16, 2 * lanes_};
+    const Expr low = apply(kernel::Function::And, {weight, kernel::integer({dtype_}, UINT16_MAX)});
+    return kernel::intrinsic("dot_lanes", {bitcast(x, pairs), bitcast(low, pairs), sum});
+  }
+
   Contraction c_;
-  Access input_;
+  FilledAccess input_;
+  Expr fill_;
   Dim line_exists_ = 1;
   DType dtype_;
   int lanes_;
@@ -180,7 +201,7 @@ std::optional<Scheduled> depthwise(const Task& task) {
   if (!c || !can_sum(c->dot.type().dtype) || !can_pack(task, *c)) return std::nullopt;
   const Dim& channel = c->n.indices[0];
 
-  std::optional<Access> input = as_access(c->a);
+  std::optional<FilledAccess> input = as_filled_access(c->a);
   if (!input || stride_of(input->offset, channel) != 1 || depends_on(input->condition, channel) ||
       c->n.size() == 0) {
     return std::nullopt;

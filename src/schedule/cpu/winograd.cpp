@@ -49,7 +49,9 @@ std::optional<Access> slide(const Access& input, const Dim& pixel, const Dim& ta
 std::optional<Convolution> find_convolution(const Task& task) {
   std::optional<Contraction> c = find_contraction(task.block());
   if (!c || c->k.indices.size() != 3 || c->m.indices.size() < 2) return std::nullopt;
-  if (c->b.type().dtype != DType::F32 || !can_pack(task, *c)) return std::nullopt;
+  const DType dtype = c->b.type().dtype;
+  const bool suits_tiles = dtype == DType::BF16 && task.target.has_amx();
+  if (compute_type(dtype) != DType::F32 || suits_tiles || !can_pack(task, *c)) return std::nullopt;
   std::optional<Access> input = as_access(c->a);
   Convolution conv = {.c = *c, .images = c->m, .channel = c->k.indices[2]};
   for (int axis = 1; axis >= 0 && input; --axis) {
@@ -61,11 +63,20 @@ std::optional<Convolution> find_convolution(const Task& task) {
         Dim::index(str("padded {}", axis), conv.pixel[axis].extent() + kWinogradWindow - 1);
     input = slide(*input, conv.pixel[axis], tap, conv.padded[axis]);
   }
-  if (!input || input->buffer->dtype != DType::F32) return std::nullopt;
+  if (!input || input->buffer->dtype != c->a.type().dtype) return std::nullopt;
   if (stride_of(input->offset, conv.channel) != 1) return std::nullopt;
   if (depends_on(input->condition, conv.channel)) return std::nullopt;
   conv.input = *std::move(input);
   return conv;
+}
+
+Tensor widened(const Tensor& weights) {
+  if (weights.dtype() == DType::F32) return weights;
+  Tensor wide(DType::F32, weights.shape());
+  const auto* halves = reinterpret_cast<const uint16_t*>(weights.data());
+  std::transform(halves, halves + weights.count(), reinterpret_cast<float*>(wide.mutable_data()),
+                 weights.dtype() == DType::F16 ? f16_to_float : bf16_to_float);
+  return wide;
 }
 
 Shape patch_counts(const Convolution& conv, int outputs) {
@@ -199,7 +210,8 @@ class WinogradWriter {
 
   Buffer pack_filters() {
     const int64_t width = tile_.columns();
-    const Tensor windows = pack_weights(loops_.task(), conv_.c, panel_packing(conv_.c, width));
+    const Tensor windows =
+        widened(pack_weights(loops_.task(), conv_.c, panel_packing(conv_.c, width)));
     const int64_t count = conv_.c.batch.size().value() * panels_;
     return loops_.add_constant("filters",
                                transforms_.transform_filters(windows, count, channels_ * width));
@@ -275,8 +287,10 @@ class WinogradWriter {
           prefetch(loops_, loops_.flat(conv_.input.buffer), substitute(conv_.input.offset, later),
                    1);
         }
-        return kernel::load(loops_.flat(conv_.input.buffer), {substitute(conv_.input.offset, at)},
-                            tile_.lanes, guard * substitute(conv_.input.condition, at));
+        return cast(
+            kernel::load(loops_.flat(conv_.input.buffer), {substitute(conv_.input.offset, at)},
+                         tile_.lanes, guard * substitute(conv_.input.condition, at)),
+            DType::F32);
       };
       transform(transforms_.input, read, inputs_, [&](int x) { return place(y, x, channel); });
     });

@@ -26,10 +26,9 @@ Multiplier in_vectors(Kind kind, DType row_type, const kernel::Target& target,
   return {kind, row_type, problem.b, group, group, tile, tile.rows / 3};
 }
 
-
-
 void multiply_vectors(kernel::Builder& build, const Multiplier& by, int rows,
-                      const TileFactors& factors, const kernel::Buffer& result, const Dim& first_column) {
+                      const TileFactors& factors, const kernel::Buffer& result,
+                      const Dim& first_column) {
   const Tile tile = by.tile.with_rows(rows);
   const kernel::Type elements = {by.row_type, tile.lanes * by.group};
   // Sums sees each lane's group of elements as one number.
@@ -44,7 +43,8 @@ void multiply_vectors(kernel::Builder& build, const Multiplier& by, int rows,
     return bitcast(by.kind == Kind::Quads ? packed : cast(packed, by.row_type), tile.vector_type());
   };
   const int steps = Sums::steps_per_turn(factors.steps);
-  if (factors.each_turn) hooks.each_turn = [&](const Dim& turn) { factors.each_turn(turn * steps, steps); };
+  if (factors.each_turn)
+    hooks.each_turn = [&](const Dim& turn) { factors.each_turn(turn * steps, steps); };
   if (by.kind != Kind::Floats) {
     hooks.multiply_add = [&](const Expr& a, const Expr& b, const Expr& sum) {
       const DType second = by.kind == Kind::Quads ? DType::I8 : DType::I16;
@@ -58,7 +58,8 @@ void multiply_vectors(kernel::Builder& build, const Multiplier& by, int rows,
 }
 
 void multiply_tiles(kernel::Builder& build, const Multiplier& by, int rows,
-                    const TileFactors& factors, const kernel::Buffer& result, const Dim& first_column) {
+                    const TileFactors& factors, const kernel::Buffer& result,
+                    const Dim& first_column) {
   const auto each_tile = [&](const std::function<void(int sum, int down, int across)>& visit) {
     for (int down = 0; down < rows / kTileRows; ++down) {
       for (int across = 0; across < by.tile.vectors; ++across)
@@ -71,23 +72,24 @@ void multiply_tiles(kernel::Builder& build, const Multiplier& by, int rows,
     build.run(kernel::intrinsic(how, {address(buffer, std::move(at)), bytes}, {tile}));
   };
   const int columns = by.tile.columns();
-  each_tile([&](int sum, int, int) { build.run(kernel::intrinsic("tile_zero", {}, {sum})); });
+  each_tile([&](int sum, int, int) { build.run(kernel::intrinsic("amx_zero", {}, {sum})); });
   build.loop("step", factors.steps, [&](const Dim& step) {
     if (factors.each_turn) factors.each_turn(step, 1);
     each_tile([&](int sum, int down, int across) {
       const Dim row = factors.first_row + down * kTileRows * factors.row_stride + step * by.step;
       const Dim column = factors.panel_start + step * by.step * columns + across * by.step;
       std::vector<int> tiles = {sum, kFirstRowTile + down, kFirstPanelTile + across};
-      if (across == 0) move("tile_load", tiles[1], factors.rows, {row}, factors.row_stride);
-      if (down == 0) move("tile_load", tiles[2], factors.panel, {column}, columns * by.group);
-      if (is_float(by.row_type)) return build.run(kernel::intrinsic("tile_dot_bf16", {}, tiles));
+      if (across == 0) move("amx_load", tiles[1], factors.rows, {row}, factors.row_stride);
+      if (down == 0) move("amx_load", tiles[2], factors.panel, {column}, columns * by.group);
+      if (is_float(by.row_type)) return build.run(kernel::intrinsic("amx_dot_bf16", {}, tiles));
       for (const DType codes : {by.row_type, by.panel_type})
         tiles.push_back(is_signed(codes) ? 1 : 0);
-      build.run(kernel::intrinsic("tile_dot_bytes", {}, tiles));
+      build.run(kernel::intrinsic("amx_dot_bytes", {}, tiles));
     });
   });
   each_tile([&](int sum, int down, int across) {
-    move("tile_store", sum, result, {down * kTileRows, first_column + across * kTileRows}, result->strides[0]);
+    move("amx_store", sum, result, {down * kTileRows, first_column + across * kTileRows},
+         result->strides[0]);
   });
 }
 

@@ -11,7 +11,7 @@ constexpr int64_t kMostTiles = 64;
 constexpr int64_t kMostPanels = 64;
 
 constexpr double kFewThreads = 2;
-constexpr double kManyThreads = 16;
+
 // About how many runs of neighbouring tasks a few threads make of a launch.
 constexpr double kRuns = 10;
 
@@ -45,7 +45,7 @@ double cost_of(const Shares& shares, const kernel::Target& target, const Multipl
   const double few =
       (tasks + kFewThreads / 2) * (panels * (weights_stay ? panel : fetched) + kCyclesPerTask) +
       std::min(tasks, blocks + kRuns) * copy;
-  const double many = kManyThreads * (std::ceil(tasks / kManyThreads) + 0.25) *
+  const double many = real(kManyThreads) * (std::ceil(tasks / real(kManyThreads)) + 0.25) *
                       (copy + panels * fetched + kCyclesPerTask);
   return 2 * few + many;
 }
