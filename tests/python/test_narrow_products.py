@@ -1,6 +1,8 @@
 """The CPU's kernels for factors of 8 and 16 bits, and the way that Q/DQ models take to them."""
 
+import ctypes
 import functools
+import mmap
 import re
 from dataclasses import dataclass
 
@@ -13,6 +15,7 @@ import lissom
 from graphs import model_of
 from lissom import ir
 from oracle import reference_session
+from test_cli import succeeds
 
 LEVELS = ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-amx"]
 OWN = lissom.devices()[0].target
@@ -135,7 +138,7 @@ WINDOWS = {
     "signed": ("int8", (40, 70, 3, 3), {"pads": (1, 1, 1, 1)}),
     "grouped": ("uint8", (6, 5, 2, 3), {"dilation": 2, "pads": (0, 2, 3, 1), "groups": 2}),
     "grey": ("int8", (5, 1, 3, 3), {"pads": (1, 1, 1, 1)}),
-    "depthwise": ("uint8", (21, 1, 3, 3), {"pads": (1, 1, 1, 1), "groups": 21}),
+    "depthwise": ("int8", (21, 1, 3, 3), {"pads": (1, 1, 1, 1), "groups": 21}),
 }
 
 
@@ -144,15 +147,19 @@ def test_padding_holds_the_zero_point(name, cpu, rng):
     dtype, filters, how = WINDOWS[name]
     channels = filters[1] * how.get("groups", 1)
     weights = {"w": codes(rng, "int8", *filters), "zw": codes(rng, "int8", filters[0])}
-    feed = {"x": codes(rng, dtype, 1, channels, 9, 9), "zx": codes(rng, dtype)}
-    body = f"y = ConvInteger<{attributes(**how)}>(x, w, zx, zw)"
+    # A depthwise kernel wants the channels last, and the others get a copy that has them so.
+    order = [0, 2, 3, 1] if name == "depthwise" else [0, 1, 2, 3]
+    feed = {"x": codes(rng, dtype, 1, channels, 9, 9).transpose(order), "zx": codes(rng, dtype)}
+    body = f"""image = Transpose<perm={np.argsort(order).tolist()}>(x)
+               y = ConvInteger<{attributes(**how)}>(image, w, zx, zw)"""
     model = model_of(body, feed, weights, symbolic=True)
     compiled, text = cpu.compile(model, opt_shapes={"x": feed["x"].shape})
     assert ("depthwise" if name == "depthwise" else f"conv_{cpu.bytes_kernel()}") in calls(text)
     w = weights["w"].astype(int) - weights["zw"].reshape(-1, 1, 1, 1)
     for batch, height, width in [(1, 1, 2), (2, 11, 13)]:
-        feed["x"] = codes(rng, dtype, batch, channels, height, width)
-        expected = convolve(feed["x"].astype(int) - feed["zx"], w, **how)
+        x = codes(rng, dtype, batch, channels, height, width)
+        feed["x"] = x.transpose(order)
+        expected = convolve(x.astype(int) - feed["zx"], w, **how)
         np.testing.assert_array_equal(compiled.run(feed)["y"], expected)
 
 
@@ -197,7 +204,11 @@ def test_attention_in_tiles(depth, width, cpu, rng):
     assert "attention_amx" in calls(str(module))
     compiled = lissom.compile(module, target=cpu.code)
     for batch, queries, keys in [(1, 1, 1), (2, 3, 0), (3, 70, 33), (2, 33, 128)]:
-        q, k, v = halves(batch, queries, depth), halves(batch, keys, depth), halves(batch, keys, width)
+        q, k, v = (
+            halves(batch, queries, depth),
+            halves(batch, keys, depth),
+            halves(batch, keys, width),
+        )
         bias = np.where(rng.random((batch, queries, keys)) < 0.2, -np.inf, 0).astype(np.float32)
         bias[0, 0] = -np.inf
         weights = np.exp(q.astype(float) @ k.mT / 8 + bias)
@@ -277,3 +288,35 @@ def test_a_quantized_table_stays_small(own, rng):
     got, expected, text = run_beside_onnx_runtime(own, body, {"i": np.array([3, 499])}, weights)
     np.testing.assert_array_equal(got, expected)
     assert "u8[500, 33]" in text and "f32[500, 33]" not in text
+
+
+@pytest.mark.skipif(not OWN.endswith("amx"), reason="this processor has no AMX")
+def test_the_caller_keeps_its_tile_configuration(own, rng):
+    feed = {"a": codes(rng, "uint8", 20, 64)}
+    model = model_of("y = MatMulInteger(a, b)", feed, {"b": codes(rng, "int8", 64, 16)})
+    compiled, text = own.compile(model)
+    assert calls(text) == ["matmul_amx"]
+    page = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    page.write(bytes.fromhex("c4e2784907 c3 c4e2794907 c3"))  # ldtilecfg and sttilecfg of (%rdi).
+    start = ctypes.addressof(ctypes.c_char.from_buffer(page))
+    load, store = (ctypes.CFUNCTYPE(None, ctypes.c_char_p)(start + at) for at in (0, 6))
+    one_small_tile = bytearray(64)
+    one_small_tile[0], one_small_tile[16], one_small_tile[48] = 1, 32, 5
+    for configuration in (bytes(one_small_tile), bytes(64)):
+        load(configuration)
+        compiled.run(feed)
+        found = ctypes.create_string_buffer(64)
+        store(found)
+        assert found.raw == configuration
+
+
+@pytest.mark.parametrize("target", ["x86-64-v4-vnni", "x86-64-v4-amx", "sm_90"])
+def test_any_machine_compiles_for_the_others(target, rng, tmp_path):
+    feed = {"x": codes(rng, "int8", 1, 16, 9, 9)}
+    weights = {"w": codes(rng, "int8", 24, 16, 3, 3), "z": np.int8(3)}
+    path = tmp_path / "model.onnx"
+    onnx.save(model_of("y = ConvInteger<pads=[1, 1, 1, 1]>(x, w, z)", feed, weights), path)
+    succeeds("compile", path, "--target", target, "-o", tmp_path / "model.lsm")
+    if target in LEVELS[LEVELS.index(OWN) + 1 :]:
+        with pytest.raises(lissom.Error, match=target):
+            lissom.load(tmp_path / "model.lsm")

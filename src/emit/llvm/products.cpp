@@ -81,7 +81,7 @@ Value Products::call(const Expr& node, const std::vector<Value>& operands) const
     return dot_lanes(node->operands[0].type(), node->operands[1].type(), operands);
   }
   if (target_.has_amx()) return tile_instruction(node, operands);
-  node->name.starts_with("amx_dot") ? plain_amx_dot(node) : plain_tile_move(node, operands);
+  node->name.starts_with("amx_dot") ? plain_tile_dot(node) : plain_tile_move(node, operands);
   return nullptr;
 }
 
@@ -132,7 +132,7 @@ Value Products::tile_instruction(const Expr& node, std::vector<Value> operands) 
   return instruction(node->name == "amx_load" ? "tileloadd64" : "tilestored64", operands);
 }
 
-void Products::plain_amx_dot(const Expr& node) const {
+void Products::plain_tile_dot(const Expr& node) const {
   const auto row_of = [](DType dtype) { return Type{dtype, kRowBytes / size_of(dtype)}; };
   const Type a = row_of(factor_type(node, 0));
   const Type b = row_of(factor_type(node, 1));
