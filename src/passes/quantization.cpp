@@ -107,12 +107,14 @@ Value rescaled(Builder& build, Value x, double factor, int depth = 0) {
   if (is_map(x, Fn::Mul) && is_repeated(x.operand(1))) {
     return map(build, Fn::Mul, {x.operand(0), times(x.operand(1))});
   }
-  if (depth == kDeepest || !(is_map(x, Fn::Add) || is_map(x, Fn::Max) || is_map(x, Fn::Min))) return {};
+  if (depth == kDeepest || !(is_map(x, Fn::Add) || is_map(x, Fn::Max) || is_map(x, Fn::Min)))
+    return {};
   const Value a = rescaled(build, x.operand(0), factor, depth + 1);
   const Value b = a ? rescaled(build, x.operand(1), factor, depth + 1) : Value();
   if (!b) return {};
   const bool is_fused = is_map(x, Fn::Add) && is_map(a, Fn::Mul);
-  return is_fused ? map(build, Fn::Fma, {a.operand(0), a.operand(1), b}) : build(x.node->op, {a, b});
+  return is_fused ? map(build, Fn::Fma, {a.operand(0), a.operand(1), b})
+                  : build(x.node->op, {a, b});
 }
 
 // The codes of x on an ordinary grid. After an integer product, whose result is rounded otherwise
@@ -137,6 +139,42 @@ Value quantize_early(Builder& build, Value x, const Grid& grid, bool follows_pro
   const double inverse = 1 / scalar_of(grid.scale).value_or(1);
   const Value steps = rescaled(build, x, inverse);
   return whole_steps.apply(build, Quantize{}, steps ? steps : map(build, Fn::Mul, x, inverse));
+}
+
+// What dequantising gives back of codes that were just made, with no way through 8 bits.
+Value round_in_floats(Builder& build, Value codes, const Grid& grid) {
+  if (codes.made_by<Quantize>() == nullptr || !grid.is_ordinary()) return {};
+  const double zero = scalar_of(grid.zero).value_or(0);
+  if (scalar_of(codes.operand(1)) != 1 || scalar_of(codes.operand(2)) != zero) return {};
+  const double first = is_signed(codes.dtype()) ? INT8_MIN : 0;
+  const Value least = scalar(build, DType::F32, first - zero);
+  Value steps = codes.operand(0);
+  steps = map(build, Fn::Select, {map(build, Fn::Less, {least, steps}), steps, least});
+  steps = map(build, Fn::Min, steps, first + UINT8_MAX - zero);
+  return map(build, Fn::Mul, {map(build, Fn::Round, {steps}), grid.scale});
+}
+
+// By position: the dequantised values that, with their codes, are only steps in the epilogue of one
+// product, and so will not be stored.
+std::vector<bool> find_passing_values(const Function& function) {
+  std::vector<int> latest(function.nodes.size(), -1);  // Of the products that a value follows.
+  for (const auto& node : function.nodes) {
+    int& own = latest[node->position];
+    for (const Value& operand : node->operands) own = std::max(own, latest[operand.node->position]);
+    if (node->op.as<MatMul>() != nullptr || node->op.as<Conv>() != nullptr) own = node->position;
+  }
+  const Uses uses(function);
+  const auto users = find_users(function);
+  std::vector<bool> is_passing(function.nodes.size());
+  for (const auto& node : function.nodes) {
+    if (node->op.as<Dequantize>() == nullptr) continue;
+    const auto goes_on = [&](const Node* user) {
+      return user->op.as<Map>() != nullptr && latest[user->position] == latest[node->position];
+    };
+    is_passing[node->position] =
+        uses.count(node->operands[0]) == 1 && std::ranges::all_of(users[node->position], goes_on);
+  }
+  return is_passing;
 }
 
 Value scaled(Builder& build, Value sums, Value first_scale, Value second_scale) {
@@ -178,7 +216,11 @@ Value as_integer_product(Builder& build, const Op& op, const std::vector<Value>&
 
 Function keep_codes(const Function& function, bool multiplies_codes) {
   std::vector<bool> follows_product(function.nodes.size());
+  const std::vector<bool> is_passing = find_passing_values(function);
   const auto replace = [&](Builder& build, const Node& node, const std::vector<Value>& operands) {
+    if (is_passing[node.position] && follows_product[node.position]) {
+      return round_in_floats(build, operands[0], Grid(operands));
+    }
     if (node.op.is_view() || node.op.as<Gather>() != nullptr) {
       return move_codes(build, node.op, operands);
     }

@@ -18,8 +18,6 @@ using kernel::Buffer;
 using kernel::Expr;
 using kernel::Scope;
 
-
-
 class NarrowWriter {
  public:
   NarrowWriter(const Task& task, Contraction contraction, FilledAccess a, const Problem& problem,
@@ -33,7 +31,8 @@ class NarrowWriter {
         panels_(ceil_div(c_.n.size(), by.tile.columns())),
         panel_size_(steps_ * by.step * by.tile.columns()),
         row_stride_(stride_of_rows(by, c_)),
-        loops_(task, std::string(c_.k.indices.size() > 1 ? "conv_" : "matmul_").append(by.name())) {}
+        loops_(task, std::string(c_.k.indices.size() > 1 ? "conv_" : "matmul_").append(by.name())) {
+  }
 
   Scheduled write() && {
     const Dim tiles = ceil_div(c_.m.size(), by_.tile.rows);
@@ -130,12 +129,22 @@ class NarrowWriter {
       c_.m.bind(loops_.bind_index("m", first_row + row, c_.m.size()), at);
       return at;
     };
-    const auto read = [&](const Dim& row, const Dim& column) {
-      return kernel::load(spilled, {row, column}, tile.lanes);
+    const auto finish_in = [&](int lanes) {
+      const auto read = [&](const Dim& row, const Dim& column) {
+        return kernel::load(spilled, {row, column}, lanes);
+      };
+      const int vectors = tile.columns() / lanes;
+      finish(loops_, {min(left, tile.rows), c_.n, first_column, vectors, lanes, locate, read},
+             c_.stores, c_.dot);
     };
-    finish(loops_,
-           {min(left, tile.rows), c_.n, first_column, tile.vectors, tile.lanes, locate, read},
-           c_.stores, c_.dot);
+    // Quantising is a long chain of steps, so two registers go through it together.
+    const bool in_pairs = tile.dtype == DType::I32 && tile.vectors % 2 == 0;
+    loops_.when(
+        !in_pairs ? 0
+        : is_multiple(c_.n.size(), 2 * tile.lanes)
+            ? 1
+            : less_equal(first_column + tile.columns(), c_.n.size()),
+        [&] { finish_in(2 * tile.lanes); }, [&] { finish_in(tile.lanes); });
   }
 
   Contraction c_;
