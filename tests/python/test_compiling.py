@@ -141,7 +141,7 @@ def test_changed_external_data_is_noticed():
         size_threshold=0,
     )
     check(lissom.compile("m.onnx", cache=True))
-    before = os.stat("data")
+    before = Path("data").stat()
     Path("data").write_bytes(bytes(before.st_size))
     os.utime("data", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert not lissom.compile("m.onnx", cache=True).run(scorer_inputs(5))["scores"].any()
@@ -230,7 +230,8 @@ def test_tuning_waits_for_the_device(cache):
     cache.mkdir(mode=0o700, parents=True)
     with (cache / "cpu-0.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        process = subprocess.Popen([COMMAND, "compile", "scorer.onnx", "--tune", "1", "-o", "m.lsm"])
+        words = ["compile", "scorer.onnx", "--tune", "1", "-o", "m.lsm"]
+        process = subprocess.Popen([COMMAND, *words])
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(2)
     assert process.wait(300) == 0
