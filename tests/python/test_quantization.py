@@ -259,3 +259,53 @@ def test_mistakes_are_named(call, message):
     weights = {"s": np.ones(3, np.float32), "m": np.ones((2, 3), np.float32), "n": np.array(3)}
     with pytest.raises(lissom.Error, match=message):
         run(model_of(f"y = {call}", feed, weights, opset=29), feed, "cpu")
+
+
+FORMS = {
+    "weights first": "b = DequantizeLinear<axis=0>(w, ws, wz)  y = MatMul(b, a)",
+    "transposed weights": "b = DequantizeLinear<axis=0>(w, ws, wz)  t = Transpose(b)  y = MatMul(a, t)",
+    "reshaped weights": """b = DequantizeLinear<axis=0>(w, ws, wz)  r = Reshape(b, filters)
+                           y = Conv(a, r)""",
+    "float weights": """p = QuantizeLinear<axis=1>(f, ws, wz)  b = DequantizeLinear<axis=1>(p, ws, wz)
+                        y = MatMul(a, b)""",
+    "two activations": "t = Transpose<perm=[0, 2, 1]>(a)  y = MatMul(a, t)",
+    "a vector": "b = DequantizeLinear(wz, s, z)  y = MatMul(a, b)",
+    "transposed convolution": """b = DequantizeLinear(w, s, z)  r = Reshape(b, spread)
+                                 y = ConvTranspose<strides=[2]>(a, r)""",
+    "rounded between steps": """b = DequantizeLinear(w, s, z)  c = MatMul(a, b)
+        p = QuantizeLinear(c, big, z)  d = DequantizeLinear(p, big, z)  e = Abs(d)  g = Add(e, a)
+        r = QuantizeLinear(g, big, z)  y = DequantizeLinear(r, big, z)""",
+    "in a branch": """b = DequantizeLinear(w, s, z)  m = ReduceMax<keepdims=0>(x)  c = Less(s, m)
+        y = If(c) <then_branch = g () => (float[?, ?, ?] r) { r = MatMul(a, b) },
+                   else_branch = h () => (float[?, ?, ?] r) { r = Neg(a) }>""",
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_forms_of_products_between_q_and_dq(name, rng, device):
+    # With powers of two as scales, and short sums, floats are exact too.
+    weights = {"w": integers(rng, "uint8", (12, 12)), "wz": integers(rng, "uint8", 12)}
+    weights |= {
+        "ws": (2.0 ** rng.integers(-6, -3, 12)).astype(np.float32),
+        "f": normal(rng, 12, 12),
+    }
+    weights |= {"s": np.float32(1 / 32), "big": np.float32(1 / 8), "z": np.uint8(123)}
+    weights |= {"filters": np.array([12, 12, 1]), "spread": np.array([12, 4, 3])}
+    body = "q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z) " + FORMS[name]
+    check(device, body, {"x": normal(rng, 2, 12, 12)}, weights, symbolic=True)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "za", "zb"),
+    [
+        ((7,), (7, 5), (), (5,)),
+        ((3, 7), (7,), (3, 1), ()),
+        ((2, 1, 3, 7), (4, 7, 5), (3, 1), (4, 1, 5)),
+    ],
+)
+def test_zero_points_of_vectors_rows_and_batches(a, b, za, zb, rng, device):
+    shapes = {"a": a, "b": b, "za": za, "zb": zb}
+    feed = {name: integers(rng, "uint8", shape) for name, shape in shapes.items()}
+    (y,) = run(model_of("y = MatMulInteger(a, b, za, zb)", feed), feed, device)
+    a, b, za, zb = (array.astype(np.int32) for array in feed.values())
+    np.testing.assert_array_equal(y, (a - za) @ (b - zb), strict=True)
