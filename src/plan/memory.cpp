@@ -92,9 +92,9 @@ int64_t lowest_gap(std::vector<std::pair<int64_t, int64_t>> taken, int64_t bytes
   return start;
 }
 
-// Large buffers choose first, and small ones fill the gaps that they leave.
-std::vector<int64_t> likely_offsets(std::span<const Lifetime> lifetimes) {
-  const auto order = positions_by(lifetimes.size(), [&](int i) { return -lifetimes[i].bytes; });
+// Each buffer in turn takes the lowest gap that it fits.
+std::vector<int64_t> place_in_order(std::span<const Lifetime> lifetimes,
+                                    std::span<const int> order) {
   std::vector<int64_t> offsets(lifetimes.size());
   Calendar placed(lifetimes);
   int64_t top = 0;
@@ -111,6 +111,30 @@ std::vector<int64_t> likely_offsets(std::span<const Lifetime> lifetimes) {
     placed.add(buffer);
   }
   return offsets;
+}
+
+// Large buffers choose first, and small ones fill the gaps that they leave. That can strand one on
+// top, so it gets the first choice in another round, and the lowest round is kept.
+std::vector<int64_t> likely_offsets(std::span<const Lifetime> lifetimes) {
+  constexpr size_t kMostRounds = 32;
+  constexpr size_t kMostPlacements = 8192;
+  if (lifetimes.empty()) return {};
+  std::vector<int> order =
+      positions_by(lifetimes.size(), [&](int i) { return -lifetimes[i].bytes; });
+  std::vector<int64_t> best;
+  int64_t lowest = 0;
+  for (size_t round = std::clamp<size_t>(kMostPlacements / order.size(), 1, kMostRounds); round > 0;
+       --round) {
+    const std::vector<int64_t> offsets = place_in_order(lifetimes, order);
+    const auto end_of = [&](int i) { return offsets[i] + lifetimes[i].bytes; };
+    const auto highest = std::ranges::max_element(order, {}, end_of);
+    if (best.empty() || end_of(*highest) < lowest) {
+      best = offsets;
+      lowest = end_of(*highest);
+    }
+    std::rotate(order.begin(), highest, highest + 1);
+  }
+  return best;
 }
 
 }  // namespace
