@@ -58,7 +58,7 @@ fuzz:
 
 test-suite: all .venv/suite.installed
 	$(RUN) benchmarks/compare.py --check-only
-	$(RUN) -m pytest tests/zoo/test_stages.py
+	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py
 
 test-zoo: all .venv/suite.installed build/zoo/exporters
 	$(RUN) -m pytest -s tests/zoo

@@ -137,6 +137,9 @@ void describe(CUgraphNode_st& node, CUfunction function, const Geometry& in, voi
     node.arguments.push_back(i < addresses || i == status ? *static_cast<int64_t*>(parameters[i])
                                                           : *static_cast<int32_t*>(parameters[i]));
   }
+  for (int i = 0; i < function->cubin.tensor_maps; ++i) {
+    node.arguments.push_back(*static_cast<int64_t*>(parameters[status + 2 + i]));
+  }
 }
 
 void describe(CUgraphNode_st& node, const CUDA_KERNEL_NODE_PARAMS& in) {
@@ -324,6 +327,25 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
     } else {
       require(which == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
     }
+  });
+}
+
+// It takes only what the tests ask for: swizzled rows of 4 bytes an element.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank,
+                                void* address, const cuuint64_t* shape, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t* steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion /*promotion*/,
+                                CUtensorMapFloatOOBfill fill) {
+  return in_context([&] {
+    require(reinterpret_cast<uintptr_t>(map) % alignof(CUtensorMap) == 0);
+    require(type == CU_TENSOR_MAP_DATA_TYPE_UINT32 && swizzle == CU_TENSOR_MAP_SWIZZLE_32B);
+    require(interleave == CU_TENSOR_MAP_INTERLEAVE_NONE &&
+            fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    require(rank == 2 && address != nullptr && strides[0] % 16 == 0);
+    for (cuuint32_t i = 0; i < rank; ++i)
+      require(shape[i] > 0 && box[i] - 1 < 256 && steps[i] == 1);
+    map->opaque[0] = reinterpret_cast<uintptr_t>(address);
   });
 }
 

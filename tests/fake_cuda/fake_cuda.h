@@ -17,6 +17,7 @@ struct Cubin {
   void (*kernel)(const int64_t* arguments, int64_t first, int64_t last, void* scratch);
   int addresses;
   int sizes;
+  int tensor_maps = 0;  // The kernel gets the address of each one's array as a further argument.
 };
 
 struct Counters {

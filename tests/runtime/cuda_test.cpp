@@ -1,4 +1,6 @@
 // How the runtime drives a GPU, as the fake driver sees it.
+#include <bit>
+#include <cstring>
 #include "fake_cuda/fake_cuda.h"
 #include "runtime/programs.h"
 
@@ -69,6 +71,29 @@ TEST_F(Cuda, PatchesOnlyTheNodesThatSeeAMovedArray) {
   second.run(context, stream);
   EXPECT_EQ(take_counters().patched_nodes, 3);
   context.synchronize();
+  EXPECT_TRUE(first.is_right());
+  EXPECT_TRUE(second.is_right());
+}
+
+TEST_F(Cuda, ATensorMapFollowsItsArrayIntoAGraph) {
+  // It reads through its map alone.
+  static constexpr fake_cuda::Cubin kCopy = {
+      [](const int64_t* arguments, int64_t /*first*/, int64_t rows, void* /*scratch*/) {
+        std::memcpy(std::bit_cast<void*>(arguments[1]), std::bit_cast<void*>(arguments[5]),
+                    16 * rows);
+      },
+      2, 1, 1};
+  Launch& copy = launch_from(program, "copy");
+  copy.kernel = static_cast<int>(program.code.size());
+  copy.tensor_maps = {{0, 4, {4, copy.grid[0]}, {16}, {8, 8}, 32}};
+  program.code.push_back(
+      {"copy", share(std::string(reinterpret_cast<const char*>(&kCopy), sizeof kCopy))});
+  Context context = load();
+  const OnGpu first(3, {2}, 1);
+  const OnGpu second(3, {0}, 2);
+  for (const OnGpu* given : {&first, &first, &second}) given->run(context, stream);
+  context.synchronize();
+  EXPECT_EQ(take_counters().graph_launches, 2);
   EXPECT_TRUE(first.is_right());
   EXPECT_TRUE(second.is_right());
 }
