@@ -1,10 +1,12 @@
 // The pipeline, from top to bottom.
 #include "driver/compile.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
-#include <cstdlib>
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "driver/backend.h"
@@ -25,7 +27,13 @@ namespace lissom::driver {
 
 kernel::Target target_of(const Options& options) {
   if (options.target.empty()) {
-    return kernel::find_target(runtime::find_device(options.device, options.device_index).target);
+    kernel::Target own =
+        kernel::find_target(runtime::find_device(options.device, options.device_index).target);
+    // A virtual machine may report no size, or a wild one.
+    const int64_t cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (!own.is_gpu() && cache >= 128 << 10 && cache <= 4 << 20)
+      own.cache_bytes = static_cast<int>(cache);
+    return own;
   }
   if (options.for_each_target().size() > 1) fail("this takes one target, not {}", options.target);
   kernel::Target target = kernel::find_target(options.target);

@@ -98,18 +98,21 @@ def test_winograd_keeps_inputs_only_within_a_block(compile_with, rng):
         model.check({"x": x}, convolve(x, w, (1, 1)))
 
 
-@pytest.mark.parametrize(("window", "stride"), [((3, 3), 1), ((5, 5), 2), ((1, 31), 1)])
-def test_depthwise_runs_overlap_at_the_end_of_a_line(compile_with, rng, window, stride):
+@pytest.mark.parametrize(
+    ("window", "stride", "source"),
+    [((3, 3), 1, "x"), ((3, 3), 1, "r"), ((5, 5), 2, "r"), ((1, 31), 1, "r")],
+)
+def test_depthwise_runs_overlap_at_the_end_of_a_line(compile_with, rng, window, stride, source):
+    """The input has its channels first, and a computed value has them last."""
     w = normal(rng, 133, 1, *window)
     padding = [size // 2 for size in window]
     example = {"x": np.empty((1, 133, 14, 28), np.float32)}
-    body = (
-        f"r = Relu(x)  y = Conv<pads = {padding * 2}, strides = {[stride] * 2}, group = 133>(r, w)"
-    )
+    how = f"pads = {padding * 2}, strides = {[stride] * 2}, group = 133"
+    body = f"r = Abs(x)  y = Conv<{how}>({source}, w)"
     model = compile_with("depthwise", body, example, {"w": w})
     for width in [*range(1, 19), 599]:
-        x = normal(rng, 2, 133, 3, width)
-        model.check({"x": x}, convolve(x.clip(0), w, padding, stride))
+        x = abs(normal(rng, 2, 133, 3, width))
+        model.check({"x": x}, convolve(x, w, padding, stride))
 
 
 def test_a_window_over_halves_is_converted_in_vectors(compile_with, rng):

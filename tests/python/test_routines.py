@@ -108,7 +108,7 @@ def test_top_k_of_many(rng, device):
 def test_few_of_many_keep_their_order_among_equals(rng, device, largest):
     body = f"y0, y1 = TopK<axis = 1, largest = {largest}>(x, k)"
     run = function_of("float[a,n,b] x, int64[1] k", body, device)
-    for size, k in [(1, 1), (7, 7), (4096, 5), (4097, 256), (4097, 257), (20_011, 100)]:
+    for size, k in [(1, 1), (7, 7), (65_536, 5), (65_537, 4096), (9001, 4097), (140_009, 100)]:
         x = rng.integers(-300, 300, (2, size, 3)).astype(np.float32)
         x[0, :, 0].sort()
         order = np.argsort(-x if largest else x, axis=1, kind="stable")[:, :k]

@@ -26,6 +26,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kBlockKeys = 96;
 // The weights of so many keys are computed, and used, in one turn of a loop.
 constexpr int kKeysInTurn = 4;
+// Even from the last-level cache, dense copies come faster than rows that lie far apart.
+constexpr int64_t kLeastKeptBytes = 1 << 20;
 // If a task must copy all keys and values, many queries must pay for that.
 constexpr int64_t kLeastQueries = 96;
 constexpr int64_t kMostQueries = 256;
@@ -51,7 +53,7 @@ class AttentionWriter {
   Scheduled write() && {
     const Dim blocks = ceil_div(a_.key.size(), kBlockKeys);
     const Dim keeps_all = less_equal(blocks, kept_blocks());
-    const int64_t few = panels_in_task(12 * kManyThreads, 1);
+    const int64_t few = panels_in_task(6 * kManyThreads, 1);
     const int64_t many = panels_in_task(3 * kManyThreads, kLeastQueries);
     const Dim all_panels = ceil_div(a_.query.size(), tile_.columns());
     const Dim parts =
@@ -103,8 +105,8 @@ class AttentionWriter {
   int64_t kept_blocks() const {
     const Task& task = loops_.task();
     const int64_t row = likely(task, a_.depth) + likely(task, a_.width);
-    return std::max<int64_t>(task.target.cache_bytes / 2 / (kBlockKeys * row * size_of(DType::F32)),
-                             1);
+    const int64_t bytes = std::max<int64_t>(task.target.cache_bytes, kLeastKeptBytes);
+    return std::max<int64_t>(bytes / (kBlockKeys * row * size_of(DType::F32)), 1);
   }
 
   int64_t panels_in_task(int64_t tasks, int64_t least_queries) const {

@@ -9,6 +9,7 @@ namespace {
 
 // A thread's first group comes unannounced, so a large cache does not call for large groups.
 constexpr int64_t kMostGroupBytes = 160 << 10;
+constexpr int64_t kLongPanelBytes = 16 << 10;
 // So many rows pay for fetching a group from the last-level cache, or from main memory.
 constexpr int64_t kRowsForCachedGroup = 48;
 constexpr int64_t kRowsForFarGroup = 96;
@@ -46,6 +47,9 @@ int64_t choose_group(const Task& task, const Contraction& c, const Tile& tile) {
   const int64_t panels = divide_up(n, tile.columns());
   const int64_t panel_bytes = likely(task, c.k) * tile.columns() * size_of(tile.dtype);
   const int64_t bytes = std::min<int64_t>(task.target.cache_bytes / 3, kMostGroupBytes);
+  // Few rows wait for memory, and a small group is the sooner there.
+  const bool is_cached = m * likely(task, c.k) * size_of(tile.dtype) <= task.target.cache_bytes;
+  if (may_have_few_rows(task, c) && is_cached && panel_bytes >= kLongPanelBytes) return 1;
   int64_t groups = divide_up(panels, std::max<int64_t>(bytes / panel_bytes, 1));
   // Few rows are split by panel first, so that each weight goes to one thread.
   const int64_t tiles = n > 2 * m ? 1 : divide_up(m, tile.rows);
@@ -87,9 +91,8 @@ Blocking choose_blocking(const Task& task, const Contraction& c, bool is_packed)
   plan.tiles_in_task = std::min(wanted, plan.tiles_in_band);
   if (is_packed && groups == 1) plan.tiles_in_band = plan.tiles_in_task;
   if (is_packed && groups > 1) {
-    plan.fetching_tiles = band;
-    if (may_have_few_rows(task, c))
-      plan.fetching_tiles = std::min(band, divide_up(kFewRows, tile.rows));
+    const int64_t fewest = divide_up(std::max(kFewRows, known_factor(c.m.size())), tile.rows);
+    plan.fetching_tiles = may_have_few_rows(task, c) ? std::min(band, fewest) : band;
   }
   return plan;
 }

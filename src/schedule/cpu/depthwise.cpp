@@ -46,9 +46,10 @@ int choose_run(int64_t pixels) {
 
 class DepthwiseWriter {
  public:
-  DepthwiseWriter(const Task& task, Contraction contraction, FilledAccess input)
+  DepthwiseWriter(const Task& task, Contraction contraction, FilledAccess input, Dim channel_stride)
       : c_(std::move(contraction)),
         input_(std::move(input)),
+        channel_stride_(std::move(channel_stride)),
         dtype_(c_.dot.type().dtype),
         lanes_(task.target.vector_bytes / size_of(dtype_)),
         lines_(c_.m),
@@ -135,6 +136,18 @@ class DepthwiseWriter {
     finish(loops_, {run, c_.n, channel, 1, lanes_, locate, read}, c_.stores, c_.dot);
   }
 
+  // Channels are gathered if they lie apart, as those of a caller's image do.
+  Expr read_channels(const Dim& offset, const Dim& condition, const Dim& count) {
+    const Buffer buffer = loops_.flat(input_.buffer);
+    if (channel_stride_ == 1) return kernel::load(buffer, {offset}, lanes_, condition, count);
+    std::vector<Expr> lanes(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      lanes[lane] =
+          kernel::load(buffer, {offset + min(lane, count - 1) * channel_stride_}, 1, condition);
+    }
+    return kernel::join_lanes(lanes);
+  }
+
   // Adds what one line of the window gives to each pixel.
   void add_line(Bindings at, const Dim& first_pixel, const Dim& channel, const Buffer& sums,
                 bool exists) {
@@ -157,8 +170,7 @@ class DepthwiseWriter {
         const Dim condition = exists ? substitute(input_.condition, at) : 0;
         Expr& x = loaded[offset][condition];
         if (!x) {
-          x = kernel::load(loops_.flat(input_.buffer), {offset}, lanes_, condition, count);
-          x = kernel::cast(x, dtype_);
+          x = kernel::cast(read_channels(offset, condition, count), dtype_);
           if (fill_)
             x = apply(kernel::Function::Select, {kernel::size(condition, DType::Bool), x, fill_});
           x = loops_.let("x", x);
@@ -181,6 +193,7 @@ class DepthwiseWriter {
   Contraction c_;
   FilledAccess input_;
   Expr fill_;
+  Dim channel_stride_;
   Dim line_exists_ = 1;
   DType dtype_;
   int lanes_;
@@ -202,11 +215,11 @@ std::optional<Scheduled> depthwise(const Task& task) {
   const Dim& channel = c->n.indices[0];
 
   std::optional<FilledAccess> input = as_filled_access(c->a);
-  if (!input || stride_of(input->offset, channel) != 1 || depends_on(input->condition, channel) ||
-      c->n.size() == 0) {
-    return std::nullopt;
-  }
-  return DepthwiseWriter(task, *std::move(c), *std::move(input)).write();
+  if (!input || depends_on(input->condition, channel) || c->n.size() == 0) return std::nullopt;
+  std::optional<Dim> stride = stride_of(input->offset, channel);
+  // With no padding, vectors along the pixels are simple, and better than gathered channels.
+  if (!stride || (stride != 1 && input->condition == 1)) return std::nullopt;
+  return DepthwiseWriter(task, *std::move(c), *std::move(input), *std::move(stride)).write();
 }
 
 }  // namespace lissom::schedule::cpu

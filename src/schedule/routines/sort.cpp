@@ -11,9 +11,10 @@ using kernel::Buffer;
 using kernel::Function;
 
 constexpr int64_t kLongestLine = int64_t{1} << 30;
-constexpr int64_t kMostSelected = 256;
+constexpr int kHeapLevels = 12;
+constexpr int64_t kMostSelected = int64_t{1} << kHeapLevels;
 // An even number of merges would give this width, so the next merge finds the runs on its side.
-constexpr int64_t kSelectedWidth = 4096;
+constexpr int64_t kSelectedWidth = 1 << 16;
 
 Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
   return apply(Function::Select, {condition, then, otherwise});
@@ -58,7 +59,19 @@ class Sorter {
     Dim start;
     Dim count;
   };
+  struct Element {
+    Expr key;
+    Expr index;
+  };
   struct Scratch {
+    Element get(Launch& launch, const Dim& at) const {
+      return {launch.let("key", load(keys, {at})), launch.let("index", load(indices, {at}))};
+    }
+    void set(Launch& launch, const Dim& at, const Element& element) const {
+      launch.store(keys, {at}, element.key);
+      launch.store(indices, {at}, element.index);
+    }
+
     Buffer keys;
     Buffer indices;
   };
@@ -100,12 +113,11 @@ class Sorter {
           });
           const Dim to =
               (at[0] * lines.inner + at[1]) * lines.length + launch.as_index("to", rank.get());
-          launch.store(out.keys, {to}, key);
-          launch.store(out.indices, {to}, kernel::size(own, DType::I32));
+          out.set(launch, to, {key, kernel::size(own, DType::I32)});
         });
   }
 
-  // A worker keeps the best of a long run so far. Most elements need only one comparison.
+  // A worker keeps the best of a long run so far in a heap, with the worst of them on top.
   void select_runs() const {
     Launch launch(site_, "sort_select");
     const Buffer in = launch.reads("in", x_);
@@ -117,33 +129,59 @@ class Sorter {
     launch.run_workers(workers, min(lines.length, kSelectedWidth), [&](const Shape& at) {
       const Dim first = launch.bind("first", at[2] * kSelectedWidth);
       const Dim start = launch.bind("start", (at[0] * lines.inner + at[1]) * lines.length + first);
-      const Cell worst(launch, "worst", kernel::integer({x_.dtype()}, 0));
-      launch.loop("i", min(kSelectedWidth, lines.length - first), [&](const Dim& i) {
-        const Expr key = launch.let("key", load(in, {lines.offset(at[0], first + i, at[1])}));
-        const Expr has_room = holds(less(i, wanted));
-        launch.when_true(apply(Function::Or, {has_room, precedes(key, worst.get())}), [&] {
-          const Run kept = {start, launch.bind("kept", min(i, wanted - 1))};
-          insert(launch, out, kept, key, first + i);
-          worst.set(load(out.keys, {start + kept.count}));
-        });
+      const Dim length = launch.bind("length", min(kSelectedWidth, lines.length - first));
+      const Run heap = {start, launch.bind("kept", min(wanted, length))};
+      const auto element = [&](const Dim& i) -> Element {
+        return {launch.let("key", load(in, {lines.offset(at[0], first + i, at[1])})),
+                kernel::size(first + i, DType::I32)};
+      };
+      launch.loop("done", heap.count, [&](const Dim& done) {
+        sink(launch, out, heap, heap.count - 1 - done, element(heap.count - 1 - done));
+      });
+      launch.loop("i", length - heap.count, [&](const Dim& i) {
+        const Element next = element(heap.count + i);
+        launch.when_true(precedes(next.key, launch.let("worst", load(out.keys, {start}))),
+                         [&] { sink(launch, out, heap, 0, next); });
+      });
+      launch.loop("done", heap.count - 1, [&](const Dim& done) {
+        const Run rest = {start, heap.count - 1 - done};
+        const Element last = out.get(launch, start + rest.count);
+        out.set(launch, start + rest.count, out.get(launch, start));
+        sink(launch, out, rest, 0, last);
       });
     });
   }
 
-  // The run grows by one.
-  void insert(Launch& launch, const Scratch& arrays, const Run& run, const Expr& key,
-              const Dim& index) const {
-    const Dim place = launch.bisect(kernel::size(0), kernel::size(run.count), [&](const Dim& i) {
-      return precedes(key, launch.let("other", load(arrays.keys, {run.start + i})));
+  // Of equal keys, the earlier comes first.
+  Expr precedes(const Element& first, const Element& second) const {
+    return select(apply(Function::Less, {first.index, second.index}),
+                  apply(Function::Not, {precedes(second.key, first.key)}),
+                  precedes(first.key, second.key));
+  }
+
+  // Puts the element at `place` in a heap, or as far below that as it belongs.
+  void sink(Launch& launch, const Scratch& arrays, const Run& heap, const Dim& place,
+            const Element& element) const {
+    const Cell hole(launch, "hole", kernel::size(place));
+    const Cell child(launch, "child", kernel::size(2 * place + 1));
+    launch.loop("level", kHeapLevels, [&](const Dim& /*level*/) {
+      const Dim left = launch.as_index("left", child.get());
+      launch.when(less(left, heap.count), [&] {
+        const Dim right = min(left + 1, heap.count - 1);
+        const Expr is_right =
+            precedes(arrays.get(launch, heap.start + left), arrays.get(launch, heap.start + right));
+        const Dim worse =
+            launch.as_index("worse", select(is_right, kernel::size(right), kernel::size(left)));
+        const Element below = arrays.get(launch, heap.start + worse);
+        child.set(kernel::size(heap.count));
+        launch.when_true(precedes(element, below), [&] {
+          arrays.set(launch, heap.start + launch.as_index("above", hole.get()), below);
+          hole.set(kernel::size(worse));
+          child.set(kernel::size(2 * worse + 1));
+        });
+      });
     });
-    launch.loop("moved", run.count - place, [&](const Dim& moved) {
-      const Dim to = run.start + run.count - moved;
-      for (const Buffer& array : {arrays.keys, arrays.indices}) {
-        launch.store(array, {to}, load(array, {to - 1}));
-      }
-    });
-    launch.store(arrays.keys, {run.start + place}, key);
-    launch.store(arrays.indices, {run.start + place}, kernel::size(index, DType::I32));
+    arrays.set(launch, heap.start + launch.as_index("found", hole.get()), element);
   }
 
   // A worker makes one segment of what a pair of runs becomes.
