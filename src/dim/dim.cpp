@@ -168,6 +168,11 @@ Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.constant() == 1) return b;
   if (b.constant() == 1) return a;
+  // A short product of sums would otherwise take all the time and memory there is.
+  constexpr size_t kMostTerms = 1 << 14;
+  if (a.terms().size() * b.terms().size() > kMostTerms) {
+    fail("a product of sizes has more than {} terms", kMostTerms);
+  }
   std::vector<Term> terms;
   const auto add_scaled = [&](const Dim& dim, int64_t scale) {
     if (scale == 0) return;

@@ -203,7 +203,8 @@ class FunctionPlanner {
       instruction.form = narrow->type.form;
       instruction.dtype = node.results[0].dtype;
     } else if (const std::optional<graph::External> external = as_external(node.op)) {
-      if (external->function == "insert_item" && external->sizes.empty()) {
+      if (external->function == "insert_item" && external->sizes.empty() &&
+          node.operands.size() == 2 && node.results.size() == 1) {
         return add_append(node, instruction);
       }
       instruction.kind = Kind::External;

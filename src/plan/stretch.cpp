@@ -96,10 +96,9 @@ class StretchPlanner {
           runtime::Check{node.origin, check->condition, check->message, check->values});
     } else if (const auto* call = op.as<graph::Call>()) {
       add_launch(node, *call);
-    } else {
-      ensure(op.as<graph::Input>() != nullptr || op.as<graph::Constant>() != nullptr ||
-                 op.as<graph::Alloc>() != nullptr || op.as<graph::View>() != nullptr,
-             "{} is left in a scheduled module", op.name());
+    } else if (op.as<graph::Input>() == nullptr && op.as<graph::Constant>() == nullptr &&
+               op.as<graph::Alloc>() == nullptr && op.as<graph::View>() == nullptr) {
+      fail("a graph that has allocs is not fused again, so it cannot have {} too", spelling(op));
     }
   }
 

@@ -23,6 +23,14 @@ void blame(const Instruction& instruction, const Work& work) {
   }
 }
 
+// A call may declare other results than its function has, and callers make room by the port's type.
+void check_output(const Port& port, const Object& value) {
+  const Form& form = port.form;
+  const Port loose = {
+      "", port.dtype, {}, {form.is_optional, form.is_sequence, false, false, form.is_any}};
+  with_context(str("output \"{}\"", port.name), [&] { match(value, loose, {}, {}, {}); });
+}
+
 }  // namespace
 
 Machine::Machine(Executor& executor)
@@ -45,7 +53,9 @@ void Machine::run(std::span<const NamedObject> inputs, Stream stream, const Deli
       next = execute(instruction) ? instruction.number : next + 1;
     }
     for (int i = 0; i < std::ssize(program_.outputs); ++i) {
-      deliver(i, slots_[program_.inputs.size() + i]);
+      const Object& output = slots_[program_.inputs.size() + i];
+      check_output(program_.outputs[i], output);
+      deliver(i, output);
     }
   } catch (...) {
     end_run();  // A bad index, which this reports instead, may have caused the other error.

@@ -36,7 +36,9 @@ def register():
     ],
 )
 def test_an_effect_needs_a_mark(statement, column):
-    text = f"graph main(%x: f32[n]) {{\n{statement}\nreturn %x }}\nimpure graph marked() {{ return }}"
+    text = (
+        f"graph main(%x: f32[n]) {{\n{statement}\nreturn %x }}\nimpure graph marked() {{ return }}"
+    )
     with pytest.raises(lissom.Error, match=rf"<text>:2:{column}: this \w+ is impure"):
         ir.parse(text)
     for mark in ("impure", "force_pure"):
@@ -180,6 +182,16 @@ def test_threads_call_a_function_that_runs_a_model(register):
     model, inputs = compiled(PAIR), [floats(n) for n in range(40)]
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_equal(list(pool.map(lambda x: model.run({"x": x})["y"], inputs)), inputs)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [("rank", 'output "y": expected f16[...], got i64[]'), ("insert_item", "is not a sequence")],
+)
+def test_a_wrong_call_of_lissoms_own_function(function, message):
+    call = f'%y = external(%x) function="{function}" results=[f16[]] pure=true'
+    with refused(message):
+        compiled(f"graph(%x: f32[n]) {{\n{call}\nreturn %y }}").run({"x": [1]})
 
 
 def test_lissoms_own_functions_cannot_be_replaced():

@@ -42,6 +42,10 @@ def refused(message):
             'graph f() { invoke() graph="g"\nreturn }\ngraph g() { invoke() graph="f"\nreturn }',
             "3:13: f invokes itself",
         ),
+        (
+            f"graph(%x: f32[a, b, c, d, e, f]) {{\ncheck() that={'(a+b+c+d+e+f)*' * 30}1\nreturn }}",
+            "2:14: a product of sizes has more than",
+        ),
         ("impure kernel k() {}", "1:8: expected 'graph'"),
         ("graph(%x: f32[n] on tpu) { return }", "1:21: expected cpu or cuda"),
         ("graph(%x: sequence f32[n]) { return }", "1:7: the size n of input"),
@@ -320,7 +324,9 @@ def test_each_kernel_is_scheduled_for_its_device():
     with refused("places a value on cuda"):
         lissom.compile(module)
     with refused("has no threads, so it is for a CPU"):
-        lissom.compile(ir.parse(ACROSS.replace("cpu", "cuda").replace("DEVICE", "cuda")), target="sm_90")
+        lissom.compile(
+            ir.parse(ACROSS.replace("cpu", "cuda").replace("DEVICE", "cuda")), target="sm_90"
+        )
 
 
 def test_odd_names_survive_every_stage(tmp_path):
@@ -330,7 +336,10 @@ def test_odd_names_survive_every_stage(tmp_path):
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node("Concat", names, ["graph"], axis=0, name="kernel }")],
         "odd",
-        [describe(name, onnx.TensorProto.FLOAT, [size]) for name, size in zip(names, sizes, strict=True)],
+        [
+            describe(name, onnx.TensorProto.FLOAT, [size])
+            for name, size in zip(names, sizes, strict=True)
+        ],
         [describe("graph", onnx.TensorProto.FLOAT, None)],
     )
     onnx.save(onnx.helper.make_model(graph), tmp_path / "m.onnx")
@@ -343,7 +352,14 @@ def test_odd_names_survive_every_stage(tmp_path):
 
 def test_equality_ignores_names():
     renamed = CALLS
-    for old, new in {"m": "p", "n": "m", "i": "j", "a": "first", "sum": "plus", "twice": "k"}.items():
+    for old, new in {
+        "m": "p",
+        "n": "m",
+        "i": "j",
+        "a": "first",
+        "sum": "plus",
+        "twice": "k",
+    }.items():
         renamed = re.sub(rf"\b{old}\b", new.upper(), renamed)
     renamed = renamed.replace("input x", "input from").replace("x[J]", "from[J]")
     assert renamed.count("from") == 3
