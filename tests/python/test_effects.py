@@ -36,9 +36,7 @@ def register():
     ],
 )
 def test_an_effect_needs_a_mark(statement, column):
-    text = (
-        f"graph main(%x: f32[n]) {{\n{statement}\nreturn %x }}\nimpure graph marked() {{ return }}"
-    )
+    text = f"graph main(%x: f32[n]) {{\n{statement}\nreturn }}\nimpure graph marked() {{ return }}"
     with pytest.raises(lissom.Error, match=rf"<text>:2:{column}: this \w+ is impure"):
         ir.parse(text)
     for mark in ("impure", "force_pure"):
@@ -119,8 +117,9 @@ def test_print(capfd, device):
 
 SEVERAL = """graph(%x: f32[n], %words: string[?], %maybe: optional i32[]) {
   %doubled = add(%x, %x)
-  %positive, %pieces, %joined, %absent = external(%doubled, %words, %maybe) function="several" sizes=[
-    n + 1] texts=["-"] pure=true results=[f32[?], sequence f32[?], string[], optional i32[]]
+  %positive, %pieces, %joined, %absent = external(
+    %doubled, %words, %maybe) function="several" sizes=[n + 1] texts=["-"] pure=true results=[
+    f32[?], sequence f32[?], string[], optional i32[]]
   %known = match_cast(%positive) : f32[m]
   %y = neg(%known)
   return %y, %pieces, %joined, %absent
@@ -200,11 +199,14 @@ def test_lissoms_own_functions_cannot_be_replaced():
 
 
 OPERATORS = """
-kernel "my.Affine"[n, c](input x: f32[n, c], input scale: f32[c], input shift: f32[], output y: f32[n, c]) {
+kernel "my.Affine"[n, c](
+  input x: f32[n, c], input scale: f32[c], input shift: f32[], output y: f32[n, c],
+) {
   block i < n, j < c { y[i, j] = add(mul(x[i, j], scale[j]), shift[]) }
 }
 graph "my.Positive"(%x: f32[...], %floor: optional f32[], %order: string[]) {
-  %values, %count = external(%x, %floor, %order) function="positive" pure=true results=[f32[?], i64[]]
+  %values, %count = external(%x, %floor, %order) function="positive" pure=true results=[
+    f32[?], i64[]]
   return %values, %count
 }
 """

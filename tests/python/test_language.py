@@ -43,7 +43,7 @@ def refused(message):
             "3:13: f invokes itself",
         ),
         (
-            f"graph(%x: f32[a, b, c, d, e, f]) {{\ncheck() that={'(a+b+c+d+e+f)*' * 30}1\nreturn }}",
+            f"graph(%x: f32[a,b,c,d,e,f]) {{\ncheck() that={'(a+b+c+d+e+f)*' * 30}1\nreturn }}",
             "2:14: a product of sizes has more than",
         ),
         ("impure kernel k() {}", "1:8: expected 'graph'"),
@@ -193,7 +193,7 @@ def test_match_cast_checks_at_run_time(target, accepted, tmp_path):
             for output in model.run({"x": value}).values():
                 np.testing.assert_equal(output, value)
         else:
-            with pytest.raises(lissom.Error, match="^expected .*, got "):
+            with pytest.raises(lissom.Error, match=r"^expected .*, got "):
                 model.run({"x": value})
 
 
