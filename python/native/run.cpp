@@ -134,7 +134,7 @@ class Run {
   // The table orders no streams, so it serves only if the framework is using that of the run.
   std::optional<DLTensor> describe_tensor(PyObject* given) {
     const DLPackExchangeAPI* api = exchange_of(given);
-    DLTensor tensor{};
+    DLTensor tensor{.device = {kDLCPU, 0}};
     if (api == nullptr || api->dltensor_from_py_object_no_sync(given, &tensor) != 0 ||
         tensor.dtype.bits < 8) {
       return std::nullopt;

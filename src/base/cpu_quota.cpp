@@ -71,8 +71,9 @@ std::optional<double> cpu_quota(const std::string& root) {
     const std::optional<std::string> group = own_group(root, mount.is_v2);
     const std::string top = mount.group == "/" ? "" : mount.group;
     if (!group || !(*group + "/").starts_with(top + "/")) continue;
+    const std::string folder = root + mount.folder;
     for (std::string below = group->substr(top.size());; below.erase(below.rfind('/'))) {
-      if (const auto quota = quota_in(root + mount.folder + below, mount.is_v2)) {
+      if (const auto quota = quota_in(folder + below, mount.is_v2)) {
         tightest = std::min(*quota, tightest.value_or(*quota));
       }
       if (below.empty()) break;
