@@ -263,11 +263,12 @@ def test_mistakes_are_named(call, message):
 
 FORMS = {
     "weights first": "b = DequantizeLinear<axis=0>(w, ws, wz)  y = MatMul(b, a)",
-    "transposed weights": "b = DequantizeLinear<axis=0>(w, ws, wz)  t = Transpose(b)  y = MatMul(a, t)",
+    "transposed weights": """b = DequantizeLinear<axis=0>(w, ws, wz)
+                             t = Transpose(b)  y = MatMul(a, t)""",
     "reshaped weights": """b = DequantizeLinear<axis=0>(w, ws, wz)  r = Reshape(b, filters)
                            y = Conv(a, r)""",
-    "float weights": """p = QuantizeLinear<axis=1>(f, ws, wz)  b = DequantizeLinear<axis=1>(p, ws, wz)
-                        y = MatMul(a, b)""",
+    "float weights": """p = QuantizeLinear<axis=1>(f, ws, wz)
+                        b = DequantizeLinear<axis=1>(p, ws, wz)  y = MatMul(a, b)""",
     "two activations": "t = Transpose<perm=[0, 2, 1]>(a)  y = MatMul(a, t)",
     "a vector": "b = DequantizeLinear(wz, s, z)  y = MatMul(a, b)",
     "transposed convolution": """b = DequantizeLinear(w, s, z)  r = Reshape(b, spread)
