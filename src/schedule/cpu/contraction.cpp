@@ -20,6 +20,7 @@ using kernel::Scope;
 // Lines of this many pixels have few tiles that touch the padding.
 constexpr int64_t kLongLine = 40;
 constexpr int64_t kPage = 1024;  // In f32 elements.
+constexpr int64_t kManyTiles = 8;
 
 class ContractionWriter {
  public:
@@ -90,7 +91,8 @@ class ContractionWriter {
   struct Ahead {
     Dim start;
     Dim share;
-    Dim tiles;  // That divide a group between them.
+    Dim tiles;                 // That divide a group between them.
+    int64_t fewest_tiles = 0;  // That the code is ready for; 0 if it fetches nothing.
   };
 
   // One tile's pass over one panel.
@@ -107,7 +109,8 @@ class ContractionWriter {
     if (plan_.fetching_tiles == 0) return {};
     const Dim share = loops_.bind("share", ceil_div(panel_size_, max(tiles, 1)));
     const Dim start = next_panel * panel_size_ - plan_.panels_in_group * share + kPage;
-    return {loops_.bind("ahead", start), share, tiles};
+    return {loops_.bind("ahead", start), share, loops_.bind("tiles", max(tiles, 1)),
+            plan_.fetching_tiles};
   }
 
   Buffer pack_constant() {
@@ -198,8 +201,16 @@ class ContractionWriter {
 
     const auto anywhere = [&] {
       const auto found = rows.anywhere.empty() ? locate_anywhere(rows.first) : rows.anywhere;
-      with_height(rows_left, plan_.short_rows, tile_.rows,
-                  [&](int height) { multiply(tile_.with_rows(height), found, 1, pass, spilled); });
+      with_height(rows_left, plan_.short_rows, tile_.rows, [&](int height) {
+        const auto with = [&](int64_t fewest_tiles) {
+          Pass paced = pass;
+          paced.ahead.fewest_tiles = fewest_tiles;
+          multiply(tile_.with_rows(height), found, 1, paced, spilled);
+        };
+        loops_.when(
+            height == tile_.rows ? has_many_tiles(pass.ahead) : 0, [&] { with(kManyTiles); },
+            [&] { with(plan_.fetching_tiles); });
+      });
     };
     loops_.when(
         rows.are_inside, [&] { multiply(tile_, rows.inside, contiguous_axes(), pass, spilled); },
@@ -243,6 +254,12 @@ class ContractionWriter {
       epilogue.provide(c_.dot, kernel::join_lanes(sums));
       epilogue.store(c_.stores[0]);
     });
+  }
+
+  // Code that is ready for few tiles would have many fetch each line several times.
+  static Dim has_many_tiles(const Ahead& ahead) {
+    if (ahead.fewest_tiles == 0 || 2 * ahead.fewest_tiles > kManyTiles) return 0;
+    return less_equal(kManyTiles, ahead.tiles);
   }
 
   // Calls `body` for the least of `tallest` and the `shorter` heights that takes so many rows.
@@ -293,19 +310,13 @@ class ContractionWriter {
         });
   }
 
-  struct Pace {
-    int64_t fetches = 0;  // In each turn of the innermost loop.
-    Dim stride;
-  };
-
   // Weights come from main memory, and would stall the first tile that meets them. Fetching them
   // evenly over all tiles hides that, however many there turn out to be.
-  Pace fetch_pace(const Ahead& ahead, int64_t steps) {
-    if (plan_.fetching_tiles == 0) return {};
+  void fetch_ahead(const Ahead& ahead, int64_t steps, const Dim& turns_done) {
+    if (ahead.fewest_tiles == 0) return;
     const int64_t elements = steps * tile_.columns();
-    const int64_t line = kCacheLine * size_of(DType::F32) / size_of(b_->dtype);
-    const int64_t fetches = divide_up(elements, line * plan_.fetching_tiles);
-    return {fetches, loops_.bind("stride", ceil_div(elements / fetches, max(ahead.tiles, 1)))};
+    prefetch(loops_, b_, ahead.start + turns_done * ceil_div(elements, ahead.tiles),
+             divide_up(elements, ahead.fewest_tiles));
   }
 
   // The innermost loop runs through the last `inner_axes` of k as one.
@@ -315,7 +326,7 @@ class ContractionWriter {
     const Axes taps = {{c_.k.indices.begin(), split}};
     const Axes inner = {{split, c_.k.indices.end()}};
     const Dim depth = inner.size();
-    const Pace pace = fetch_pace(pass.ahead, Sums::steps_per_turn(depth));
+    const int64_t steps = Sums::steps_per_turn(depth);
     Sums sums(loops_, tile, depth);
     loop_over(loops_, taps, [&](const Bindings& tap) {
       const Dim first_k = linearize(substitute(taps.indices, tap), taps.extents()) * depth;
@@ -338,10 +349,7 @@ class ContractionWriter {
         Bindings at = tap;
         inner.bind(0, at);
         fetch_next_rows(substitute(rows[0].offset, at), pass, inner, turn);
-        const Dim done = (first_k / Sums::steps_per_turn(depth) + turn) * pace.fetches;
-        for (int64_t i = 0; i < pace.fetches; ++i) {
-          prefetch(loops_, b_, pass.ahead.start + (done + i) * pace.stride, 1);
-        }
+        fetch_ahead(pass.ahead, steps, first_k / steps + turn);
       };
       sums.add({a, b, fetch});
     });
