@@ -189,6 +189,21 @@ def test_halves(precision, cpu, rng):
         np.testing.assert_allclose(got, wanted, atol=2e-5)
 
 
+@pytest.mark.parametrize("half", [ml_dtypes.bfloat16, np.float16])
+def test_large_halves_take_the_ways_of_f32_without_amx(half, rng, tmp_path):
+    cpu = Cpu("x86-64-v3", "x86-64", tmp_path)
+    weights = {"w": normal(rng, half, 32, 32, 3, 3), "b": normal(rng, half, 67, 41)}
+    feed = {"x": normal(rng, half, 1, 32, 41, 43), "a": normal(rng, half, 2003, 67)}
+    model = model_of("y0 = Conv(x, w)  y1 = MatMul(a, b)", feed, weights)
+    compiled, text = cpu.compile(model, precision="fp16" if half is np.float16 else "bf16")
+    assert "winograd" in " ".join(calls(text)) and "shared wide" in text
+    got = compiled.run(feed)
+    np.testing.assert_allclose(
+        got["y0"], convolve(feed["x"].astype(float), weights["w"]), atol=1e-3
+    )
+    np.testing.assert_allclose(got["y1"], feed["a"].astype(float) @ weights["b"], atol=2e-5)
+
+
 @pytest.mark.parametrize(("depth", "width"), [(64, 64), (23, 41)])
 def test_attention_in_tiles(depth, width, cpu, rng):
     if not cpu.tiles.endswith("amx"):

@@ -52,9 +52,12 @@ class NarrowWriter {
       const Dim panel = loops_.bind_index("number", panels.first + step, panels_);
       const Dim column = panel * by_.tile.columns();
       if (!is_packed_) pack_panel(loops_, c_, by_, batch_, column, b_, 0);
+      const Dim number = batch * panels_ + panel;
+      const Buffer wide = widen_panel(number);
       loops_.loop("tile", block.count, [&](const Dim& tile) {
-        const Dim row = (block.first + tile) * by_.tile.rows;
-        write_tile(factors_of(tile, batch * panels_ + panel), row, column);
+        TileFactors factors = factors_of(tile, number);
+        if (wide) factors.panel = wide, factors.panel_start = 0;
+        write_tile(factors, (block.first + tile) * by_.tile.rows, column);
       });
     });
     return std::move(loops_).finish();
@@ -91,13 +94,29 @@ class NarrowWriter {
     return loops_.add_constant("panels", packed);
   }
 
+  // Halves that many tiles read become f32 once, since that takes turns from the products. Null
+  // where each tile is to do it.
+  Buffer widen_panel(const Dim& panel) {
+    constexpr int64_t kFewestTiles = 6;
+    if (by_.kind != Multiplier::Kind::Floats || shares_.tiles_in_block < kFewestTiles) return {};
+    Buffer wide = loops_.allocate("wide", DType::F32, {panel_size_}, Scope::Shared);
+    const int lanes = by_.tile.columns();
+    loops_.loop("k", steps_, [&](const Dim& k) {
+      const Expr halves = kernel::load(b_, {start_of(panel) + k * lanes}, lanes);
+      loops_.store(wide, {k * lanes}, cast(halves, DType::F32));
+    });
+    return wide;
+  }
+
+  Dim start_of(const Dim& panel) const { return is_packed_ ? panel * panel_size_ : 0; }
+
   // The panel is counted through the whole batch.
   TileFactors factors_of(const Dim& tile, const Dim& panel) {
     TileFactors factors = {.rows = rows_,
                            .first_row = tile * by_.tile.rows * row_stride_,
                            .row_stride = row_stride_,
                            .panel = b_,
-                           .panel_start = is_packed_ ? panel * panel_size_ : 0,
+                           .panel_start = start_of(panel),
                            .steps = steps_};
     // Weights come from main memory, so each tile fetches its part of the next panel.
     factors.each_turn = [this, tile, panel](const Dim& done, int steps) {
