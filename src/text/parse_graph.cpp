@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "graph/builder.h"
+#include "graph/ops/effects.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
@@ -142,11 +143,11 @@ class GraphParser {
     const Token& colon = tokens_.peek();
     const std::vector<graph::Type> written =
         op.as<graph::MatchCast>() != nullptr ? target_of_cast(op) : written_types();
-    build_.set_origin(tokens_.accept("from") ? tokens_.expect(TokenKind::String, "a string").text
-                                             : "");
+    const std::string origin =
+        tokens_.accept("from") ? tokens_.expect(TokenKind::String, "a string").text : "";
     tokens_.end_statement();
 
-    const graph::Node& node = *tokens_.blame(start, [&] { return &build_.add(op, operands); });
+    const graph::Node& node = add(op, operands, start, origin);
     module_.places[&node] = &start;
     if (purity_ == graph::Purity::Pure && node.op.has_effect()) {
       tokens_.fail_at(start, str("this {} is impure, so the graph must be marked 'impure' or "
@@ -161,6 +162,20 @@ class GraphParser {
       tokens_.fail_at(colon, str("the type is {}, not {}", join(node.results), join(written)));
     }
     for (int i = 0; i < names.size(); ++i) values_.add(names[i], node.result(i));
+  }
+
+  // What is there to fail at run time goes by its place in the text, unless it has an origin.
+  const graph::Node& add(const Op& op, const std::vector<Value>& operands, const Token& start,
+                         const std::string& origin) {
+    const bool is_placed = origin.empty() && (op.as<graph::Narrow>() != nullptr ||
+                                              op.as<graph::Invoke>() != nullptr || as_external(op));
+    build_.set_origin(is_placed ? tokens_.place_of(start) : origin);
+    try {
+      return build_.add(op, operands);
+    } catch (const Error& error) {
+      if (is_placed) throw LocatedError(error.what());  // The builder has named the origin.
+      tokens_.fail_at(start, error.what());
+    }
   }
 
   // The one operation whose type is not computed, but says what it does.

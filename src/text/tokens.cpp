@@ -14,8 +14,12 @@ constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::array<std::string_view, 6> kLongMarks = {"...", "//", "==", "!=", "<=", ">="};
 constexpr std::string_view kShortMarks = "()[]{}<>,;:=+-*%&@?";
 
+std::string place_in(std::string_view source, const Token& token) {
+  return str("{}:{}:{}", source, token.line, token.column);
+}
+
 [[noreturn]] void fail_in(std::string_view source, const Token& token, std::string_view message) {
-  throw LocatedError(str("{}:{}:{}: {}", source, token.line, token.column, message));
+  throw LocatedError(str("{}: {}", place_in(source, token), message));
 }
 
 class Lexer {
@@ -189,6 +193,8 @@ void Tokens::end_statement() {
   if (peek().is("}") || peek().kind == TokenKind::EndOfText) return;
   expect(TokenKind::EndOfLine, "the end of the line");
 }
+
+std::string Tokens::place_of(const Token& token) const { return place_in(source_, token); }
 
 void Tokens::fail_at(const Token& token, std::string_view message) const {
   fail_in(source_, token, message);

@@ -60,6 +60,7 @@ class Tokens {
     }
   }
 
+  std::string place_of(const Token& token) const;  // "m.lir:3:14"
   [[noreturn]] void fail_at(const Token& token, std::string_view message) const;
   [[noreturn]] void fail_expected(std::string_view what) const;
 

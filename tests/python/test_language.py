@@ -193,7 +193,7 @@ def test_match_cast_checks_at_run_time(target, accepted, tmp_path):
             for output in model.run({"x": value}).values():
                 np.testing.assert_equal(output, value)
         else:
-            with pytest.raises(lissom.Error, match=r"^expected .*, got "):
+            with pytest.raises(lissom.Error, match=r"^<text>:2:6: expected .*, got "):
                 model.run({"x": value})
 
 
