@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "dim/analysis.h"
 #include "kernel/operand_checks.h"
 
@@ -115,6 +116,10 @@ constexpr std::array<Intrinsic, 3> kTable = {{
 }  // namespace
 
 std::span<const Intrinsic> tile_intrinsics() { return kTable; }
+
+bool is_tile_operation(std::string_view intrinsic) {
+  return std::ranges::count(kTable, intrinsic, &Intrinsic::name) > 0;
+}
 
 Expr reduce_tile(Reducer reducer, std::vector<Expr> operands, std::vector<int> shape) {
   if (reducer >= Reducer::Dot) fail("reduce takes sum, product, min or max, not {}", reducer);

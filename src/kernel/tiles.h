@@ -9,6 +9,7 @@ namespace lissom::kernel {
 
 // "copy", "gemm" and "reduce".
 std::span<const Intrinsic> tile_intrinsics();
+bool is_tile_operation(std::string_view intrinsic);
 
 Expr reduce_tile(Reducer reducer, std::vector<Expr> operands, std::vector<int> shape);
 

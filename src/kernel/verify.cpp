@@ -5,6 +5,7 @@
 #include <bit>
 #include <unordered_set>
 
+#include "kernel/tiles.h"
 #include "kernel/walk.h"
 
 namespace lissom::kernel {
@@ -348,8 +349,10 @@ class Verifier {
   static void check_operands(const Expr& node) {
     for (const Expr& operand : node->operands) {
       if (operand.type().lanes < 1) fail("{} gives no value", operand->name);
-      if (operand->kind == ExprKind::Address && node->kind != ExprKind::Intrinsic) {
-        fail("only an intrinsic takes an address");
+      if (operand->kind != ExprKind::Address) continue;
+      if (node->kind != ExprKind::Intrinsic) fail("only an intrinsic takes an address");
+      if (is_spread(operand->buffer->scope) && !is_tile_operation(node->name)) {
+        fail("only a tile operation takes an address in {}", operand->buffer->name);
       }
     }
   }

@@ -59,6 +59,7 @@ SHARED = "thread t < 128\nshared s: f32[8, 32] swizzle=128\nshared m: u64[]\n"
         ("shared s: f32[8, 16] swizzle=128", 6, "a multiple of 8 rows of 128 bytes"),
         (SHARED + "%v = s[0, 2; lanes=4]", 9, "a vector in the swizzled s must be aligned"),
         ("fragment f: f32[16, 8]\nf[0, 0] = f32(0)", 7, "no one thread has the elements of f"),
+        ("fragment f: f32[16, 8]\n@prefetch<1>(&f[0, 0])", 7, "only a tile operation takes"),
         (SHARED + "@copy<16, 32>(&s[0, 0], &x[0, 0])", 9, "does not fit s"),
         (SHARED + "@copy<8, 32>(&x[0, 0], &s[0, 0])", 9, "x is only for reading"),
         (SHARED + "@gemm<8, 8, 32>(&s[0, 0], &s[0, 0], &s[0, 0])", 9, "sums into a fragment"),

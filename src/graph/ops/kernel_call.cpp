@@ -166,7 +166,7 @@ Expr KernelCall::element(Operands& in, const Shape& at) const {
   const auto read = [&](const Expr& node) {
     if (node->kind == ExprKind::Size) return kernel::size(node->dims[0], node.type().dtype);
     if (node->kind != ExprKind::Load) return node;
-    const Expr zero = kernel::integer(node.type(), 0);
+    Expr zero = kernel::integer(node.type(), 0);
     if (node->guard == 0) return zero;
     const auto operand = std::ranges::find(parameters, node->buffer) - parameters.begin();
     const Expr element = in.read(static_cast<int>(operand), node->dims);

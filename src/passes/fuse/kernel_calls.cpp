@@ -60,7 +60,7 @@ bool inline_scalar(KernelCall& call, const kernel::Buffer& parameter, const Expr
     const std::string name = str("{}.{}", parameter->name, passed.size());
     passed[symbol] = kernel.sizes.emplace_back(Dim::symbol(name, symbol.range()));
   }
-  const Expr value = cast(substitute(formula, passed), parameter->dtype);
+  Expr value = cast(substitute(formula, passed), parameter->dtype);
   bool is_only_loaded = true;
   const auto replace = [&](const Expr& node) {
     if (node->buffer != parameter) return node;

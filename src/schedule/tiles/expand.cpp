@@ -24,10 +24,7 @@ std::string tile_operation(const Statement& statement) {
     return allocation->buffer->scope >= Scope::Fragment ? allocation->buffer->name : "";
   }
   const auto* effect = statement.as<kernel::Do>();
-  if (effect == nullptr || std::ranges::count(kernel::tile_intrinsics(), effect->call->name,
-                                              &kernel::Intrinsic::name) == 0) {
-    return "";
-  }
+  if (effect == nullptr || !kernel::is_tile_operation(effect->call->name)) return "";
   return str("@{} to {}", effect->call->name, effect->call->operands[0]->buffer->name);
 }
 
