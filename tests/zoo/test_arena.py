@@ -1,13 +1,10 @@
 """On the benchmark suite, the arena is little larger than the tensors that are alive at once."""
 
-import json
-import subprocess
-import sys
-
 import pytest
 
 from export import export
 from suite import CASES
+from test_cli import succeeds
 from test_stages import FOLDER
 
 MOST_WASTE = 1.15
@@ -18,15 +15,11 @@ MOST_WASTE = 1.15
 def test_the_arena_is_tight(name, target, precision, tmp_path):
     case, path, compiled = CASES[name], FOLDER / f"{name}.onnx", tmp_path / "model.lsm"
     export(case, "dynamo", path)
-    run("compile", path, "--target", target, "--precision", precision, "-o", compiled)
+    succeeds("compile", path, "--target", target, "--precision", precision, "-o", compiled)
     for shape in case.shapes:
         arrays = case.inputs(shape).items()
         shapes = ",".join(f"{key}:{'x'.join(map(str, array.shape))}" for key, array in arrays)
-        (program,) = json.loads(run("inspect", compiled, "--shapes", shapes, "--json"))["programs"]
+        (program,) = succeeds("inspect", compiled, "--shapes", shapes, "--json")["programs"]
         assert 0 < program["live_bytes"] <= program["arena_bytes"], shapes
         assert program["arena_bytes"] <= MOST_WASTE * program["live_bytes"], shapes
     compiled.unlink()  # It is large, and pytest would keep it.
-
-
-def run(*words):
-    return subprocess.check_output([sys.executable, "-m", "lissom", *words], timeout=600)
