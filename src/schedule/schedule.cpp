@@ -42,7 +42,7 @@ std::vector<Template> templates_for(const kernel::Target& target) {
     };
   }
   return {
-      cpu::winograd,  cpu::narrow_contraction, cpu::contraction,
+      cpu::winograd,  cpu::narrow_winograd,  cpu::narrow_contraction, cpu::contraction,
       cpu::depthwise, cpu::narrow_attention, cpu::attention,          cpu::rows,
       cpu::map,
   };

@@ -163,6 +163,27 @@ def test_padding_holds_the_zero_point(name, cpu, rng):
         np.testing.assert_array_equal(compiled.run(feed)["y"], expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "filters", "groups"), [("uint8", (40, 21, 3, 3), 1), ("int8", (18, 1800, 3, 3), 2)]
+)
+def test_winograd_is_exact(dtype, filters, groups, cpu, rng):
+    if LEVELS.index(cpu.tiles) >= LEVELS.index("x86-64-v4-vnni"):
+        pytest.skip("with VNNI the direct way is faster")
+    how = {"pads": (1, 2, 1, 0), "groups": groups}
+    weights = {"w": codes(rng, "int8", *filters), "z": codes(rng, dtype)}
+    weights["w"][0] = -128
+    likely = (1, filters[1] * groups, 20, 20)
+    body = f"y = ConvInteger<{attributes(**how)}>(x, w, z)"
+    model = model_of(body, {"x": np.zeros(likely, dtype)}, weights, symbolic=True)
+    compiled, text = cpu.compile(model, opt_shapes={"x": likely})
+    assert "winograd_int8" in calls(text)
+    for batch, height, width in [(1, 1, 1), (0, 4, 4), (2, 7, 10), (1, 12, 13)]:
+        x = codes(rng, dtype, batch, likely[1], height, width)
+        x[:, :, :4, :4] = 255 if dtype == "uint8" else -128
+        expected = convolve(x.astype(int) - weights["z"], weights["w"].astype(int), **how)
+        np.testing.assert_array_equal(compiled.run({"x": x})["y"], expected)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_halves(precision, cpu, rng):
     halves = functools.partial(normal, rng, ml_dtypes.bfloat16 if precision == "bf16" else "f2")

@@ -8,6 +8,7 @@
 
 #include "base/str.h"
 #include "schedule/cpu/hooks.h"
+#include "schedule/cpu/sliding.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/cpu/tile.h"
 #include "schedule/cpu/winograd_transforms.h"
@@ -24,49 +25,15 @@ using Matrix = WinogradTransforms::Matrix;
 // How far along its line of patches the input is fetched.
 constexpr int64_t kPatchesAhead = 2;
 
-// A contraction in which a window of three slides one step at a time along two of the axes of m.
-struct Convolution {
-  Contraction c;
-  Axes images;                // The other axes of m.
-  std::array<Dim, 2> pixel;   // The two.
-  std::array<Dim, 2> padded;  // A pixel plus a place in the window.
-  Dim channel;
-  Access input;  // In terms of `padded`.
-};
-
-// Rewrites the input in terms of pixel + tap, if it depends on nothing else of the two.
-std::optional<Access> slide(const Access& input, const Dim& pixel, const Dim& tap,
-                            const Dim& padded) {
-  Access slid = input;
-  for (Dim* part : {&slid.offset, &slid.condition}) {
-    const Dim before = *part;
-    *part = substitute(before, {{pixel, padded}, {tap, 0}});
-    if (substitute(*part, {{padded, pixel + tap}}) != before) return std::nullopt;
-  }
-  return slid;
-}
-
 std::optional<Convolution> find_convolution(const Task& task) {
-  std::optional<Contraction> c = find_contraction(task.block());
-  if (!c || c->k.indices.size() != 3 || c->m.indices.size() < 2) return std::nullopt;
+  const std::optional<Contraction> c = find_contraction(task.block());
+  if (!c) return std::nullopt;
   const DType dtype = c->b.type().dtype;
   const bool suits_tiles = dtype == DType::BF16 && task.target.has_amx();
-  if (compute_type(dtype) != DType::F32 || suits_tiles || !can_pack(task, *c)) return std::nullopt;
-  std::optional<Access> input = as_access(c->a);
-  Convolution conv = {.c = *c, .images = c->m, .channel = c->k.indices[2]};
-  for (int axis = 1; axis >= 0 && input; --axis) {
-    const Dim& tap = c->k.indices[axis];
-    if (tap.extent() != kWinogradWindow) return std::nullopt;
-    conv.pixel[axis] = conv.images.indices.back();
-    conv.images.indices.pop_back();
-    conv.padded[axis] =
-        Dim::index(str("padded {}", axis), conv.pixel[axis].extent() + kWinogradWindow - 1);
-    input = slide(*input, conv.pixel[axis], tap, conv.padded[axis]);
-  }
-  if (!input || input->buffer->dtype != c->a.type().dtype) return std::nullopt;
-  if (stride_of(input->offset, conv.channel) != 1) return std::nullopt;
-  if (depends_on(input->condition, conv.channel)) return std::nullopt;
-  conv.input = *std::move(input);
+  if (compute_type(dtype) != DType::F32 || suits_tiles) return std::nullopt;
+  std::optional<Convolution> conv = as_convolution(*c, as_access(c->a));
+  if (!conv || conv->input.buffer->dtype != c->a.type().dtype || !can_pack(task, *c))
+    return std::nullopt;
   return conv;
 }
 
@@ -77,11 +44,6 @@ Tensor widened(const Tensor& weights) {
   std::transform(halves, halves + weights.count(), reinterpret_cast<float*>(wide.mutable_data()),
                  weights.dtype() == DType::F16 ? f16_to_float : bf16_to_float);
   return wide;
-}
-
-Shape patch_counts(const Convolution& conv, int outputs) {
-  return {conv.images.size(), ceil_div(conv.pixel[0].extent(), outputs),
-          ceil_div(conv.pixel[1].extent(), outputs)};
 }
 
 // A task has a block of tiles, whose rows are patches, and one panel of filters. A thread that goes

@@ -46,7 +46,7 @@ class TileAttention {
     const Buffer queries = allocate_rows(scores_);
     RowCopier copier(loops_, scores_, queries_, by_);
     loops_.loop("row", count, [&](const Dim& row) {
-      copier.copy(batch_, tile * rows + row, queries, row * stride_of_rows(by_, scores_));
+      copier.copy(batch_, tile * rows + row, queries, row * stride_of_rows(by_, scores_.k.size()));
     });
     const Buffer scores = product(scores_, queries, keys, count);
     const Buffer weights = allocate_rows(values_);
@@ -57,7 +57,8 @@ class TileAttention {
     });
     const Buffer sums = product(values_, weights, values, count);
     const auto read = [&](const Dim& row, const Dim& column) {
-      return normalized(kernel::load(sums, {row, column}, vector_.lanes), kernel::load(totals, {row}));
+      return normalized(kernel::load(sums, {row, column}, vector_.lanes),
+                        kernel::load(totals, {row}));
     };
     const auto vectors = static_cast<int>(divide_up(a_.width.size().value(), vector_.lanes));
     finish(loops_, {count, a_.width, 0, vectors, vector_.lanes, locate, read},
@@ -71,14 +72,17 @@ class TileAttention {
   Dim panel_size(const Contraction& c) const { return steps_of(c) * by_.step * by_.tile.columns(); }
 
   Buffer allocate_rows(const Contraction& c) {
-    return loops_.allocate("rows", by_.row_type, {by_.tile.rows * stride_of_rows(by_, c)}, Scope::Shared);
+    return loops_.allocate("rows", by_.row_type, {by_.tile.rows * stride_of_rows(by_, c.k.size())},
+                           Scope::Shared);
   }
 
   Buffer pack(const Contraction& c, const Dim& is_packed) {
-    Buffer panels = loops_.allocate("panels", by_.panel_type, {panels_of(c) * panel_size(c)}, Scope::Shared);
+    Buffer panels =
+        loops_.allocate("panels", by_.panel_type, {panels_of(c) * panel_size(c)}, Scope::Shared);
     loops_.when(equal(is_packed, 0), [&] {
       loops_.loop("panel", panels_of(c), [&](const Dim& panel) {
-        pack_panel(loops_, c, by_, batch_, panel * by_.tile.columns(), panels, panel * panel_size(c));
+        pack_panel(loops_, c, by_, batch_, panel * by_.tile.columns(), panels,
+                   panel * panel_size(c));
       });
     });
     return panels;
@@ -91,7 +95,7 @@ class TileAttention {
     Buffer sums = loops_.allocate("sums", DType::F32, {by_.tile.rows, length}, Scope::Shared);
     loops_.loop("panel", panels_of(c), [&](const Dim& panel) {
       const TileFactors factors = {.rows = rows,
-                                   .row_stride = stride_of_rows(by_, c),
+                                   .row_stride = stride_of_rows(by_, c.k.size()),
                                    .panel = panels,
                                    .panel_start = panel * panel_size(c),
                                    .steps = steps_of(c)};
@@ -133,7 +137,8 @@ class TileAttention {
     });
     return over_keys(Reducer::Sum, [&](const Expr& total, const Expr& logit, const Dim& key) {
       const Expr weight = loops_.let("weight", apply(Function::Exp, {logit - top}));
-      loops_.store(weights, {row * stride_of_rows(by_, values_) + key}, cast(weight, by_.row_type));
+      loops_.store(weights, {row * stride_of_rows(by_, values_.k.size()) + key},
+                   cast(weight, by_.row_type));
       return total + weight;
     });
   }
@@ -142,7 +147,8 @@ class TileAttention {
     const Expr zero = kernel::constant({DType::F32}, 0);
     Expr is_void = apply(Function::Equal, {total, zero});  // There are no keys.
     if (a_.guarded) is_void = apply(Function::Or, {is_void, apply(Function::IsNan, {total})});
-    return apply(Function::Select, {is_void, zero, sum * (kernel::constant({DType::F32}, 1) / total)});
+    return apply(Function::Select,
+                 {is_void, zero, sum * (kernel::constant({DType::F32}, 1) / total)});
   }
 
   Attention a_;

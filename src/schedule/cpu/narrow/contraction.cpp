@@ -8,7 +8,7 @@
 #include "graph/quantized_weights.h"
 
 #include "schedule/cpu/hooks.h"
-#include "schedule/cpu/narrow/shares.h"
+#include "schedule/cpu/narrow/panels.h"
 #include "schedule/cpu/narrow/staging.h"
 
 namespace lissom::schedule::cpu {
@@ -30,7 +30,7 @@ class NarrowWriter {
         steps_(ceil_div(c_.k.size(), by.step)),
         panels_(ceil_div(c_.n.size(), by.tile.columns())),
         panel_size_(steps_ * by.step * by.tile.columns()),
-        row_stride_(stride_of_rows(by, c_)),
+        row_stride_(stride_of_rows(by, c_.k.size())),
         loops_(task, std::string(c_.k.indices.size() > 1 ? "conv_" : "matmul_").append(by.name())) {
   }
 
@@ -77,17 +77,11 @@ class NarrowWriter {
   }
 
   Buffer pack_constant(bool needs_sums) {
-    const int64_t width = by_.tile.columns();
-    const int64_t group = by_.group;
-    const int64_t size = panel_size_.value();
-    const Tensor packed =
-        pack_weights(loops_.task(), c_,
-                     {.batch_stride = panels_.value() * size,
-                      .k_place = [=](int64_t k) { return k / group * group * width + k % group; },
-                      .n_place = [=](int64_t n) { return n / width * size + n % width * group; }});
+    const Tensor packed = pack_weights(
+        loops_.task(), c_, interleaved_packing(by_, panels_.value(), panel_size_.value()));
     if (needs_sums) {
-      const Tensor::Sizes shape = {(c_.batch.size() * panels_).value(), steps_.value(), width,
-                                   group};
+      const Tensor::Sizes shape = {(c_.batch.size() * panels_).value(), steps_.value(),
+                                   by_.tile.columns(), by_.group};
       const Tensor sums = graph::sum_weights(packed.view(shape, dense_strides(shape)), {1, 3});
       column_sums_ = loops_.add_constant("column_sums", sums);
     }
@@ -118,12 +112,9 @@ class NarrowWriter {
                            .panel = b_,
                            .panel_start = start_of(panel),
                            .steps = steps_};
-    // Weights come from main memory, so each tile fetches its part of the next panel.
     factors.each_turn = [this, tile, panel](const Dim& done, int steps) {
       if (!is_packed_ || panels_ == 1) return;
-      const int64_t pace =
-          divide_up(int64_t{by_.step} * by_.tile.columns(), shares_.tiles_in_block);
-      prefetch(loops_, b_, (panel + 1) * panel_size_ + (tile * steps_ + done) * pace, steps * pace);
+      fetch_next_panel(loops_, by_, shares_, b_, start_of(panel + 1), tile * steps_ + done, steps);
     };
     if (!column_sums_) return factors;
     // This takes away what shifting the rows' signs adds.
@@ -148,22 +139,10 @@ class NarrowWriter {
       c_.m.bind(loops_.bind_index("m", first_row + row, c_.m.size()), at);
       return at;
     };
-    const auto finish_in = [&](int lanes) {
-      const auto read = [&](const Dim& row, const Dim& column) {
-        return kernel::load(spilled, {row, column}, lanes);
-      };
-      const int vectors = tile.columns() / lanes;
-      finish(loops_, {min(left, tile.rows), c_.n, first_column, vectors, lanes, locate, read},
-             c_.stores, c_.dot);
-    };
-    // Quantising is a long chain of steps, so two registers go through it together.
-    const bool in_pairs = tile.dtype == DType::I32 && tile.vectors % 2 == 0;
-    loops_.when(
-        !in_pairs ? 0
-        : is_multiple(c_.n.size(), 2 * tile.lanes)
-            ? 1
-            : less_equal(first_column + tile.columns(), c_.n.size()),
-        [&] { finish_in(2 * tile.lanes); }, [&] { finish_in(tile.lanes); });
+    finish_sums(loops_, c_, tile, min(left, tile.rows), first_column, locate,
+                [&](const Dim& row, const Dim& column, int lanes) {
+                  return kernel::load(spilled, {row, column}, lanes);
+                });
   }
 
   Contraction c_;

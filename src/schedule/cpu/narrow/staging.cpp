@@ -20,8 +20,8 @@ Dim groups_of(const Multiplier& by, const Contraction& c) {
 }
 
 // For a factor in which the members of a group are neighbours already.
-void pack_by_column(Loops& loops, const Contraction& c, const Multiplier& by, const Access& b, Bindings at,
-                    const Dim& first_column, const Buffer& to, const Dim& start) {
+void pack_by_column(Loops& loops, const Contraction& c, const Multiplier& by, const Access& b,
+                    Bindings at, const Dim& first_column, const Buffer& to, const Dim& start) {
   loops.loop("column", by.tile.columns(), [&](const Dim& column) {
     c.n.bind(first_column + column, at);
     c.k.bind(0, at);
@@ -37,9 +37,9 @@ void pack_by_column(Loops& loops, const Contraction& c, const Multiplier& by, co
 
 }  // namespace
 
-Dim stride_of_rows(const Multiplier& by, const Contraction& c) {
+Dim stride_of_rows(const Multiplier& by, const Dim& depth) {
   const int line = kLineBytes / size_of(by.row_type);
-  return (ceil_div(c.k.size(), line) / 2 * 2 + 1) * line;
+  return (ceil_div(depth, line) / 2 * 2 + 1) * line;
 }
 
 RowCopier::RowCopier(Loops& loops, const Contraction& c, const FilledAccess& a,

@@ -7,7 +7,7 @@
 namespace lissom::schedule::cpu {
 
 // In elements. An odd number of cache lines spreads the rows of a tile over the cache's sets.
-Dim stride_of_rows(const Multiplier& by, const Contraction& c);
+Dim stride_of_rows(const Multiplier& by, const Dim& depth);
 
 // Each row of the first factor becomes one run along k, whatever windows and padding it is made of.
 class RowCopier {

@@ -7,6 +7,8 @@ namespace lissom::schedule::cpu {
 
 // Matmuls and convolutions.
 std::optional<Scheduled> narrow_contraction(const Task& task);
+// Convolutions of bytes with a 3x3 window and no stride, without VNNI.
+std::optional<Scheduled> narrow_winograd(const Task& task);
 // Attention in bf16, with AMX.
 std::optional<Scheduled> narrow_attention(const Task& task);
 
