@@ -100,6 +100,11 @@ Expr constant(Type type, double value) {
 Expr integer(Type type, int64_t value) {
   if (is_float(type.dtype)) return constant(type, static_cast<double>(value));
   if (type.dtype == DType::Bool) value = value != 0 ? 1 : 0;
+  // It wraps around, so that the node holds exactly the value that its type can.
+  const int spare_bits = 64 - 8 * size_of(type.dtype);
+  const uint64_t bits = static_cast<uint64_t>(value) << spare_bits;
+  value = is_signed(type.dtype) ? static_cast<int64_t>(bits) >> spare_bits
+                                : static_cast<int64_t>(bits >> spare_bits);
   return Expr({.kind = ExprKind::Constant, .type = type, .integer = value});
 }
 

@@ -106,6 +106,11 @@ def test_no_chain_exhausts_the_stack(body):
         kernel(body)
 
 
+def test_a_constant_size_wraps_around_in_its_type():
+    given = kernel("%a = size<i8>(200)\n%b = size<u16>(-1)")
+    ir.assert_structural_equal(given, kernel("%a = i8(-56)\n%b = u16(65535)"))
+
+
 FRAGMENT = "thread t < 128\nfragment f: f32[64, 64]\n"
 STORE = "@copy<64, 64>(&y[0, 0], &f[0, 0])"
 
