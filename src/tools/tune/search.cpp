@@ -6,14 +6,13 @@
 #include <algorithm>
 #include <set>
 
+#include <limits>
 #include "base/error.h"
 
 namespace lissom::tools {
 namespace {
 
 using schedule::Choices;
-
-constexpr double kShareOfSurvey = 0.6;  // Of the time, at most.
 
 struct Variant {
   Choices choices;
@@ -54,9 +53,14 @@ class Search {
     // They are as good as they were, whether or not there is time to look for better ones.
     if (auto trial = earlier.empty() ? nullptr : build(earlier))
       best_ = {earlier, std::move(trial)};
-    survey();
-    try_choices(fastest_launches());
-    while (try_single_changes()) continue;
+    // Where compiling is slow, candidates that have not been seen are a better use of the time than
+    // those that looked slower.
+    for (const double share : {0.6, 0.85}) {
+      survey(share * seconds_);
+      try_choices(fastest_launches());
+      try_single_changes(0);
+    }
+    while (try_single_changes(-std::numeric_limits<double>::infinity())) continue;
     confirm();
 
     choices.insert(best_.choices.begin(), best_.choices.end());
@@ -70,12 +74,14 @@ class Search {
  private:
   static constexpr int kPairs = 7;
 
-  // In round k, every task takes its k-th candidate, so that they all compile in parallel.
-  void survey() {
+  // In round k, every task takes its k-th candidate, so that they all compile in parallel. It goes
+  // on from the last round, until that many seconds of the search have passed.
+  void survey(double until) {
     int rounds = 0;
     for (const auto& [task, count] : choices_of_) rounds = std::max(rounds, count);
-    for (int round = 0; round < rounds; ++round) {
-      const bool has_share = round < 2 || testbed_.now() - start_ < kShareOfSurvey * seconds_;
+    for (; next_round_ < rounds; ++next_round_) {
+      const int round = next_round_;
+      const bool has_share = round < 2 || testbed_.now() - start_ < until;
       if (!has_share || !has_time_for(longest_round_ + longest_try_ + verdict_seconds_)) return;
       Choices choices;
       for (const auto& [task, count] : choices_of_) {
@@ -120,9 +126,9 @@ class Search {
     return choices;
   }
 
-  // Tries each candidate once, the most promising first, and tells whether any was kept. One that
-  // looks slower may still let its neighbours start earlier.
-  bool try_single_changes() {
+  // Tries each candidate that promises more than `least_gain`, the best first, and tells whether
+  // any was kept. Even one that looks slower may let its neighbours start earlier.
+  bool try_single_changes(double least_gain) {
     std::vector<const Tuning::Row*> untried;
     untried.reserve(rows_.size());
     for (const auto& [key, row] : rows_) untried.push_back(&row);
@@ -130,6 +136,7 @@ class Search {
     while (!untried.empty()) {
       const auto next =
           std::ranges::max_element(untried, {}, [&](auto* row) { return gain_of(*row); });
+      if (gain_of(**next) <= least_gain) break;
       has_changed |= try_choices(with_choice(best_.choices, (*next)->task, (*next)->choice));
       untried.erase(next);
     }
@@ -206,6 +213,7 @@ class Search {
   Testbed& testbed_;
   double seconds_;
   double start_ = 0;
+  int next_round_ = 0;
   double longest_round_ = 0;
   double longest_try_ = 0;
   double verdict_seconds_ = 0;  // What a whole comparison of two trials takes.
