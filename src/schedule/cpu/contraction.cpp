@@ -343,7 +343,7 @@ class ContractionWriter {
       };
       const auto b = [&](int vector, const Dim& k) {
         const Dim place = (first_k + k) * tile.columns() + vector * tile.lanes;
-        return kernel::load(b_, {pass.start + place}, tile.lanes);
+        return read_panel(loops_, tile, b_, pass.start + place, c_.k.size());
       };
       const auto fetch = [&](const Dim& turn) {
         Bindings at = tap;

@@ -83,6 +83,20 @@ void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& f
   }
 }
 
+// Where each vector is a cache line, a tile takes them faster than the processor's own prefetching
+// brings them from the second-level cache.
+Expr read_panel(kernel::Builder& build, const Tile& tile, const kernel::Buffer& panels,
+                const Dim& offset, const Dim& depth) {
+  constexpr int64_t kStepsAhead = 8;
+  constexpr int64_t kStepsThatStayCached = 64;
+  if (tile.lanes * size_of(panels->dtype) == kCacheLine * size_of(DType::F32) && tile.vectors > 1 &&
+      !prove_less(depth, kStepsThatStayCached)) {
+    const Expr later = kernel::address(panels, {offset + kStepsAhead * tile.columns()});
+    build.run(kernel::intrinsic("prefetch", {later}, {1}));
+  }
+  return kernel::load(panels, {offset}, tile.lanes);
+}
+
 Sums::Sums(kernel::Builder& build, const Tile& tile, const Dim& depth, const Vectors& initial)
     : build_(build),
       tile_(tile),

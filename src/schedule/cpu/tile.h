@@ -6,7 +6,8 @@
 namespace lissom::schedule::cpu {
 
 inline constexpr int kCacheLine = 16;  // In f32 elements.
-// The number of threads is not known until a model is loaded. Work is cut up to suit 1 to this many.
+// The number of threads is not known until a model is loaded. Work is cut up to suit 1 to this
+// many.
 inline constexpr int64_t kManyThreads = 16;
 
 inline constexpr int kMostVectors = 4;
@@ -58,6 +59,10 @@ Dim follows_sibling(kernel::Builder& build);
 // Starts to fetch `count` elements from `first` on, which may lie outside the buffer.
 void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& first,
               int64_t count);
+
+// A tile's vector of weights, from a panel of `depth` steps that is read in order.
+kernel::Expr read_panel(kernel::Builder& build, const Tile& tile, const kernel::Buffer& panels,
+                        const Dim& offset, const Dim& depth);
 
 // The sums of one tile.
 class Sums {

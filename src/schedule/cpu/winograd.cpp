@@ -60,6 +60,8 @@ double estimate_cycles(const Task& task, const Convolution& conv, const Plan& pl
   constexpr double kCacheBytesPerCycle = 24;
   constexpr double kMemoryBytesPerCycle = 5;
   constexpr double kCyclesPerTile = 16;
+  constexpr double kCostOfBestTile = 1.25;  // For each cycle that it takes.
+  constexpr double kRoomyShare = 0.45;      // Of the cache.
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const Tile& tile = plan.tile;
   const int64_t patches = task.estimate(product(patch_counts(conv, plan.outputs)));
@@ -75,10 +77,11 @@ double estimate_cycles(const Task& task, const Convolution& conv, const Plan& pl
   const double own_bytes = points * (channels + tile.columns()) * rows * sizeof(float);
   // The filters stream through the cache, and push out the task's own data unless there is room.
   const double crowding = (own_bytes + std::min(panel_bytes, own_bytes)) / task.target.cache_bytes;
-  const double moved = panel_bytes + 2 * own_bytes * std::clamp(2 * crowding - 0.9, 0.0, 1.0);
+  const double lost_share = std::clamp(2 * (crowding - kRoomyShare), 0.0, 1.0);
+  const double moved = panel_bytes + 2 * own_bytes * lost_share;
   const double per_vector = rows * points * kCyclesPerTransformedVector;
   const double one_task =
-      rows / tile.rows * points * (channels * step_cost(tile) / 1.25 + kCyclesPerTile) +
+      rows / tile.rows * points * (channels * step_cost(tile) / kCostOfBestTile + kCyclesPerTile) +
       per_vector * tile.vectors + moved / kCacheBytesPerCycle;
   const auto on = [&](int64_t threads) {
     const int64_t tasks = divide_up(blocks * panels * likely(task, conv.c.batch), threads);
@@ -277,8 +280,8 @@ class WinogradWriter {
                     return kernel::load(inputs_, {first + row, point * channels_ + k});
                   },
                   [&](int vector, const Dim& k) {
-                    return kernel::load(filters_, {start + k * width + vector * tile_.lanes},
-                                        tile_.lanes);
+                    return read_panel(loops_, tile_, filters_,
+                                      start + k * width + vector * tile_.lanes, channels_);
                   },
                   [&](const Dim& turn) { prefetch(loops_, filters_, ahead + turn * pace, pace); }});
         sums.store(products_, [&](int row) { return Shape{first + row, point * width}; });
