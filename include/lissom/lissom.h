@@ -165,9 +165,9 @@ typedef struct lissom_run_args {
   lissom_allocator allocator;
   void* allocator_data;
 
-  /* With a stream, and all arrays on the GPU, the run is only queued there, and the stream must
-   * outlive the results. Otherwise, or if the host steers the model by its data, it is complete on
-   * return. */
+  /* With a stream, and all arrays on the GPU, the run is only queued there, and the results'
+   * memory is later reused in that stream's order. Otherwise, or if the host steers the model by
+   * its data, it is complete on return. */
   void* stream;
 } lissom_run_args;
 

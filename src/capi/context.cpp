@@ -130,7 +130,7 @@ class Run {
       value->storage = on_host ? allocate_on_host(bytes) : model_.allocate(bytes, stream_);
       value->tensor.data = value->storage.get();
     }
-    if (!on_host && stream_) value->queue = {model_, *stream_};
+    if (!on_host && stream_) value->completion = context_.completion();
     return value;
   }
 

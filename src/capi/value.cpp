@@ -56,7 +56,7 @@ std::unique_ptr<lissom_value> lissom_value::share() const {
   if (is_sequence) fail("expected a tensor, got a sequence");
   auto shared = std::make_unique<lissom_value>(tensor);
   shared->storage = storage;
-  shared->queue = queue;
+  shared->completion = completion;
   return shared;
 }
 
@@ -117,10 +117,7 @@ lissom_error* lissom_value_to_dlpack(const lissom_value* value, void* stream,
                                      DLManagedTensorVersioned** tensor) {
   return guard([&] {
     required(tensor, "tensor");
-    const auto& queue = required(value, "value")->queue;
-    if (queue && stream != nullptr && stream != queue->stream) {
-      queue->model.order(queue->stream, stream);
-    }
+    if (required(value, "value")->completion && stream != nullptr) value->completion(stream);
     *tensor = &(new Exported(*value))->managed;
   });
 }

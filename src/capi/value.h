@@ -32,10 +32,5 @@ struct lissom_value {
   DLTensor tensor{.device = {kDLCPU, 0}};  // With no byte offset.
   std::shared_ptr<void> storage;           // Null if the elements are the caller's.
 
-  // Of a result that may still be being computed.
-  struct Queue {
-    lissom::runtime::Model model;
-    void* stream;
-  };
-  std::optional<Queue> queue;
+  lissom::runtime::Completion completion;  // Of a result that may still be being computed.
 };

@@ -7,16 +7,12 @@
 #include "runtime/alignment.h"
 
 namespace lissom::runtime {
-namespace {
 
-// Four sizes to each power of two, so that a value that grows slowly still finds blocks.
 int64_t size_class(int64_t bytes) {
   const auto least = static_cast<uint64_t>(std::max<int64_t>(bytes, kPlacementAlignment));
   const uint64_t step = std::bit_floor(least) / 4;
   return static_cast<int64_t>((least + step - 1) / step * step);
 }
-
-}  // namespace
 
 std::shared_ptr<std::byte> BlockPool::take(int64_t bytes) {
   const int64_t size = size_class(bytes);

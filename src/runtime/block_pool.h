@@ -9,6 +9,9 @@
 
 namespace lissom::runtime {
 
+// Four sizes to each power of two, so that a value that grows slowly still finds blocks.
+int64_t size_class(int64_t bytes);
+
 // A block may be taken again while kernels that used it are still queued, since its next users
 // come later on the same queue. The pool must outlive its blocks.
 class BlockPool {

@@ -215,6 +215,7 @@ std::vector<Object> Context::run_objects(std::span<const NamedObject> inputs, St
 }
 
 void Context::synchronize() { state_->executor.synchronize(); }
+Completion Context::completion() const { return state_->executor.queue().completion(); }
 
 std::vector<LaunchTime> Context::profile(const std::function<void()>& run, int repeats) {
   return state_->executor.profile(run, repeats);

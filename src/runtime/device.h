@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/array.h"
+#include "runtime/completion.h"
 #include "runtime/devices.h"
 #include "runtime/load_options.h"
 #include "runtime/peaks.h"
@@ -35,6 +36,7 @@ class Queue {
   // Ends a run that is not waited for. After this, or wait(), the stream is no longer used.
   virtual void leave() = 0;
   virtual void wait() = 0;
+  virtual Completion completion() const = 0;
 
   // The seconds that each launch adds to a run, as the median of `repeats` runs.
   virtual std::vector<double> time(SizedProgram& program, int repeats) = 0;
@@ -52,7 +54,7 @@ class Device {
   // As Model's functions of these names. Memory is aligned to kPlacementAlignment.
   virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) const = 0;
   virtual void copy(void* to, const void* from, int64_t bytes, Stream stream) const = 0;
-  virtual void order(void* first, void* then) const = 0;
+
   virtual Peaks peaks(int64_t working_bytes) const = 0;
 
   const Program program;

@@ -57,7 +57,6 @@ void Model::copy(Pointer to, Pointer from, int64_t bytes, Stream stream) const {
   if (bytes > 0) device_->copy(to.data, from.data, bytes, stream);
 }
 
-void Model::order(void* first, void* then) const { device_->order(first, then); }
 Peaks Model::peaks(int64_t working_bytes) const { return device_->peaks(working_bytes); }
 
 }  // namespace lissom::runtime

@@ -8,6 +8,7 @@
 
 #include "base/tensor.h"
 #include "runtime/array.h"
+#include "runtime/completion.h"
 #include "runtime/devices.h"
 #include "runtime/load_options.h"
 #include "runtime/object.h"
@@ -30,13 +31,11 @@ class Model {
   const DeviceInfo& device() const;
 
   // Uninitialised memory of the model's device, which may outlive the model. With a stream it is
-  // taken and given back in that stream's order, which is cheap enough to do for every run; the
-  // stream must then outlive it.
+  // taken and given back in that stream's order, which is cheap enough to do for every run.
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream = {}) const;
   // Copies between the host and the model's device, and waits until that is done.
   void copy(Pointer to, Pointer from, int64_t bytes, Stream stream = {}) const;
-  // Makes the stream `then` wait for what is queued on the stream `first`.
-  void order(void* first, void* then) const;
+
   // A CPU's are measured, with the model's threads and on that many bytes of memory.
   Peaks peaks(int64_t working_bytes) const;
 
@@ -89,6 +88,7 @@ class Context {
 
   // Waits for the queued runs.
   void synchronize();
+  Completion completion() const;
 
   // Calls `run`, which runs this context. Gives the launches that it made, in their order, and what
   // each adds to the time of a run, as the median of `repeats` tries.

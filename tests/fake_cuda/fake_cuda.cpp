@@ -18,7 +18,6 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
 #include <vector>
 
 struct CUctx_st {};
-struct CUmemPoolHandle_st {};
 
 struct CUstream_st {
   void run_until(size_t position) {
@@ -243,25 +242,6 @@ CUresult cuMemHostAlloc(void** start, size_t bytes, unsigned flags) {
 CUresult cuMemFreeHost(void* start) {
   return in_context([&] { std::free(start), --live; });
 }
-CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
-  CUmemPoolProps expected{};
-  expected.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-  expected.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the reserved bytes count too.
-  if (std::memcmp(properties, &expected, sizeof expected) != 0) return CUDA_ERROR_INVALID_VALUE;
-  return create(pool);
-}
-CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute which, void* /*value*/) {
-  return in_context([&] { require(which == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD); });
-}
-CUresult cuMemPoolDestroy(CUmemoryPool pool) { return destroy(pool); }
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool pool,
-                                 CUstream /*stream*/) {
-  return pool == nullptr ? CUDA_ERROR_INVALID_VALUE : cuMemAlloc(address, bytes);
-}
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  return enqueue(stream, [=] { allocations.erase(address), std::free(on_host(address)), --live; });
-}
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return enqueue(stream, [=] { std::memcpy(on_host(to), on_host(from), bytes); });
 }
@@ -276,11 +256,16 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 CUresult cuStreamDestroy(CUstream stream) {
   return in_context([&] { resolve(stream)->destroyed = true, --live; });
 }
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  return in_context([&] { *id = reinterpret_cast<uintptr_t>(resolve(stream)); });
+}
 CUresult cuStreamSynchronize(CUstream stream) {
   return in_context([&] { fake_cuda::synchronize(stream); });
 }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
-  return enqueue(stream, [recorded = *event] { recorded.stream->run_until(recorded.position); });
+  return enqueue(stream, [recorded = *event] {
+    if (recorded.stream != nullptr) recorded.stream->run_until(recorded.position);
+  });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {

@@ -1,5 +1,7 @@
 """CuPy's arrays in and out, on streams that do not wait for the default one."""
 
+import gc
+
 import pytest
 
 import lissom
@@ -38,3 +40,11 @@ def test_a_run_waits_for_a_slow_producer_and_its_consumer_for_it(way):
     assert not producer.done, "the call waited"
     with producer if way == "buffers" else consumer:
         check_scorer({name: cupy.from_dlpack(y).get() for name, y in outputs.items()}, inputs)
+
+
+def test_outputs_outlive_their_stream():
+    model, inputs = lissom.compile(samples.scorer(), device="cuda"), scorer_inputs(5)
+    with cupy.cuda.Stream(non_blocking=True):
+        outputs = model.run({name: cupy.asarray(x) for name, x in inputs.items()})
+    gc.collect()
+    check_scorer({name: cupy.from_dlpack(y).get() for name, y in outputs.items()}, inputs)

@@ -174,7 +174,7 @@ TEST_F(Cuda, ABadIndexInAQueuedRunIsReportedOnceAndLater) {
   EXPECT_TRUE(good.is_right());
 }
 
-TEST_F(Cuda, MemoryOutlivesItsModelAndStreamsCanBeOrdered) {
+TEST_F(Cuda, AResultOutlivesItsModelAndItsStream) {
   const OnGpu given(1, {});
   std::shared_ptr<void> memory;
   {
@@ -183,13 +183,22 @@ TEST_F(Cuda, MemoryOutlivesItsModelAndStreamsCanBeOrdered) {
     memory = model.allocate(16, stream);
     const Pointer on_gpu = {memory.get(), DeviceKind::Cuda};
     context.run(given.inputs, [&](int, auto) { return on_gpu; }, stream);
-    model.order(stream, nullptr);
+    fake_cuda::destroy_stream(stream);
+    context.completion()(nullptr);
     Tensor result(DType::F32, {1, 4});
     model.copy({result.mutable_data()}, on_gpu, 16);
     EXPECT_EQ(result, given.expected()[0]);
   }
-  memory.reset();
-  fake_cuda::synchronize(stream);
+}
+
+TEST_F(Cuda, MemoryIsReusedOnlyOnItsOwnStream) {
+  const Model model(program);
+  const void* first = model.allocate(1000, stream).get();
+  const auto elsewhere = model.allocate(1000, fake_cuda::make_stream());
+  const auto again = model.allocate(999, stream);
+  EXPECT_NE(elsewhere.get(), first);
+  EXPECT_EQ(again.get(), first);
+  EXPECT_NE(model.allocate(999, stream).get(), first);
 }
 
 TEST_F(Cuda, ProfileTimesAddUpToARunAndLeaveGraphsRight) {

@@ -82,6 +82,9 @@ class CpuQueue final : public Queue {
   void drain() override {}
   void leave() override {}
   void wait() override {}
+  Completion completion() const override {
+    return [](void* /*stream*/) {};
+  }
 
   bool launch(SizedProgram& program) override {
     const KernelArithmetic arithmetic;
@@ -162,8 +165,6 @@ class CpuDevice final : public Device {
   void copy(void* to, const void* from, int64_t bytes, Stream /*stream*/) const override {
     std::memcpy(to, from, bytes);
   }
-
-  void order(void* /*first*/, void* /*then*/) const override {}
 
  private:
   int threads() const {

@@ -1,10 +1,9 @@
 #include "runtime/cuda/device.h"
 
-#include <mutex>
-
 #include "base/error.h"
 #include "runtime/cpu_part.h"
 #include "runtime/cuda/queue.h"
+#include "runtime/cuda/stream_pool.h"
 #include "runtime/cuda/weights.h"
 
 namespace lissom::runtime::cuda {
@@ -71,10 +70,7 @@ class CudaDevice final : public Device {
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) const override {
     const Current current(context_);
     try {
-      if (!stream) return make(context_, api_.allocate, api_.free, bytes);
-      void* start = nullptr;
-      api_.allocate_in_order(&start, bytes, pool(), *stream);
-      return own(context_, start, api_.free_in_order, *stream);
+      return stream ? pool_->take(bytes, *stream) : make(context_, api_.allocate, api_.free, bytes);
     } catch (const Error& error) {
       fail("cannot allocate {} bytes on the GPU: {}", bytes, error.what());
     }
@@ -84,14 +80,6 @@ class CudaDevice final : public Device {
     const Current current(context_);
     api_.copy(to, from, bytes, stream.value_or(nullptr));
     api_.synchronize_stream(stream.value_or(nullptr));
-  }
-
-  void order(Handle first, Handle then) const override {
-    if (first == then) return;
-    const Current current(context_);
-    const Owned event = make_event(context_, kEventWithoutTime);
-    api_.record_event(event.get(), first);
-    api_.wait_for_event(then, event.get(), 0);
   }
 
   Peaks peaks(int64_t /*working_bytes*/) const override {
@@ -107,26 +95,12 @@ class CudaDevice final : public Device {
   }
 
  private:
-  // The device's default pool is the application's to set, and unless that does so it hands its
-  // memory back at every synchronisation.
-  Handle pool() const {
-    const std::scoped_lock lock(pool_mutex_);
-    if (!pool_) {
-      const PoolProperties properties{.device = info.index};
-      pool_ = make(context_, api_.create_pool, api_.destroy_pool, &properties);
-      uint64_t kept_bytes = uint64_t{1} << 30;
-      api_.set_pool_attribute(pool_.get(), kPoolReleaseThreshold, &kept_bytes);
-    }
-    return pool_.get();
-  }
-
   const Driver& api_ = driver();
   int device_;
   Handle context_;
   std::unique_ptr<Kernels> kernels_;
   Weights weights_;
-  mutable std::mutex pool_mutex_;
-  mutable Owned pool_;  // The driver keeps it for as long as memory from it is in use.
+  std::shared_ptr<StreamPool> pool_ = std::make_shared<StreamPool>(context_);
 };
 
 }  // namespace

@@ -45,6 +45,12 @@ const Driver& driver() {
   return started;
 }
 
+uint64_t id_of(Handle stream) {
+  uint64_t id = 0;
+  driver().stream_id(stream, &id);
+  return id;
+}
+
 Owned make_event(Handle context, unsigned flags) {
   return make(context, driver().create_event, driver().destroy_event, flags);
 }

@@ -34,7 +34,6 @@ enum class LaunchAttributeId : int32_t { None = 0, Cluster = 4, DependentLaunch 
 
 inline constexpr unsigned kEventWithoutTime = 2;
 inline constexpr unsigned kHostMemoryMapped = 2;
-inline constexpr int kPoolReleaseThreshold = 4;
 
 struct LaunchAttribute {
   LaunchAttributeId id = LaunchAttributeId::None;
@@ -68,14 +67,6 @@ struct DependentLaunchEdge {
   uint8_t to_port = 0;
   uint8_t type = 1;
   std::array<uint8_t, 5> reserved{};
-};
-
-struct PoolProperties {
-  int32_t pinned = 1;
-  int32_t shareable = 0;
-  int32_t on_device = 1;
-  int32_t device = 0;
-  std::array<uint64_t, 9> reserved{};
 };
 
 // Both throw an Error that gives the cause.
@@ -112,16 +103,13 @@ struct Driver {
   Call<void*> free{"cuMemFree_v2"};
   Call<void**, size_t, unsigned> allocate_on_host{"cuMemHostAlloc"};
   Call<void*> free_on_host{"cuMemFreeHost"};
-  Call<Handle*, const PoolProperties*> create_pool{"cuMemPoolCreate"};
-  Call<Handle, int, void*> set_pool_attribute{"cuMemPoolSetAttribute"};
-  Call<Handle> destroy_pool{"cuMemPoolDestroy"};
-  Call<void**, size_t, Handle, Handle> allocate_in_order{"cuMemAllocFromPoolAsync"};
-  Call<void*, Handle> free_in_order{"cuMemFreeAsync"};
+
   Call<void*, const void*, size_t, Handle> copy{"cuMemcpyAsync"};
   Call<void*, uint8_t, size_t, Handle> fill{"cuMemsetD8Async"};
 
   Call<Handle*, unsigned> create_stream{"cuStreamCreate"};
   Call<Handle> destroy_stream{"cuStreamDestroy_v2"};
+  Call<Handle, uint64_t*> stream_id{"cuStreamGetId"};
   Call<Handle> synchronize_stream{"cuStreamSynchronize"};
   Call<Handle, Handle, unsigned> wait_for_event{"cuStreamWaitEvent"};
   Call<Handle*, unsigned> create_event{"cuEventCreate"};
@@ -193,5 +181,8 @@ Owned make(Handle context, const Create& create, const Call<Handle>& destroy,
 }
 
 Owned make_event(Handle context, unsigned flags);
+
+// No two streams ever have the same, though a handle may be reused, or name one for each thread.
+uint64_t id_of(Handle stream);
 
 }  // namespace lissom::runtime::cuda

@@ -32,11 +32,11 @@ class CudaQueue final : public Queue {
   void use(Stream stream) override {
     if (state_ == State::Open) wait();  // An error cut the last run short.
     Handle next = stream.value_or(own_stream_.get());
-    if (state_ == State::Left && (next != stream_ || next == per_thread_stream())) {
-      const Current current(context_);
-      api_.wait_for_event(next, left_.get(), 0);
-    }
+    const Current current(context_);
+    const uint64_t id = id_of(next);
+    if (state_ == State::Left && id != stream_id_) api_.wait_for_event(next, left_.get(), 0);
     stream_ = next;
+    stream_id_ = id;
     state_ = State::Open;
   }
 
@@ -77,6 +77,13 @@ class CudaQueue final : public Queue {
     state_ = State::Left;
   }
 
+  Completion completion() const override {
+    return [context = context_, left = left_](Handle stream) {
+      const Current current(context);
+      driver().wait_for_event(stream, left.get(), 0);
+    };
+  }
+
   void wait() override {
     const State state = std::exchange(state_, State::Idle);
     if (state == State::Idle) return;
@@ -109,11 +116,6 @@ class CudaQueue final : public Queue {
     Left,  // Work is queued up to the event `left_`, and its stream may be gone.
   };
 
-  // This handle names another stream on each thread.
-  static Handle per_thread_stream() {
-    return reinterpret_cast<Handle>(2);  // NOLINT(performance-no-int-to-ptr)
-  }
-
   double time_replays(std::span<SizedLaunch> launches, std::span<const Owned> marks) {
     Graph graph(kernels_, launches);
     for (const Owned& mark : marks) {
@@ -137,6 +139,7 @@ class CudaQueue final : public Queue {
   Owned left_;
   Owned status_;
   Handle stream_ = nullptr;
+  uint64_t stream_id_ = 0;
   State state_ = State::Idle;
 };
 
