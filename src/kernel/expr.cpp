@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/tensor.h"
 #include "dim/analysis.h"
 
 namespace lissom::kernel {
@@ -110,8 +111,10 @@ Expr integer(Type type, int64_t value) {
 
 Expr size(const Dim& value, DType dtype) {
   if (is_float(dtype)) fail("a size is an integer or a bool, not {}", dtype);
-  if (value.is_constant()) return integer({dtype}, value.value());
-  return Expr({.kind = ExprKind::Size, .type = {dtype}, .dims = {value}});
+  if (!value.is_constant()) return Expr({.kind = ExprKind::Size, .type = {dtype}, .dims = {value}});
+  Tensor wrapped(dtype, {});  // The node holds exactly the value that its type can.
+  wrapped.set_int(0, value.value());
+  return integer({dtype}, wrapped.get_int(0));
 }
 
 Expr apply(Function function, std::vector<Expr> operands) {
