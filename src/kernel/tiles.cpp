@@ -1,8 +1,8 @@
 #include "kernel/tiles.h"
 
+#include <algorithm>
 #include <array>
 
-#include <algorithm>
 #include "dim/analysis.h"
 #include "kernel/operand_checks.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+
 #include "base/error.h"
 #include "runtime/selection.h"
 #include "runtime/sized_program.h"

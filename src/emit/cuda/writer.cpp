@@ -1,8 +1,8 @@
 #include "emit/cuda/writer.h"
 
+#include <algorithm>
 #include <bit>
 
-#include <algorithm>
 #include "emit/cuda/nvrtc.h"
 #include "emit/cuda/prelude.h"
 #include "emit/emit.h"
