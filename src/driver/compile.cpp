@@ -16,6 +16,7 @@
 #include "graph/origin.h"
 #include "onnx/import.h"
 #include "passes/canonicalize.h"
+#include "passes/fold_norms.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
 #include "passes/update_in_place.h"
@@ -78,8 +79,20 @@ void quantization(Module& module, const Options& options) {
   });
 }
 
+constexpr int kHalvesInAVector = 8;
+
+bool folds_norms(const Options& options) {
+  return is_half(options.precision) && options.keep_fp32.empty() && is_for_gpu(options);
+}
+
+void fold_norms(Module& module, const Options& options) {
+  if (!folds_norms(options)) return;
+  module.main = graph::apply_everywhere(module.main, [](const graph::Function& function) {
+    return passes::fold_norms(function, kHalvesInAVector);
+  });
+}
+
 void widen_convolutions(Module& module, const Options& options) {
-  constexpr int kHalvesInAVector = 8;
   const bool has_halves =
       is_half(options.precision) || any_node(module, [](const graph::Node& node) {
         return !node.results.empty() && is_half(node.results[0].dtype);
@@ -106,7 +119,8 @@ void fuse(Module& module, const Options& options) {
   if (options.allows_tf32 && !is_for_gpu(options)) {
     fail("the precision tf32 is for NVIDIA GPUs; on a CPU, use fp32 or bf16");
   }
-  fuse_with(module, options.precision, {.keep_fp32 = options.keep_fp32});
+  fuse_with(module, options.precision,
+            {.keep_fp32 = options.keep_fp32, .carries_moments = folds_norms(options)});
 }
 
 void schedule(Module& module, const Options& options) {
@@ -162,9 +176,11 @@ const std::vector<Stage>& pipeline() {
            {"attention", "finds attention among matmuls and softmaxes",
             on_graph<passes::recognize_attention>},
            {"merge-siblings", "joins the matmuls of one value", on_graph<passes::merge_siblings>},
+           {"fold-norms", "moves norms into the matmuls after them", fold_norms},
            {"widen-convolutions", "pads few channels for tensor cores", widen_convolutions},
            kSimplify,
            kCommon,
+
            {"dead-code", "drops what no output, check or effect needs",
             on_graph<passes::remove_dead_code>},
        }},
@@ -328,7 +344,10 @@ runtime::Program compile(Module module, const Options& options) {
 
 Module fuse_watching(Module module, const Options& options, const passes::Watcher& watcher) {
   module = lower(std::move(module), options, "simplify");
-  fuse_with(module, options.precision, {.keep_fp32 = options.keep_fp32, .watcher = watcher});
+  fuse_with(module, options.precision,
+            {.keep_fp32 = options.keep_fp32,
+             .watcher = watcher,
+             .carries_moments = folds_norms(options)});
   return module;
 }
 

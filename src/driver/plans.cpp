@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include <set>
 #include "base/error.h"
 #include "driver/likely_sizes.h"
 #include "graph/builder.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
+#include "kernel/walk.h"
+#include "text/text.h"
 
 namespace lissom::driver {
 namespace {
@@ -50,17 +53,37 @@ Bindings with_batch(const Function& function, Bindings sizes, int64_t batch) {
   return sizes;
 }
 
-// The sizes of a plan to have beside the only one that was named or guessed: for many rows beside
-// few, and for few beside many. It costs about as much compile time as the first.
-std::optional<Bindings> second_plan(const Function& function, const kernel::Target& target,
-                                    const Bindings& first) {
-  constexpr int64_t kLargeBatch = 16;
-  const Dim rows = rows_of(function);
+// Every plan compiles each kernel anew, so a model of many kinds of kernel gets few.
+int64_t affordable_plans(const graph::Module& module) {
+  constexpr int64_t kKernels = 64;  // Of contractions: what two cores compile in a few seconds.
+  const auto is_dot = [](const kernel::Expr& node) {
+    return node->reducer == kernel::Reducer::Dot;
+  };
+  std::set<std::string> kinds;
+  for (auto [name, kernel] : module.kernels) {
+    if (kernel.block() == nullptr || std::ranges::none_of(post_order(*kernel.block()), is_dot))
+      continue;
+    kernel.name = "any";
+    kinds.insert(text::print(kernel));
+  }
+  return kinds.empty() ? 1 : kKernels / std::ssize(kinds);
+}
+
+// The sizes of plans to have beside the only one that was named or guessed, the most useful first.
+std::vector<Bindings> other_plans(const graph::Module& module, const kernel::Target& target,
+                                  const Bindings& first) {
+  const Dim rows = rows_of(module.main);
   // A CPU's tiles depend little on the rows, and other tiles would need other copies of weights.
-  if (!target.is_gpu() || rows.is_constant()) return std::nullopt;
-  const Bindings many = with_batch(function, first, kLargeBatch);
-  const bool has_few = evaluate(rows, first) * 2 < evaluate(rows, many);
-  return has_few ? many : with_batch(function, first, 1);
+  if (!target.is_gpu() || rows.is_constant()) return {};
+  const int64_t own = evaluate(rows, first);
+  std::vector<Bindings> others;
+  for (const int64_t batch : {1, 8, 3, 32}) {
+    Bindings sizes = with_batch(module.main, first, batch);
+    const int64_t work = evaluate(rows, sizes);
+    if (work >= 2 * own || 2 * work <= own) others.push_back(std::move(sizes));
+  }
+  others.resize(std::clamp<int64_t>(affordable_plans(module) - 1, 0, std::ssize(others)));
+  return others;
 }
 
 // What the user expects sizes to lie between.
@@ -99,7 +122,8 @@ void set_guards(const Function& function, std::vector<Plan>& plans) {
     const int64_t own = work_of(plan);
     const int64_t next = work_of(plans[i + 1]);
     if (own < next) {
-      const double between = std::sqrt(std::max(static_cast<double>(own), 0.0) * static_cast<double>(next));
+      const double between =
+          std::sqrt(std::max(static_cast<double>(own), 0.0) * static_cast<double>(next));
       plan.guard = less_equal(work, std::clamp(static_cast<int64_t>(between), own, next - 1));
       continue;
     }
@@ -118,7 +142,8 @@ std::vector<Plan> choose_plans(const graph::Module& module, const kernel::Target
   const auto add = [&](const Bindings& sizes, bool is_primary) {
     const Shapes shapes = input_shapes(function, sizes);
     Plan plan = {likely_sizes(function, shapes), spell_shapes(shapes), is_primary};
-    if (std::ranges::count(plans, plan.shapes, &Plan::shapes) == 0) plans.push_back(std::move(plan));
+    if (std::ranges::count(plans, plan.shapes, &Plan::shapes) == 0)
+      plans.push_back(std::move(plan));
   };
 
   const Bounds bounds(function, options);
@@ -129,9 +154,9 @@ std::vector<Plan> choose_plans(const graph::Module& module, const kernel::Target
   add(first, true);
   for (const Shapes& shapes : options.more_opt_shapes) add(likely_sizes(function, shapes), true);
 
-  const auto is_block = [](const auto& entry) { return entry.second.block() != nullptr; };
-  if (options.more_opt_shapes.empty() && std::ranges::any_of(module.kernels, is_block)) {
-    if (const auto second = second_plan(function, target, first)) add(bounds.clamp(*second), false);
+  if (options.more_opt_shapes.empty()) {
+    for (const Bindings& sizes : other_plans(module, target, first))
+      add(bounds.clamp(sizes), false);
   }
   if (plans.size() > 1) set_guards(function, plans);
   return plans;

@@ -1,1 +1,2 @@
 lissom_layer(passes DEPENDS interpret)
+lissom_optimize(fold_norms.cpp)

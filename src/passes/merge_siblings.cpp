@@ -6,23 +6,13 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "graph/origin.h"
-#include "passes/match.h"
+#include "passes/linear.h"
 #include "passes/passes.h"
 
 namespace lissom::passes {
 namespace {
 
 using namespace graph;  // NOLINT(google-build-using-namespace)
-
-// A matmul by constant weights, with the constant bias that is added to it, if any.
-struct Linear {
-  const Tensor* weights = nullptr;  // [k, n]
-  const Tensor* bias = nullptr;     // [1, ..., 1, n]
-  const Node* last = nullptr;       // The add, or else the matmul.
-  std::string origin;               // Of the matmul.
-
-  int64_t width() const { return weights->shape()[1]; }
-};
 
 // The layers that read one value.
 struct Siblings {
@@ -35,29 +25,6 @@ struct Place {
   Siblings* siblings;
   int64_t start;
 };
-
-std::optional<Linear> as_linear(const Node& node, const Uses& uses) {
-  if (node.op.as<MatMul>() == nullptr || node.operands[1].rank() != 2) return {};
-  // Sums of bytes are scaled in their own kernels, which would not reach through the slices.
-  if (node.results[0].dtype != node.operands[1].dtype()) return {};
-  Linear layer{.weights = constant_of(node.operands[1]), .last = &node, .origin = node.origin};
-  if (layer.weights == nullptr || layer.weights->count() == 0) return {};
-  const Node* add = uses.only_user(node.result());
-  if (add == nullptr || add->op.as<Map>() == nullptr) return layer;
-  if (!is_map(add->result(), kernel::Function::Add)) return layer;
-  const Value other = add->operands[add->operands[0].node == &node ? 1 : 0];
-  const Tensor* bias = constant_of(before_broadcast(other));
-  if (bias != nullptr && bias->count() == layer.width() && bias->shape().back() == layer.width()) {
-    layer.bias = bias;
-    layer.last = add;
-  }
-  return layer;
-}
-
-Tensor transposed(const Tensor& matrix) {
-  return matrix.view({matrix.shape()[1], matrix.shape()[0]},
-                     {matrix.strides()[1], matrix.strides()[0]});
-}
 
 // They are laid out as the first is, so that whole rows of memory are copied.
 Tensor join_weights(const std::vector<Linear>& layers, int64_t width) {

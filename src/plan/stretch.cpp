@@ -163,16 +163,18 @@ class StretchPlanner {
 
   // Blocks that start early spread out only if they take over half of a multiprocessor's shared
   // memory, and two such launches cannot overlap. So of the kernels that reserve less, in order to
-  // overlap, those that follow a small launch get more. Large clusters spread out by themselves.
+  // overlap, only those that fit beside a large launch before them are left so. Large clusters
+  // spread out by themselves.
   void spread(const kernel::Kernel& kernel, runtime::Launch& launch) {
     if (!target_.has_dependent_launch()) return;
     const int over_half = target_.shared_bytes / 2 - 384;  // The driver adds 1 KB to each block.
     const bool is_padded =
         kernel.reserved_shared > 0 && launch.shared_bytes == kernel.reserved_shared;
-    if (is_padded && !follows_large_ && launch.cluster <= 2) {
+    if (is_padded && !follows_half_ && launch.cluster <= 2) {
       launch.shared_bytes = std::max(kernel.reserved_shared, over_half);
     }
-    follows_large_ = launch.shared_bytes.range().min >= over_half;
+    const int64_t bytes = launch.shared_bytes.range().min;
+    follows_half_ = bytes >= over_half && bytes <= over_half + 1024;
   }
 
   void require_narrow_indices(Value storage, const std::string& origin) {
@@ -207,7 +209,7 @@ class StretchPlanner {
   Nodes nodes_;
   std::unordered_map<Value, Address> places_;
   std::unordered_set<Dim> checked_;
-  bool follows_large_ = false;
+  bool follows_half_ = false;
 };
 
 }  // namespace

@@ -22,7 +22,8 @@ using testing::HasSubstr;
 
 graph::Value weights(graph::Builder& build, Tensor::Sizes shape) {
   Tensor tensor(DType::F32, std::move(shape));
-  for (int64_t i = 0; i < tensor.count(); ++i) tensor.set_float(i, std::sin(static_cast<double>(i)));
+  for (int64_t i = 0; i < tensor.count(); ++i)
+    tensor.set_float(i, std::sin(static_cast<double>(i)));
   return build(graph::Constant{tensor});
 }
 
@@ -50,20 +51,34 @@ std::vector<std::string> shapes_of(const Options& options) {
   return shapes;
 }
 
-TEST(Plans, AGpuGetsOneForFewRowsAndOneForMany) {
+TEST(Plans, AGpuGetsSomeForFewRowsAndSomeForMany) {
   EXPECT_THAT(shapes_of({.target = "x86-64-v3"}), testing::SizeIs(1));
-  EXPECT_THAT(shapes_of({.target = "sm_90"}), testing::SizeIs(2));
-  EXPECT_THAT(shapes_of(options_of({{"target", "sm_90"}, {"opt_shapes", "x:64x77x64"}})),
-              ElementsAre("x:1x77x64", "x:64x77x64"));
+  EXPECT_THAT(shapes_of({.target = "sm_90"}), testing::SizeIs(4));
+  EXPECT_THAT(shapes_of(options_of({{"target", "sm_90"}, {"opt_shapes", "x:40x77x64"}})),
+              ElementsAre("x:1x77x64", "x:3x77x64", "x:8x77x64", "x:40x77x64"));
+}
+
+TEST(Plans, AreFewerForAModelOfManyKindsOfKernel) {
+  const Options options = {.target = "sm_90"};
+  for (const auto& [layers, count] : {std::pair(30, 2), std::pair(70, 1)}) {
+    graph::Builder build;
+    graph::Value x = build.input("x", DType::F32, {Dim::symbol("b"), 1});
+    for (int64_t width = 1; width <= layers; ++width)
+      x = matmul(build, x, weights(build, {width, width + 1}));
+    const graph::Module module = lower({std::move(build).finish({{"y", x}})}, options, "fuse");
+    EXPECT_EQ(choose_plans(module, target_of(options), options).size(), count);
+  }
 }
 
 TEST(Plans, KeepWithinTheExpectedShapesUnlessTheyAreNamed) {
-  EXPECT_THAT(shapes_of(options_of({{"target", "sm_90"}, {"min_shapes", "x:2x1x64"}, {"max_shapes", "x:4x9x64"}})),
+  EXPECT_THAT(shapes_of(options_of(
+                  {{"target", "sm_90"}, {"min_shapes", "x:2x1x64"}, {"max_shapes", "x:4x9x64"}})),
               ElementsAre("x:2x9x64", "x:4x9x64"));
   EXPECT_THAT(shapes_of(options_of({{"opt_shapes", "x:5x5x64"}, {"max_shapes", "x:4x4x64"}})),
               ElementsAre("x:5x5x64"));
-  EXPECT_THAT([] { shapes_of(options_of({{"min_shapes", "x:5x1x64"}, {"max_shapes", "x:4x4x64"}})); },
-              testing::ThrowsMessage<Error>(HasSubstr("at least 5, but max_shapes at most 4")));
+  EXPECT_THAT(
+      [] { shapes_of(options_of({{"min_shapes", "x:5x1x64"}, {"max_shapes", "x:4x4x64"}})); },
+      testing::ThrowsMessage<Error>(HasSubstr("at least 5, but max_shapes at most 4")));
   EXPECT_THAT([] { shapes_of(options_of({{"max_shapes", "x:4x4"}})); },
               testing::ThrowsMessage<Error>(HasSubstr("max_shapes: input \"x\" is")));
 }
@@ -87,7 +102,8 @@ TEST(Plans, ACallTakesItsOwnOrTheOneWithTheNearestWork) {
 }
 
 TEST(Plans, SharePackedWeightsAndEqualKernels) {
-  const Options options = options_of({{"target", "x86-64-v3"}, {"opt_shapes", "x:1x960x64;x:2x480x64"}});
+  const Options options =
+      options_of({{"target", "x86-64-v3"}, {"opt_shapes", "x:1x960x64;x:2x480x64"}});
   const graph::Module module = lower(dense_layer(), options, "fuse");
   Backend backend(module, target_of(options), {});
   const std::vector<Plan> plans = choose_plans(module, target_of(options), options);
@@ -111,7 +127,8 @@ TEST(Plans, AScriptJumpsToOne) {
       return %negated
     }
     return %y
-  })"), options);
+  })"),
+                                           options);
   ASSERT_EQ(program.plans.size(), 3);
   runtime::Context context(runtime::Model(program, {.poison = true}));
   for (const auto& [n, number] : {std::pair(1, 0), {10, 0}, {11, 1}, {1000, 1}, {1001, 2}}) {
@@ -123,7 +140,9 @@ TEST(Plans, AScriptJumpsToOne) {
     ASSERT_FALSE(launches.empty());
     const runtime::Program& loaded = context.model().program();
     for (const runtime::LaunchTime& launch : launches) {
-      const auto is_it = [&](const runtime::Step& step) { return std::get_if<runtime::Launch>(&step) == launch.step; };
+      const auto is_it = [&](const runtime::Step& step) {
+        return std::get_if<runtime::Launch>(&step) == launch.step;
+      };
       const auto position = std::ranges::find_if(loaded.steps, is_it) - loaded.steps.begin();
       EXPECT_GE(position, loaded.plans[number].first_step);
       EXPECT_LT(position, loaded.plans[number].end_step);
@@ -134,7 +153,8 @@ TEST(Plans, AScriptJumpsToOne) {
 TEST(Tf32, ReachesTheTasksOfNodesThatAreNotPinned) {
   for (const auto& [precision, pinned, allowed] :
        {std::tuple("tf32", "", true), {"tf32", "dense", false}, {"fp32", "", false}}) {
-    const Options options = options_of({{"target", "sm_80"}, {"precision", precision}, {"keep_fp32", pinned}});
+    const Options options =
+        options_of({{"target", "sm_80"}, {"precision", precision}, {"keep_fp32", pinned}});
     const graph::Module module = lower(dense_layer(), options, "fuse");
     std::vector<bool> seen;
     schedule::Settings settings = schedule_settings(options);
@@ -166,7 +186,8 @@ class GpuTarget : public testing::TestWithParam<std::pair<std::string, int>> {};
 
 TEST_P(GpuTarget, CompilesWithinItsSharedMemory) {
   const auto& [target, kilobytes] = GetParam();
-  const runtime::Program program = compile(hungry_layers(), {.target = target, .precision = DType::F16});
+  const runtime::Program program =
+      compile(hungry_layers(), {.target = target, .precision = DType::F16});
   int64_t most = 0;
   for (const runtime::Step& step : program.steps) {
     const auto* launch = std::get_if<runtime::Launch>(&step);
@@ -175,7 +196,8 @@ TEST_P(GpuTarget, CompilesWithinItsSharedMemory) {
   EXPECT_THAT(most, testing::AllOf(testing::Gt(16 << 10), testing::Le(kilobytes << 10)));
   for (const runtime::Code& code : program.code) {
     EXPECT_THAT(code.bytes.text(), testing::StartsWith("\177ELF"));
-    EXPECT_EQ(code.ptx.text().find(".target " + target) != std::string::npos, program.architecture < 90);
+    EXPECT_EQ(code.ptx.text().find(".target " + target) != std::string::npos,
+              program.architecture < 90);
   }
 }
 

@@ -23,6 +23,7 @@ struct Case {
   bool guarded = false;
   std::array<int64_t, 3> likely = {1, 128, 128};  // Batch, queries and keys.
   std::string target = "sm_90";
+  bool tf32 = false;
 };
 
 constexpr int64_t kHeads = 2;
@@ -31,7 +32,8 @@ constexpr int64_t kHeads = 2;
 class Attention {
  public:
   explicit Attention(const Case& which) : case_(which), subject_(function(), settings()) {
-    EXPECT_TRUE(subject_.uses(is_half(which.dtype) ? "attention_mma" : "attention_simt"));
+    EXPECT_TRUE(
+        subject_.uses(is_half(which.dtype) || which.tf32 ? "attention_mma" : "attention_simt"));
   }
 
   std::vector<Tensor> inputs(int64_t batch, int64_t queries, int64_t keys) const {
@@ -43,7 +45,8 @@ class Attention {
   }
 
   void check(const std::vector<Tensor>& tensors) const {
-    subject_.check(tensors, case_.dtype == DType::F32   ? 2e-6
+    subject_.check(tensors, case_.tf32                  ? 1e-3
+                            : case_.dtype == DType::F32 ? 2e-6
                             : case_.dtype == DType::F16 ? 1e-3
                                                         : 8e-3);
   }
@@ -64,7 +67,7 @@ class Attention {
   }
 
   Settings settings() const {
-    Settings result = {.target = case_.target};
+    Settings result = {.target = case_.target, .allows_tf32 = case_.tf32};
     for (const auto& shape : shapes(case_.likely[0], case_.likely[1], case_.likely[2])) {
       result.likely.emplace(std::string(1, "qkvb"[result.likely.size()]), shape);
     }
@@ -139,6 +142,12 @@ TEST_P(AttentionTest, Masks) {
       attention.check(inputs);
     }
   }
+}
+
+TEST(Tf32Attention, RunsOnTensorCores) {
+  Attention({.dtype = DType::F32, .bias = Bias::ByKey, .tf32 = true}).check(2, 17, 131);
+  Attention({.dtype = DType::F32, .depth = 6, .width = 5, .likely = {192, 128, 128}, .tf32 = true})
+      .check(1, 37, 19);
 }
 
 INSTANTIATE_TEST_SUITE_P(, AttentionTest, testing::Values(DType::F16, DType::BF16, DType::F32),

@@ -76,6 +76,7 @@ Subject::Subject(graph::Module module, const Settings& settings)
                              .target = target_,
                              .precision = settings.precision,
                              .opt_shapes = settings.likely};
+  options.allows_tf32 = settings.allows_tf32;
   scheduled_ = driver::lower(copy_of(original_), options);
   // A schedule for an older GPU is right on a newer one too.
   const bool runs = gpu() && gpu()->architecture >= kernel::find_target(target_).architecture;

@@ -16,6 +16,7 @@ struct Settings {
   std::string target = "sm_90";
   DType precision = DType::F32;
   driver::Shapes likely;  // The input sizes to choose tiles for.
+  bool allows_tf32 = false;
 };
 
 // Uniform in [-scale, scale) for floats, and in [0, scale] for integers and bools. Each call gives

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <utility>
 #include "base/error.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
@@ -106,7 +107,8 @@ BlockWriter::BlockWriter(graph::Builder& build, const Decisions& decisions, cons
                          DType precision)
     : build_(build), decisions_(decisions), memory_(memory), precision_(precision) {}
 
-void BlockWriter::write(Value value, const Place& target, graph::Kernels& kernels) && {
+void BlockWriter::write(Value value, const Place& target, graph::Kernels& kernels,
+                        std::span<const std::pair<Value, Place>> statistics) && {
   if (value.type().count() == 0) return;
   const Node* anchor = memory_.places.contains(value) ? nullptr : decisions_[value].anchor;
   const Node& subject = anchor != nullptr ? *anchor : *value.node;
@@ -124,9 +126,15 @@ void BlockWriter::write(Value value, const Place& target, graph::Kernels& kernel
   if (subject.op.as<graph::Conv>() != nullptr && anchor != nullptr) minor_index_ = axes[1];
 
   const Expr element = cast(read(value, at), storage_type(target.storage.dtype()));
+  std::vector<kernel::Store> stores = {{parameter(target, kernel::Scope::Output), at, element}};
+  for (const auto& [statistic, place] : statistics) {
+    Shape row = axes;
+    const Dim column = std::exchange(row.back(), 0);
+    const Expr number = read(statistic, row);
+    stores.push_back({parameter(place, kernel::Scope::Output), row, number, equal(column, 0)});
+  }
   std::erase(axes, 0);
-  const kernel::Store store = {parameter(target, kernel::Scope::Output), at, element};
-  kernel_.body = {kernel::Block{axes, {store}}};
+  kernel_.body = {kernel::Block{axes, std::move(stores)}};
   const std::string name = str("{}_{}", subject.op.name(), kernels.size());
   kernel_.name = name;
   build_.set_origin(origin_);
@@ -210,10 +218,15 @@ kernel::Buffer BlockWriter::parameter(const Place& place, kernel::Scope scope) {
   const DType dtype = storage_type(place.storage.dtype());
   const auto alignment = static_cast<int>(
       std::gcd<int64_t>(graph::kStorageAlignment, known_factor(place.offset * size_of(dtype))));
-  const std::string name =
-      scope == kernel::Scope::Output
-          ? "out"
-          : str("{}{}", scope == kernel::Scope::Input ? "in" : "w", kernel_.parameters.size());
+  const auto is_output = [](const kernel::Buffer& other) {
+    return other->scope == kernel::Scope::Output;
+  };
+  std::string name = scope == kernel::Scope::Output  ? "out"
+                     : scope == kernel::Scope::Input ? "in"
+                                                     : "w";
+  if (name != "out" || std::ranges::any_of(kernel_.parameters, is_output)) {
+    name += std::to_string(kernel_.parameters.size());
+  }
   return kernel_.parameters.emplace_back(
       kernel::make_buffer(name, dtype, place.shape, scope, alignment, place.strides));
 }

@@ -29,8 +29,9 @@ class BlockWriter {
               DType precision);
 
   // Adds a kernel that writes `value` to `target`, and a call of it. The value is computed, unless
-  // it is in memory already.
-  void write(Value value, const Place& target, graph::Kernels& kernels) &&;
+  // it is in memory already. The kernel of a matmul can write statistics of its rows as well.
+  void write(Value value, const Place& target, graph::Kernels& kernels,
+             std::span<const std::pair<Value, Place>> statistics = {}) &&;
 
  private:
   class Reader;

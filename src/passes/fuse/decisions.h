@@ -21,6 +21,11 @@ struct Decision {
   // Whether it has one element for each row that is reduced, as a mean has.
   bool is_statistic = false;
 
+  // For a statistic that follows from the sums of a matmul's rows: that matmul, in whose kernel it
+  // is computed. If later kernels read it too, that kernel also writes it out.
+  const Node* carrier = nullptr;
+  bool is_carried_out = false;
+
   bool is_pinned = false;  // The user keeps its node in f32.
 
   // The storage of a stored value: row-major, but with this axis innermost.
@@ -49,7 +54,8 @@ class Decisions {
   std::vector<Decision> all_;
 };
 
-Decisions choose_stored_values(const graph::Function& function);
+Decisions choose_stored_values(const graph::Function& function, bool carries_moments);
+void find_carriers(const graph::Function& function, Decisions& decisions);
 Decisions store_everything(const graph::Function& function);
 void choose_layouts(const graph::Function& function, Decisions& decisions);
 void pin(const graph::Function& function, const std::vector<std::string>& names,

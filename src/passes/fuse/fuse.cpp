@@ -36,7 +36,8 @@ class Fuser {
       : function_(function),
         precision_(precision),
         options_(options),
-        decisions_(options.is_plain ? store_everything(function) : choose_stored_values(function)),
+        decisions_(options.is_plain ? store_everything(function)
+                                    : choose_stored_values(function, options.carries_moments)),
         build_(function.name),
         kernels_(kernels),
         caller_(function, build_, memory_, kernels) {
@@ -44,6 +45,10 @@ class Fuser {
     if (!options.is_plain) {
       pin(function, options.keep_fp32, decisions_);
       choose_storage_types(function, precision, decisions_);
+    }
+    for (const auto& node : function.nodes) {
+      const Decision& decision = decisions_[*node];
+      if (decision.carrier != nullptr) carried_[decision.carrier].push_back(node->result());
     }
     if (options.watcher) watched_ = options.watcher(function, decisions_);
   }
@@ -110,10 +115,30 @@ class Fuser {
         const bool is_there = operand.concat == &node && operand.concat_operand == i;
         if (!is_there) write(node.operands[i], part_of(node, i));
       }
+    } else if (carried_.contains(decisions_[node].anchor)) {
+      write_carrying(value, *decisions_[node].anchor);
     } else {
       write(value, place_for(value));
     }
     memory_.places[value] = place_for(value);
+  }
+
+  // A matmul that reads a copy of its rows, or multiplies in f32, leaves their sums to other
+  // kernels.
+  void write_carrying(Value value, const Node& anchor) {
+    const bool can_carry = is_half(precision_of(&anchor)) && !memory_.staged.contains({&anchor, 0});
+    std::vector<std::pair<Value, Place>> statistics;
+    for (const Value statistic : carried_.at(&anchor)) {
+      if (memory_.places.contains(statistic)) continue;
+      if (!can_carry && kind_of(*statistic.node) == Kind::Reduce) {
+        memory_.places[statistic] = copy(statistic, statistic.dtype(), std::nullopt);
+      } else if (decisions_[statistic].is_carried_out) {
+        statistics.emplace_back(statistic, allocate(statistic, statistic.dtype(), std::nullopt));
+      }
+    }
+    BlockWriter(build_, decisions_, memory_, precision_of(&anchor))
+        .write(value, place_for(value), kernels_, statistics);
+    memory_.places.insert(statistics.begin(), statistics.end());
   }
 
   void watch(Value value) {
@@ -238,6 +263,7 @@ class Fuser {
   std::unordered_map<const Node*, Shape> starts_;  // Of a concat's operands, along its axis.
   std::unordered_map<Value, Place> reserved_;      // Places that may not be written yet.
   std::unordered_map<Value, std::map<std::pair<int, DType>, Place>> copies_;  // By innermost axis.
+  std::unordered_map<const Node*, std::vector<Value>> carried_;               // By carrier.
   std::map<int, int64_t> watched_;
   std::vector<Value> unshown_;  // Copies of watched values.
   Shape unshown_numbers_;

@@ -29,6 +29,8 @@ struct FuseOptions {
   // are watched can then be replaced, too.
   bool is_plain = false;
   Watcher watcher;
+  // The target's matmuls can add up the elements and squares of their rows on the way.
+  bool carries_moments = false;
 };
 
 }  // namespace lissom::passes

@@ -3,14 +3,15 @@
 #include <map>
 #include <ranges>
 
+#include <climits>
 #include "graph/builder.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/kernel_call.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/views.h"
 #include "kernel/walk.h"
 #include "passes/fuse/decisions.h"
-#include "graph/ops/quantization.h"
 
 namespace lissom::passes::fusion {
 namespace {
@@ -62,7 +63,7 @@ class Chooser {
         inlined_(function.nodes.size()),
         last_host_node_(function.nodes.size()) {}
 
-  Decisions choose() && {
+  Decisions choose(bool carries_moments) && {
     const auto& nodes = function_.nodes;
     for (const graph::Output& output : function_.outputs) hand_over(output.value);
     int host_node = -1;
@@ -81,6 +82,7 @@ class Chooser {
       if (kind_of(*node) == Kind::Anchor) store_factors(*node);
       if (kind_of(*node) == Kind::Concat) assemble(*node);
     }
+    if (carries_moments) find_carriers(function_, decisions_);
     for (const auto& node : nodes) {
       if (!node->results.empty()) limit_inlining(*node);
     }
@@ -129,6 +131,7 @@ class Chooser {
     if (is_read_as_codes(*members.back())) members.pop_back();
     for (const Node* member : members) decisions_[*member].anchor = &anchor;
     store(members.back()->result());
+    kernels_[&anchor] = members.back()->position;
   }
 
   // Codes take a quarter of the memory, and it costs their readers little to dequantise them.
@@ -195,6 +198,10 @@ class Chooser {
 
   void limit_inlining(const Node& node) {
     if (kind_of(node) == Kind::Memory || decisions_[node].anchor != nullptr) return;
+    if (decisions_[node].carrier != nullptr) {
+      decisions_[node].is_statistic = true;
+      return;
+    }
     Inlined own = {.reads_memory = false, .row = row_of(node)};
     if (const auto* call = node.op.as<graph::KernelCall>()) {
       own.cost = static_cast<int>(post_order(*call->definition->block()).size());
@@ -215,6 +222,11 @@ class Chooser {
     }
     if (repeats_indices(node)) ++own.index_maps;
     decisions_[node].is_statistic = own.row && own.row->shape != node.results[0].shape;
+    for (const Value operand : node.operands) {
+      decisions_[node].is_statistic |= kind_of(node) == Kind::Elementwise &&
+                                       decisions_[operand].is_statistic &&
+                                       !decisions_.in_memory(operand);
+    }
     const auto cannot_inline = [&](const Node* user) { return !can_inline(own, *user); };
     if (own.cost > kCostliestInlined || std::ranges::any_of(users_[node.position], cannot_inline)) {
       store(node.result());
@@ -240,17 +252,28 @@ class Chooser {
     constexpr int kNone = -1;
     constexpr int kMany = -2;
     std::vector<int> readers(function_.nodes.size(), kNone);
+    std::vector<int> first_readers(function_.nodes.size(), INT_MAX);
     for (const auto& node : function_.nodes | std::views::reverse) {
       const Inlined& inlined = inlined_[node->position];
       const bool is_cheap =
           !inlined.row && (kind_of(*node) == Kind::View ||
                            (!inlined.reads_memory && inlined.cost <= kCostliestRepeated));
       int reader = readers[node->position];
+      int first = first_readers[node->position];
+      Decision& decision = decisions_[*node];
+      if (decision.carrier != nullptr) {
+        const int kernel = kernels_.at(decision.carrier);
+        if (first < kernel) store(node->result());
+        decision.is_carried_out = !decision.is_stored && reader != kernel;
+        reader = first = kernel;
+      }
       if (reader == kMany && !is_cheap && !is_read_as_codes(*node) && !node->results.empty()) {
         store(node->result());
       }
-      if (decisions_[*node].is_stored) reader = node->position;
+      if (decision.is_stored) reader = first = node->position;
       for (const Value operand : node->operands) {
+        first_readers[operand.node->position] =
+            std::min(first_readers[operand.node->position], first);
         int& other = readers[operand.node->position];
         other = other == kNone || other == reader ? reader : kMany;
       }
@@ -261,13 +284,14 @@ class Chooser {
   Decisions decisions_;
   std::vector<std::vector<const Node*>> users_;
   std::vector<Inlined> inlined_;
-  std::vector<int> last_host_node_;  // Up to each position.
+  std::unordered_map<const Node*, int> kernels_;  // Of anchors: the position of what they store.
+  std::vector<int> last_host_node_;               // Up to each position.
 };
 
 }  // namespace
 
-Decisions choose_stored_values(const graph::Function& function) {
-  return Chooser(function).choose();
+Decisions choose_stored_values(const graph::Function& function, bool carries_moments) {
+  return Chooser(function).choose(carries_moments);
 }
 
 }  // namespace lissom::passes::fusion

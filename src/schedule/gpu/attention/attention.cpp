@@ -1,5 +1,6 @@
 #include "schedule/gpu/attention/attention.h"
 
+#include "base/str.h"
 #include "kernel/intrinsics.h"
 #include "schedule/gpu/attention/worker.h"
 
@@ -68,8 +69,13 @@ std::optional<Problem> find_problem(const Task& task, const Attention& attention
   const auto in_strips = [](int64_t size) {
     return static_cast<int>((size + kStrip - 1) / kStrip * kStrip);
   };
-  return Problem{alike ? dtype : DType::F32, likely(attention.batch), likely(attention.query),
-                 likely(attention.key),      in_strips(depth),        in_strips(width)};
+  return Problem{.dtype = alike ? dtype : DType::F32,
+                 .batch = likely(attention.batch),
+                 .queries = likely(attention.query),
+                 .keys = likely(attention.key),
+                 .depth = in_strips(depth),
+                 .width = in_strips(width),
+                 .on_tensor_cores = (alike && is_half(dtype)) || task.allows_tf32};
 }
 
 void run_steps(const Worker& worker, const Factors& factors, const Products& products,
@@ -109,17 +115,19 @@ std::optional<Scheduled> gpu::attention(const Task& task) {
   if (task.target.device != DeviceKind::Cuda) return std::nullopt;
   const auto found = find_attention(task.block());
   const auto problem = found ? flash::find_problem(task, *found) : std::nullopt;
-  const auto plan = problem ? flash::choose_plan(*problem, task.target) : std::nullopt;
-  if (!found || !plan) return std::nullopt;
+  const auto plans =
+      problem ? flash::likely_plans(*problem, task.target) : std::vector<flash::Plan>();
+  if (!found || plans.empty()) return std::nullopt;
+  const flash::Plan* plan = &plans[task.choice % plans.size()];
 
-  Loops loops(task, is_half(plan->dtype) ? "attention_mma" : "attention_simt");
+  Loops loops(task, plan->on_tensor_cores ? "attention_mma" : "attention_simt");
   const int64_t turns = (plan->blocks() - 1) / task.target.multiprocessors + 1;
   loops.kernel().occupancy =
       static_cast<int>(std::min<int64_t>(turns, plan->occupancy(task.target)));
-  // Blocks that start early would pile up on the multiprocessors that are free first. With just
-  // over half of its shared memory, one takes a single block, beside one of a neighbouring kernel.
+  // Blocks that start early would pile up on the multiprocessors that are free first. It asks for
+  // just under half of the shared memory, which the planner raises where that is needed.
   if (task.target.has_dependent_launch() && turns == 1) {
-    loops.kernel().reserved_shared = task.target.shared_bytes / 2 + 128;
+    loops.kernel().reserved_shared = task.target.shared_bytes / 2 - 1664;
   }
   const flash::Worker worker(loops, *found, *plan);
   const flash::Factors factors(worker);
@@ -128,7 +136,13 @@ std::optional<Scheduled> gpu::attention(const Task& task) {
   loops.wait_for_inputs();
   flash::run_steps(worker, factors, *products, softmax);
   softmax.finish(*products);
-  return std::move(loops).finish();
+  Scheduled scheduled = std::move(loops).finish();
+  scheduled.choices = static_cast<int>(plans.size());
+  scheduled.description =
+      str("attention of {} x {} x {}: {} queries and {} keys a warp, {}x{} warps", plan->batch,
+          plan->queries, plan->keys, plan->strips * flash::kStrip, plan->warp_keys,
+          plan->query_warps, plan->key_warps);
+  return scheduled;
 }
 
 }  // namespace lissom::schedule

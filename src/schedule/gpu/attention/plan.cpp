@@ -13,13 +13,13 @@ constexpr int kSchedulers = 4;            // Of a multiprocessor.
 
 int registers(const Plan& plan) {
   constexpr int kOthers = 48;
-  const int queries = is_half(plan.dtype) ? plan.depth / 4 : 8;
+  const int queries = plan.on_tensor_cores ? plan.depth * size_of(plan.dtype) / 8 : 8;
   return kOthers + plan.strips * (plan.warp_keys / 2 + plan.width / 2 + queries);
 }
 
 std::vector<Plan> candidates(const Problem& problem) {
   // Without tensor cores each key costs much code.
-  const int most_keys = is_half(problem.dtype) ? 64 : 32;
+  const int most_keys = problem.on_tensor_cores ? 64 : 32;
   std::vector<Plan> plans;
   for (const int strips : {1, 2}) {
     for (int query_warps = 1; query_warps <= 8; ++query_warps) {
@@ -41,16 +41,20 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
   const double resident = std::min<double>(turns, plan.occupancy(target));
   const double sharing = std::ceil(resident * plan.query_warps * plan.key_warps / kSchedulers);
   const double row_bytes = (plan.depth + plan.width) * size_of(plan.dtype);
-  const bool halves = is_half(plan.dtype);
 
   const double scores = plan.strips * kStrip * plan.warp_keys;
-  const double multiply = scores * (plan.depth + plan.width) / (halves ? 310 : 20);
+  const double multiply = scores * (plan.depth + plan.width) /
+                          (plan.on_tensor_cores ? 620.0 / size_of(plan.dtype) : 20);
   const double softmax = scores / 7 + plan.strips * 58;
-  const double read = plan.warp_keys * row_bytes / (halves ? 230 : 8);
+  const double read = plan.warp_keys * row_bytes / (plan.on_tensor_cores ? 230 : 8);
   const double fetch = resident * plan.step_keys() * row_bytes / 65;
   const double step = sharing * (multiply + softmax + read) + fetch + 140 / sharing;
-  const double merge = resident * plan.block_queries() * (plan.key_warps + 1.6) * plan.width / 11;
-  return turns / resident * (1200 + static_cast<double>(plan.steps()) * step + merge);
+  const double merge = resident * plan.block_queries() *
+                       (plan.merges() ? plan.key_warps + 1.6 : 1.3) * plan.width / 11;
+  // Over several turns, other warps and other blocks hide each block's first loads and last stores.
+  const double warps = resident * plan.query_warps * plan.key_warps;
+  const double exposed = turns > 1 ? (1 + 8 / warps) * (1 + 0.5 / resident) : 1;
+  return exposed * turns / resident * (1200 + static_cast<double>(plan.steps()) * step + merge);
 }
 
 }  // namespace
@@ -58,7 +62,8 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
 int Plan::shared_bytes() const {
   const int factors =
       block_queries() * pitch(depth) + stages * step_keys() * (pitch(depth) + pitch(width));
-  return factors * size_of(dtype) + key_warps * block_queries() * (partial_pitch() + 2) * 4;
+  return factors * size_of(dtype) +
+         (merges() ? key_warps * block_queries() * (partial_pitch() + 2) * 4 : 0);
 }
 
 int Plan::occupancy(const kernel::Target& target) const {
@@ -68,12 +73,14 @@ int Plan::occupancy(const kernel::Target& target) const {
                                                      (shared_bytes() + kSystemSharedBytes));
 }
 
-std::optional<Plan> choose_plan(const Problem& problem, const kernel::Target& target) {
+std::vector<Plan> likely_plans(const Problem& problem, const kernel::Target& target) {
+  constexpr size_t kMost = 16;
   std::vector<Plan> plans = candidates(problem);
   std::erase_if(plans, [&](const Plan& plan) { return plan.occupancy(target) == 0; });
-  if (plans.empty()) return std::nullopt;
-  return std::ranges::min(plans, {},
-                          [&](const Plan& plan) { return estimate_clocks(plan, target); });
+  std::ranges::stable_sort(plans, {},
+                           [&](const Plan& plan) { return estimate_clocks(plan, target); });
+  plans.resize(std::min(plans.size(), kMost));
+  return plans;
 }
 
 }  // namespace lissom::schedule::flash

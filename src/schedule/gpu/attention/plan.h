@@ -1,7 +1,7 @@
 // How an attention kernel shares out its work.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "base/dtype.h"
 #include "kernel/target.h"
@@ -19,6 +19,7 @@ struct Problem {
   int64_t keys = 0;
   int depth = 0;  // These two are rounded up to whole strips.
   int width = 0;
+  bool on_tensor_cores = false;
 };
 
 // A block takes some queries of one batch through all keys, a step at a time. Its warps split the
@@ -37,13 +38,15 @@ struct Plan : Problem {
   int64_t steps() const { return (keys + step_keys() - 1) / step_keys(); }
   // Elements from row to row in shared memory. The padding spreads rows over the banks.
   int pitch(int columns) const { return columns + kChunkBytes / size_of(dtype); }
+  // Whether sums go through shared memory, as they must where warps split the keys.
+  bool merges() const { return key_warps > 1; }
   int partial_pitch() const { return width + 8; }
   int shared_bytes() const;
   // Blocks that fit a multiprocessor.
   int occupancy(const kernel::Target& target) const;
 };
 
-// Nothing if the heads are too large.
-std::optional<Plan> choose_plan(const Problem& problem, const kernel::Target& target);
+// The cheapest few, in order. There are none if the heads are too large.
+std::vector<Plan> likely_plans(const Problem& problem, const kernel::Target& target);
 
 }  // namespace lissom::schedule::flash

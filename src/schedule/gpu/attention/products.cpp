@@ -16,41 +16,44 @@ class TensorCoreProducts : public Products {
         plan_(worker.plan),
         loops_(worker.loops),
         factors_(factors),
-        queries_(loops_.allocate("held", plan_.dtype, {plan_.depth / kStrip, plan_.strips, 8},
+        vector_(kChunkBytes / size_of(plan_.dtype)),
+        terms_(2 * vector_),
+        queries_(loops_.allocate("held", plan_.dtype, {plan_.depth / terms_, plan_.strips, vector_},
                                  kernel::Scope::Local)) {}
 
   void take_queries() const override {
-    loops_.unrolled("depth", plan_.depth / kStrip, [&](const Dim& depth) {
+    loops_.unrolled("depth", plan_.depth / terms_, [&](const Dim& depth) {
       loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
-        loops_.store(
-            queries_, {depth, strip, 0},
-            square(factors_.queries, worker_.warp_query + strip * kStrip, depth * kStrip, false));
+        const Dim row = worker_.warp_query + strip * kStrip;
+        loops_.store(queries_, {depth, strip, 0},
+                     rounded(square(factors_.queries, row, depth * terms_, false)));
       });
     });
   }
 
   void score(const Dim& first, const Buffer& scores) const override {
     const Dim& lane = worker_.lane;
-    loops_.unrolled("depth", plan_.depth / kStrip, [&](const Dim& depth) {
+    loops_.unrolled("depth", plan_.depth / terms_, [&](const Dim& depth) {
       loops_.unrolled("pair", plan_.warp_keys / kStrip, [&](const Dim& pair) {
         const Expr place = address(factors_.keys, {first + pair * kStrip + lane / 16 * 8 + lane % 8,
-                                                   depth * kStrip + lane / 8 % 2 * 8});
-        multiply([&](const Dim& strip) { return load(queries_, {depth, strip, 0}, 8); },
+                                                   depth * terms_ + lane / 8 % 2 * vector_});
+        multiply([&](const Dim& strip) { return load(queries_, {depth, strip, 0}, vector_); },
                  intrinsic("load_matrix", {place}, {4, 0}), scores, pair);
       });
     });
   }
 
   void weigh(const Dim& first, const Buffer& weights, const Buffer& sums) const override {
-    loops_.unrolled("keys", plan_.warp_keys / kStrip, [&](const Dim& keys) {
-      const Buffer halves =
-          loops_.allocate("halves", plan_.dtype, {plan_.strips, 8}, kernel::Scope::Local);
+    loops_.unrolled("keys", plan_.warp_keys / terms_, [&](const Dim& keys) {
+      const Buffer narrowed =
+          loops_.allocate("narrowed", plan_.dtype, {plan_.strips, vector_}, kernel::Scope::Local);
       loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
-        loops_.store(halves, {strip, 0}, cast(load(weights, {strip, 2 * keys, 0}, 8), plan_.dtype));
+        loops_.store(narrowed, {strip, 0},
+                     as_factor(load(weights, {strip, keys * (terms_ / 8), 0}, vector_)));
       });
       loops_.unrolled("pair", plan_.width / kStrip, [&](const Dim& pair) {
-        multiply([&](const Dim& strip) { return load(halves, {strip, 0}, 8); },
-                 square(factors_.values, first + keys * kStrip, pair * kStrip, true), sums, pair);
+        multiply([&](const Dim& strip) { return load(narrowed, {strip, 0}, vector_); },
+                 values(first + keys * terms_, pair * kStrip), sums, pair);
       });
     });
   }
@@ -58,22 +61,46 @@ class TensorCoreProducts : public Products {
   Dim column(const Dim& tile) const override { return 8 * tile + 2 * worker_.quad; }
 
  private:
-  // 16 x 16 elements, as four matrices that go down and then across.
+  Expr rounded(const Expr& factor) const {
+    return is_half(plan_.dtype) ? factor : intrinsic("round_to_tf32", {factor});
+  }
+
+  // In tf32 an mma wants terms q and q + 4 of a thread that has the weights of keys 2q and 2q + 1.
+  // So these two number the keys in that order.
+  Expr as_factor(const Expr& weights) const {
+    return is_half(plan_.dtype) ? cast(weights, plan_.dtype)
+                                : rounded(kernel::shuffle({weights}, {0, 2, 1, 3}));
+  }
+
+  Expr values(const Dim& key, const Dim& column) const {
+    if (is_half(plan_.dtype)) return square(factors_.values, key, column, true);
+    std::vector<Expr> words;
+    words.reserve(4);
+    for (int i = 0; i < 4; ++i) {
+      words.push_back(load(factors_.values,
+                           {key + 2 * worker_.quad + i % 2, column + i / 2 * 8 + worker_.row}));
+    }
+    return join_lanes(std::move(words));
+  }
+
+  // 16 rows of 32 bytes, as four matrices that go down and then across.
   Expr square(const Buffer& from, const Dim& row, const Dim& column, bool transposed) const {
-    const Expr place = address(from, {row + worker_.lane % 16, column + worker_.lane / 16 * 8});
+    const Expr place =
+        address(from, {row + worker_.lane % 16, column + worker_.lane / 16 * vector_});
     return intrinsic("load_matrix", {place}, {4, transposed ? 1 : 0});
   }
 
   // Adds each strip's `left` times both halves of `right` to a pair of its tiles.
   void multiply(const std::function<Expr(const Dim&)>& left, const Expr& right, const Buffer& tiles,
                 const Dim& pair) const {
-    const Expr both = loops_.let("right", right);
+    const Expr both = loops_.let("right", rounded(right));
     loops_.unrolled("strip", plan_.strips, [&](const Dim& strip) {
       for (int half = 0; half < 2; ++half) {
         const Shape at = {strip, 2 * pair + half, 0};
         loops_.store(
             tiles, at,
-            intrinsic("mma", {left(strip), slice_lanes(both, 4 * half, 4), load(tiles, at, 4)}));
+            intrinsic("mma", {left(strip), slice_lanes(both, vector_ / 2 * half, vector_ / 2),
+                              load(tiles, at, 4)}));
       }
     });
   }
@@ -82,6 +109,8 @@ class TensorCoreProducts : public Products {
   const Plan& plan_;
   Loops& loops_;
   const Factors& factors_;
+  int vector_;  // Elements in a thread's part of a first factor.
+  int terms_;   // Of one product.
   Buffer queries_;
 };
 
@@ -170,7 +199,7 @@ class ScalarProducts : public Products {
 }  // namespace
 
 std::unique_ptr<Products> Products::make(const Worker& worker, const Factors& factors) {
-  if (is_half(worker.plan.dtype)) return std::make_unique<TensorCoreProducts>(worker, factors);
+  if (worker.plan.on_tensor_cores) return std::make_unique<TensorCoreProducts>(worker, factors);
   return std::make_unique<ScalarProducts>(worker, factors);
 }
 

@@ -157,20 +157,46 @@ Expr Softmax::merge(const Buffer& partials, const Buffer& scales, const Dim& que
   Expr total = real(0);
   Expr sum = real(0, lanes);
   for (int part = 0; part < parts; ++part) {
-    const Expr share =
-        parts == 1 ? real(1) : loops.let("share", weight(slice_lanes(pairs, 2 * part), top));
+    const Expr share = loops.let("share", weight(slice_lanes(pairs, 2 * part), top));
     total = total + share * slice_lanes(pairs, 2 * part + 1);
     sum = sum + share * load(partials, {part, query, column}, lanes);
   }
-  total = loops.let("total", total);
+  return quotient(sum, loops.let("total", total));
+}
+
+Expr Softmax::quotient(const Expr& sum, const Expr& total) const {
   const Expr is_valid = worker_.attention.guarded
                             ? apply(Function::Less, {real(0), total})
                             : kernel::size(less(0, worker_.attention.key.size()), DType::Bool);
   return apply(Function::Select, {is_valid, sum / total, real(0)});
 }
 
-// Going through shared memory also gives each thread of the epilogue a wide piece of one row.
+void Softmax::finish_in_registers(const Products& products) const {
+  Loops& loops = worker_.loops;
+  const Attention& attention = worker_.attention;
+  const int64_t width = attention.width.size().value();
+  const Lanes lanes(static_cast<int>(std::gcd<int64_t>(2, width)));
+  loops.unrolled("row", int64_t{2} * worker_.plan.strips, [&](const Dim& row) {
+    const Dim query = worker_.first_query + worker_.warp_query + 8 * row + worker_.row;
+    const Expr total = across_quad(Reducer::Sum, load(totals_, {row / 2, row % 2}));
+    loops.unrolled("tile", worker_.plan.width / 8, [&](const Dim& tile) {
+      for (int first = 0; first < 2; first += lanes.width) {
+        const Dim column = products.column(tile) + first;
+        Point point = {worker_.batch, lanes,
+                       less(query, attention.query.size()) * less(column, width)};
+        attention.query.bind(query, point.axes);
+        attention.width.bind(column + lanes.index, point.axes);
+        Evaluator epilogue(loops, std::move(point));
+        const Expr sum = load(sums, {row / 2, tile, row % 2 * 2 + first}, lanes.width);
+        epilogue.provide(attention.result, quotient(sum, total));
+        epilogue.store_results();
+      }
+    });
+  });
+}
+
 void Softmax::finish(const Products& products) const {
+  if (!worker_.plan.merges()) return finish_in_registers(products);
   Loops& loops = worker_.loops;
   const Plan& plan = worker_.plan;
   const Attention& attention = worker_.attention;

@@ -90,6 +90,8 @@ class Softmax {
   kernel::Buffer sums;
 
  private:
+  void finish_in_registers(const Products& products) const;
+  kernel::Expr quotient(const kernel::Expr& sum, const kernel::Expr& total) const;
   void apply_hook(const kernel::Buffer& scores);
   void mask_tail(const Dim& first_key, const kernel::Buffer& scores) const;
   void update(const Dim& strip, const kernel::Buffer& scores) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <unordered_set>
 #include "base/error.h"
 #include "kernel/walk.h"
 #include "schedule/gpu/tensor_core/cost.h"
@@ -24,13 +25,26 @@ bool is_transposed(const Contraction& contraction) {
   return std::ranges::any_of(contraction.stores, [&](const kernel::Store& store) {
     const auto stride =
         stride_of(offset_in(store.buffer, store.indices), contraction.n.indices.back());
-    return stride && *stride != 1;
+    return stride && *stride != 1 && *stride != 0;
   });
+}
+
+// What does not follow from the dot is mostly done once for a row or a column.
+int operations_after_dot(const Contraction& contraction) {
+  std::unordered_set<const kernel::ExprNode*> following = {contraction.dot.get()};
+  const auto follows = [&](const kernel::Expr& node) { return following.contains(node.get()); };
+  int count = 0;
+  for (const kernel::Expr& node : kernel::post_order(kernel::Block{{}, contraction.stores})) {
+    if (std::ranges::none_of(node->operands, follows)) continue;
+    following.insert(node.get());
+    count += node->kind == kernel::ExprKind::Apply ? 1 : 0;
+  }
+  return count;
 }
 
 std::optional<Match> match(const Task& task) {
   if (task.target.device != DeviceKind::Cuda) return {};
-  const auto contraction = find_contraction(task.block());
+  const auto contraction = find_contraction_with_moments(task.block());
   if (!contraction || !can_pack(task, *contraction)) return {};
   const DType dtype = contraction->a.type().dtype;
   const bool is_tf32 = dtype == DType::F32 && task.allows_tf32;
@@ -43,12 +57,11 @@ std::optional<Match> match(const Task& task) {
                      .depth = contraction->k.size().value()};
   if (problem.groups * problem.columns * problem.depth == 0) return {};
   problem.taps = problem.depth / contraction->k.indices.back().extent().value();
-  for (const kernel::Expr& node : kernel::post_order(task.block())) {
-    problem.operations += node->kind == kernel::ExprKind::Apply ? 1 : 0;
-  }
+  problem.operations = operations_after_dot(*contraction);
   problem.is_transposed = is_transposed(*contraction);
   problem.vector = kVectorBytes / size_of(dtype);
-  problem.read_bytes = EpilogueLoads(*contraction).element_bytes();
+  problem.read_bytes = EpilogueLoads(*contraction).element_bytes;
+  problem.has_moments = !moments_in(*contraction).empty();
   return Match{*contraction, *access, problem};
 }
 
@@ -57,7 +70,7 @@ void write_one_tile(const Worker& worker, const Access& access) {
   // All that does not depend on the previous kernel overlaps it.
   Weights weights(worker);
   const auto main_loop = MainLoop::make(worker, weights);
-  const Totals totals(worker);
+  Totals totals(worker);
   const Gather gather(worker, access);
   Epilogue epilogue(worker, totals.places());
   epilogue.load_columns();
@@ -110,10 +123,13 @@ std::optional<Scheduled> schedule_contraction(const Task& task) {
   scheduled.choices = static_cast<int>(tiles.size());
   const Problem& problem = found->problem;
   const Plan plan(problem, tiles[task.choice % tiles.size()]);
-  scheduled.description =
-      str("{} x {} x {} x {}, {} taps, {} operations, {} bytes read{}: {}", problem.groups,
-          problem.rows, problem.columns, problem.depth, problem.taps, problem.operations,
-          problem.read_bytes, problem.is_transposed ? ", transposed" : "", plan.tile);
+  scheduled.description = str("{} x {} x {} x {}, {} taps, {} operations, {} bytes read{}: {}",
+                              problem.groups, problem.rows, problem.columns, problem.depth,
+                              problem.taps, problem.operations, problem.read_bytes,
+                              problem.is_transposed ? ", transposed"
+                              : problem.has_moments ? ", moments"
+                                                    : "",
+                              plan.tile);
   return scheduled;
 }
 

@@ -35,6 +35,7 @@ constexpr double kRingStart = 200;
 constexpr double kRingStep = 70;
 constexpr double kLoad = 15;
 constexpr double kWarpgroupStart = 280;
+constexpr double kMoments = 30;
 constexpr double kExchange = 120;
 constexpr double kClusterMember = 100;
 
@@ -67,7 +68,12 @@ double padded_depth(const Plan& plan) {
   return plan.steps * plan.step_chunks * (kChunkBytes / 2.0);
 }
 
-// One block's main loop. Its three resources work at once, though not perfectly so.
+// Three resources work at once, though not perfectly so.
+double together(double a, double b, double c) {
+  return std::cbrt(a * a * a + b * b * b + c * c * c);
+}
+
+// Of one block.
 double main_loop_clocks(const Plan& plan, double resident_warps) {
   const Tile& tile = plan.tile;
   const double depth = padded_depth(plan);
@@ -83,7 +89,7 @@ double main_loop_clocks(const Plan& plan, double resident_warps) {
   const double row_passes = tile.column_warps + (plan.has_ring() ? 1 : 0);
   const double shared =
       (weight_bytes(plan) * weight_reads + 2 * depth * plan.rows * row_passes) / kSharedBytes;
-  return std::cbrt(std::pow(multiply, 3) + std::pow(fetch, 3) + std::pow(shared, 3));
+  return together(multiply, fetch, shared);
 }
 
 double epilogue_clocks(const Plan& plan) {
@@ -103,6 +109,10 @@ double waiting_clocks(const Plan& plan) {
   double clocks = kWave + kClusterMember * (tile.cluster - 1);
   if (plan.parts > 1) clocks += kExchange;
   if (tile.warpgroups) clocks += kWarpgroupStart;
+  // Only a warpgroup's products leave its warps free to add up moments meanwhile.
+  if (plan.problem.has_moments && !tile.warpgroups) {
+    clocks += kMoments * tile.strips * plan.chunks / tile.depth_warps;
+  }
   if (plan.has_ring()) {
     return clocks + kRingStart + kRound * (steps / plan.ahead - 1) +
            steps * (kRingStep + kLoad * 2 * tile.strips / tile.column_warps);
@@ -111,18 +121,42 @@ double waiting_clocks(const Plan& plan) {
          steps * kLoad * tile.strips * plan.span();
 }
 
-double persistent_clocks(const Plan& plan, const kernel::Target& target) {
+// Once every multiprocessor has work, a main loop mostly waits for the second-level cache. That
+// serves weights faster than rows, since many blocks ask for the same at once.
+double streaming_clocks(const Plan& plan, const kernel::Target& target) {
+  constexpr double kRowBytes = 26;
+  constexpr double kWeightBytes = 64;
   const auto turns = static_cast<double>(turns_of(plan, target));
-  const double multiply = results_of(plan) * padded_depth(plan) / kWarpgroupProducts;
-  const double fetch =
-      (activation_bytes(plan) + (plan.keeps_weights() ? 0 : weight_bytes(plan))) / 70;
-  const double loop =
-      std::cbrt(std::pow(multiply, 3) + std::pow(fetch, 3) + std::pow(200.0 * plan.steps, 3));
-  const double epilogue =
-      600 + results_of(plan) * (0.05 + 0.02 * plan.problem.operations) * (plan.warps > 4 ? 0.7 : 1);
+  const double busy = static_cast<double>(plan.blocks) / turns / target.multiprocessors;
+  const double weights = weight_bytes(plan) / (plan.keeps_weights() ? turns : 1);
+  return (activation_bytes(plan) / kRowBytes + weights / kWeightBytes) * (0.24 + 0.76 * busy);
+}
+
+// Where the chip's memory sets the pace, tiles differ less than they would.
+double with_memory(const Plan& plan, double clocks) {
+  constexpr double kMemoryBytes = 1350;
+  const Problem& problem = plan.problem;
+  const int64_t row = problem.chunks() * kChunkBytes / problem.taps +
+                      problem.columns * (kVectorBytes / problem.vector + problem.read_bytes);
+  const double memory =
+      static_cast<double>(problem.groups * problem.rows) * static_cast<double>(row) / kMemoryBytes;
+  return std::pow(std::pow(clocks, 4) + std::pow(memory, 4), 0.25);
+}
+
+double persistent_clocks(const Plan& plan, const kernel::Target& target) {
+  constexpr double kStart = 2750;
+  constexpr double kStep = 360;
+  constexpr double kFinish = 550;
+  const bool is_alone =
+      plan.warps == kWarpgroup;  // Then nothing fills the gaps between its products.
+  const auto turns = static_cast<double>(turns_of(plan, target));
+  const double multiply =
+      results_of(plan) * padded_depth(plan) / kWarpgroupProducts * (is_alone ? 1.33 : 0.8);
+  const double loop = together(multiply, streaming_clocks(plan, target), kStep * plan.steps);
+  const double each = 0.004 + 0.042 * plan.problem.operations + 0.168 * plan.problem.read_bytes;
+  const double epilogue = kFinish + results_of(plan) * each * (is_alone ? 1 : 0.585);
   const double rounds = std::ceil(turns / plan.tile.teams);
-  return kLaunch + kLateStart + 1000 +
-         std::max(turns * loop + epilogue, rounds * (loop + epilogue));
+  return kStart + with_memory(plan, std::max(turns * loop + epilogue, rounds * (loop + epilogue)));
 }
 
 int kind_of(const Tile& tile) {
@@ -144,8 +178,12 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
                          (activation_bytes(plan) + weight_bytes(plan)) / kCacheBytes;
   const bool starts_early = room > turns || 2 * plan.blocks <= target.multiprocessors;
   const double late = kLateStart + weight_bytes(plan) * plan.slots / plan.steps / kLateWeightBytes;
-  return kLaunch + (starts_early ? 0 : late) + turns * block + traffic +
-         std::ceil(turns / room) * waiting_clocks(plan);
+  double work = turns * block + traffic + std::ceil(turns / room) * waiting_clocks(plan);
+  if (turns > 2) {
+    work =
+        with_memory(plan, std::max(work, 1.2 * turns * streaming_clocks(plan, target) + epilogue));
+  }
+  return kLaunch + (starts_early ? 0 : late) + work;
 }
 
 std::vector<Tile> likely_tiles(const Problem& problem, const kernel::Target& target) {
@@ -182,8 +220,8 @@ std::vector<Tile> likely_tiles(const Problem& problem, const kernel::Target& tar
 // one.
 int spreading_shared_bytes(const Plan& plan, const kernel::Target& target) {
   if (!target.has_dependent_launch() || turns_of(plan, target) > 1) return 0;
-  constexpr double kManyWeightBytes = 32 << 10;
-  constexpr double kShortClocks = 9000;
+  constexpr double kManyWeightBytes = 16 << 10;
+  constexpr double kShortClocks = 12000;
   const bool gains_by_overlap = !plan.has_ring() && weight_bytes(plan) >= kManyWeightBytes &&
                                 estimate_clocks(plan, target) < kShortClocks;
   const int half = (target.shared_bytes - kSystemSharedBytes) / 2;

@@ -52,17 +52,17 @@ EpilogueLoads::EpilogueLoads(const Contraction& contraction) {
       pending.insert(pending.end(), node->operands.begin(), node->operands.end());
     }
     if (node->kind != ExprKind::Load) continue;
-    const bool by_row = std::ranges::any_of(
-        contraction.m.indices, [&](const Dim& index) { return kernel::depends_on(node, index); });
-    const bool constant = node->buffer->scope == kernel::Scope::Constant;
-    (constant && !by_row ? columns : elements).push_back(node);
+    const auto varies_along = [&](const Axes& axes) {
+      return std::ranges::any_of(axes.indices,
+                                 [&](const Dim& index) { return depends_on(node, index); });
+    };
+    if (node->buffer->scope == kernel::Scope::Constant && !varies_along(contraction.m)) {
+      columns.push_back(node);
+      continue;
+    }
+    elements.push_back(node);
+    if (varies_along(contraction.n)) element_bytes += size_of(node.type().dtype);
   }
-}
-
-int EpilogueLoads::element_bytes() const {
-  int bytes = 0;
-  for (const Expr& node : elements) bytes += size_of(node.type().dtype);
-  return bytes;
 }
 
 void Epilogue::load_columns() {
@@ -89,13 +89,17 @@ void Epilogue::load_elements() {
 }
 
 void Epilogue::store(const Totals& totals, const Sums& sums) const {
+  const auto wanted_moments = moments_in(worker_.contraction);
   for (auto spot = spots_.begin(); spot != spots_.end(); spot += kPieceLanes / lanes_.width) {
     worker_.loops.when(spot->place.exists, [&] {
       const Expr total = totals.total(sums, spot->place);
+      const Expr moments = wanted_moments.empty() ? Expr() : totals.moments(spot->place);
       for (int first = 0; first < kPieceLanes; first += lanes_.width) {
         const Spot& at = spot[first / lanes_.width];
         Evaluator evaluator(worker_.loops, at.point);
         evaluator.provide(worker_.contraction.dot, kernel::slice_lanes(total, first, lanes_.width));
+        for (const auto& [node, lane] : wanted_moments)
+          evaluator.provide(node, slice_lanes(moments, lane));
         for (const auto& [node, value] : at.loaded) evaluator.provide(node, value);
         for (const kernel::Store& store : worker_.contraction.stores) evaluator.store(store);
       }

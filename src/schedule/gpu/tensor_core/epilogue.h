@@ -10,10 +10,10 @@ namespace lissom::schedule::tensor_core {
 // it.
 struct EpilogueLoads {
   explicit EpilogueLoads(const Contraction& contraction);
-  int element_bytes() const;
 
   std::vector<kernel::Expr> columns;   // Constants that are the same in all rows, such as a bias.
   std::vector<kernel::Expr> elements;  // The rest, such as a residual.
+  int element_bytes = 0;               // Of those that differ along a row.
 };
 
 class Epilogue {

@@ -34,14 +34,14 @@ class DirectLoop final : public MainLoop {
   void run(const Gather& gather, const Sums& sums) override {
     Loops& loops = worker_.loops;
     const int span = plan().span();
-    // Products may follow each other with no wait if no operand is overwritten and none is skipped.
+    // One step's products may overlap the next's if no operand is overwritten and none is skipped.
     const bool flows = plan().ahead == plan().steps && plan().chunks % plan().step_chunks == 0;
     weights_.await_all();
     loops.loop("round", divide_up(plan().steps, plan().ahead), [&](const Dim& round) {
       for (int first = 0; first < slots(); first += span) {
         loops.when(less(chunk(round, first), plan().chunks), [&] {
           sums.add_products(weights_, chunk(round, first), span, operands_, first);
-          if (!flows) sums.wait();
+          sums.wait(flows ? 1 : 0);
         });
         if (first / span + plan().ahead >= plan().steps) continue;
         for (int slot = first; slot < first + span; ++slot) {

@@ -124,7 +124,7 @@ class Pipeline {
   int panels_in_advance() const {
     constexpr int kAddresses = 36;
     const Tile& tile = plan_.tile;
-    const int spare = plan_.team_registers() - kAddresses - 8 * tile.strips * (tile.panels + 1);
+    const int spare = plan_.team_registers() - kAddresses - plan_.loop_registers();
     const int each = 2 * tile.strips * plan_.problem.read_bytes;
     return each == 0 ? 0 : std::clamp(spare / each, 0, tile.panels);
   }
@@ -134,7 +134,7 @@ class Pipeline {
     const int panels = plan_.tile.panels;
     const Dim ordinal = loops_.bind("ordinal", round * teams + team);
     move_to(ordinal);
-    const Totals totals(worker_);
+    Totals totals(worker_);
     const std::vector<Place> places = totals.places();
     const size_t each = places.size() / panels;
     std::vector<Epilogue> epilogues;
@@ -156,6 +156,7 @@ class Pipeline {
     sums.wait();
     arrive_as_warp(emptied_, position_of(ordinal, plan_.steps - 1).slot);
 
+    totals.exchange(sums);
     // Each panel that is stored frees registers for the loads of two more.
     for (int panel = 0; panel < panels; ++panel) {
       load_until(panels_in_advance() + 2 * panel + 1);

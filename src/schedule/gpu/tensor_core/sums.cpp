@@ -28,6 +28,7 @@ Sums::Sums(const Worker& worker) : worker_(worker) {
   worker.loops.unrolled("strip", tile.strips / together, [&](const Dim& strip) {
     worker.loops.store(sums_, {strip, 0}, kernel::constant({DType::F32, lanes}, 0));
   });
+  if (worker.plan.problem.has_moments) moments.emplace(worker);
 }
 
 void Sums::add_products(const Weights& weights, const Dim& chunk, int count, const Buffer& operands,
@@ -44,6 +45,12 @@ void Sums::add_products(const Weights& weights, const Dim& chunk, int count, con
              : add_in_warp(weights, chunk + i, operands, slot + i);
   }
   if (together) worker_.run("warpgroup_commit");
+  if (!moments) return;
+  for (int i = slot; i < slot + count; ++i) {
+    worker_.loops.unrolled("strip", worker_.plan.tile.strips, [&](const Dim& strip) {
+      moments->add(strip, factor(operands, i, strip, 0, 4));
+    });
+  }
 }
 
 void Sums::wait(int pending) const {

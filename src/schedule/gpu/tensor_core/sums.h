@@ -1,6 +1,7 @@
 // A warp's sums, in registers, and the tensor-core instructions that add to them.
 #pragma once
 
+#include "schedule/gpu/tensor_core/moments.h"
 #include "schedule/gpu/tensor_core/weights.h"
 
 namespace lissom::schedule::tensor_core {
@@ -24,6 +25,8 @@ class Sums {
   void wait(int pending = 0) const;
   // This lane's part of one of the two pieces of a strip and a panel.
   kernel::Expr piece(int panel, int strip, int parity) const;
+
+  std::optional<Moments> moments;
 
  private:
   void add_in_warp(const Weights& weights, const Dim& chunk, const kernel::Buffer& operands,

@@ -16,7 +16,8 @@ int steps_that_fit(const Plan& plan, int occupancy) {
   const Tile& tile = plan.tile;
   const int registers = std::min(kThreadRegisters, kRegisterFile / occupancy / plan.threads);
   const int others = tile.warpgroups ? 36 + 8 * tile.strips : 40 + 4 * tile.panels;
-  return (registers - others - tile.strips * (8 * tile.panels + 3)) /
+  const int moments = plan.problem.has_moments ? 2 : 0;
+  return (registers - others - tile.strips * (8 * tile.panels + 3 + moments)) /
          (4 * tile.strips * plan.span());
 }
 
@@ -47,8 +48,9 @@ int64_t shared_bytes_of(const Plan& plan) {
   constexpr int kAlignmentAndBarriers = 512;
   const int rows = plan.panels * kPanel + (plan.has_ring() ? plan.ring_rows() : 0);
   const int partial_pieces = plan.parts > 1 ? plan.tile.depth_warps * plan.pieces : 0;
-  const int words =
-      partial_pieces * kWarpSize * kPieceLanes + (plan.is_persistent() ? 0 : 2 * plan.rows);
+  const int moments = plan.shares_moments() ? plan.parts * plan.rows : 0;
+  const int words = (partial_pieces * kWarpSize + moments) * kPieceLanes +
+                    (plan.is_persistent() ? 0 : 2 * plan.rows);
   return int64_t{rows} * plan.weight_chunks * kChunkBytes + 4 * int64_t{words} +
          kAlignmentAndBarriers;
 }
@@ -69,7 +71,7 @@ bool can_persist(const Plan& plan) {
   const Tile& tile = plan.tile;
   constexpr int kAddresses = 40;
   return tile.warpgroups && plan.warps == tile.row_warps && tile.cluster == 1 && tile.stages >= 2 &&
-         8 * tile.strips * (tile.panels + 1) + kAddresses <= plan.team_registers();
+         plan.loop_registers() + kAddresses <= plan.team_registers();
 }
 
 // With the longest ring that fits, or that lets the weights stay.
@@ -166,6 +168,10 @@ bool Plan::keeps_weights() const {
 
 // It holds an offset and a mask for every sixteenth row.
 int Plan::producer_registers() const { return rows > 128 ? 64 : 48; }
+
+int Plan::loop_registers() const {
+  return tile.strips * (8 * tile.panels + 8 + (problem.has_moments ? 2 : 0));
+}
 
 int Plan::team_registers() const {
   const int at_launch = kRegisterFile / threads / 8 * 8 * threads;

@@ -36,6 +36,8 @@ struct Problem {
   int vector = 8;      // Terms in one.
   int read_bytes = 0;  // That the epilogue loads for each result.
 
+  bool has_moments = false;  // Whether it needs the sums of each row's elements and squares.
+
   int chunk() const { return kChunkVectors * vector; }
   int64_t panels() const { return divide_up(columns, kPanel); }
   int64_t chunks() const { return divide_up(depth, chunk()); }
@@ -71,6 +73,8 @@ struct Plan {
 
   bool has_ring() const { return tile.stages > 0; }
   bool is_persistent() const { return tile.teams > 0; }
+  // Whether the lanes that finish a row's results are others than those that have its moments.
+  bool shares_moments() const { return problem.has_moments && (parts > 1 || !tile.warpgroups); }
   // Whether each slot of a persistent block's ring always holds the same weights.
   bool keeps_weights() const;
   // Chunks that are multiplied at once.
@@ -79,6 +83,7 @@ struct Plan {
   // Of each thread that fills a persistent block's ring, and of each in its teams.
   int producer_registers() const;
   int team_registers() const;
+  int loop_registers() const;  // Of the latter, for sums and operands.
   // The extra row puts two chunks of a row, which are written together, in other banks.
   int ring_rows() const { return rows + 1; }
 

@@ -8,14 +8,19 @@ using kernel::Scope;
 Totals::Totals(const Worker& worker) : worker_(worker) {
   Loops& loops = worker.loops;
   const Plan& plan = worker.plan;
+  if (plan.shares_moments()) {
+    moments_ =
+        loops.allocate("moments", DType::F32, {plan.parts, plan.rows, kPieceLanes}, Scope::Shared);
+  }
   if (plan.parts == 1) return;
   const Shape shape = {plan.parts, plan.pieces / plan.tile.cluster, kWarpSize, kPieceLanes};
   partial_ = loops.allocate("partial", DType::F32, shape, Scope::Shared, 128);
   if (plan.tile.cluster == 1) return;
   received_ = kernel::address(loops.allocate("received", DType::U64, {1}, Scope::Shared, 8), {0});
+  const Dim words = product(shape) + (moments_ ? product(moments_->shape) : 0);
   loops.when(equal(worker.thread, kWarpSize), [&] {
     worker.run("mbarrier_init", {received_}, {1});
-    worker.run("mbarrier_expect", {received_, as_int(product(shape) * size_of(DType::F32))});
+    worker.run("mbarrier_expect", {received_, as_int(words * size_of(DType::F32))});
     worker.run("mbarrier_fence");
   });
 }
@@ -65,19 +70,48 @@ std::vector<Place> Totals::places() const {
   return places;
 }
 
-void Totals::exchange(const Sums& sums) const {
-  if (!partial_) return;
+void Totals::send(const kernel::Buffer& to, const Shape& at, const Expr& value,
+                  const Dim& rank) const {
+  if (!received_) return worker_.loops.store(to, at, value);
+  worker_.run("store_remote", {kernel::address(to, at), value, received_, as_int(rank)});
+}
+
+void Totals::share_moments(const Moments& moments, const Dim& part) const {
+  const Tile& tile = worker_.plan.tile;
+  for (int strip = 0; strip < tile.strips; ++strip) {
+    const Expr twice = kernel::shuffle({moments.of_row(strip)}, {0, 1, 0, 1});
+    const Dim row = (worker_.warp_strip + strip) * kStrip + worker_.lane / 4;
+    // A row's four lanes take turns at the blocks of the cluster.
+    for (int first = 0; first < tile.cluster; first += 4) {
+      const Dim rank = first + worker_.lane % 4;
+      worker_.loops.when(less(rank, tile.cluster) * equal(worker_.warp_panel, 0),
+                         [&] { send(moments_, {part, row, 0}, twice, rank); });
+    }
+  }
+}
+
+Expr Totals::moments(const Place& place) const {
+  if (!moments_) return own_moments_[place.number / 2 % own_moments_.size()];
+  Expr total;
+  for (int part = 0; part < worker_.plan.parts; ++part) {
+    const Expr pair = kernel::load(moments_, {part, place.row - worker_.first_row, 0}, 2);
+    total = worker_.loops.let("moments", total ? total + pair : pair);
+  }
+  return total;
+}
+
+void Totals::exchange(const Sums& sums) {
   const Tile& tile = worker_.plan.tile;
   const Dim part = worker_.rank * tile.depth_warps + worker_.warp_part;
-  for (int index = 0; index < 2 * tile.strips * tile.panels; ++index) {
+  if (sums.moments && moments_) share_moments(*sums.moments, part);
+  for (int strip = 0; sums.moments && !moments_ && strip < tile.strips; ++strip) {
+    own_moments_.push_back(sums.moments->of_row(strip));
+  }
+  if (!partial_ && !moments_) return;
+  for (int index = 0; partial_ && index < 2 * tile.strips * tile.panels; ++index) {
     const Dim piece = computed_piece(index);
-    const Shape to = {part, piece / tile.cluster, worker_.lane, 0};
-    if (received_) {
-      worker_.run("store_remote", {kernel::address(partial_, to), own_sum(sums, index), received_,
-                                   as_int(piece % tile.cluster)});
-    } else {
-      worker_.loops.store(partial_, to, own_sum(sums, index));
-    }
+    send(partial_, {part, piece / tile.cluster, worker_.lane, 0}, own_sum(sums, index),
+         piece % tile.cluster);
   }
   if (received_) {
     worker_.run("mbarrier_wait", {received_, as_int(0)});

@@ -24,18 +24,26 @@ class Totals {
   // Where the pieces lie that this thread finishes.
   std::vector<Place> places() const;
   // Hands the sums to their owners, and waits for those that this block owns.
-  void exchange(const Sums& sums) const;
+  void exchange(const Sums& sums);
   // The total for one of places(), where it exists.
   kernel::Expr total(const Sums& sums, const Place& place) const;
+  // The moments of its row.
+  kernel::Expr moments(const Place& place) const;
 
  private:
   Dim computed_piece(int index) const;
   Dim owned_slot(int index) const;
   kernel::Expr own_sum(const Sums& sums, int index) const;
 
+  void send(const kernel::Buffer& to, const Shape& at, const kernel::Expr& value,
+            const Dim& rank) const;
+  void share_moments(const Moments& moments, const Dim& part) const;
+
   const Worker& worker_;
-  kernel::Buffer partial_;  // [part, slot, lane, 4]
-  kernel::Expr received_;   // The mbarrier that counts what the cluster sends.
+  kernel::Buffer moments_;  // [part, row, 4], where every block of the cluster has them all.
+  std::vector<kernel::Expr> own_moments_;  // Or else by strip.
+  kernel::Buffer partial_;                 // [part, slot, lane, 4]
+  kernel::Expr received_;                  // The mbarrier that counts what the cluster sends.
 };
 
 }  // namespace lissom::schedule::tensor_core

@@ -1,0 +1,108 @@
+// Norms that are folded into the matmuls after them.
+#include <gtest/gtest.h>
+
+#include "base/str.h"
+#include "driver/compile.h"
+#include "driver/likely_sizes.h"
+#include "gpu/harness.h"
+#include "graph/compose.h"
+#include "graph/ops/sources.h"
+#include "interpret/interpret.h"
+#include "schedule/gpu/tensor_core/contraction.h"
+#include "schedule/schedule.h"
+
+namespace lissom::gpu_test {
+namespace {
+
+using graph::Builder;
+using graph::Value;
+using kernel::Function;
+using schedule::tensor_core::Tile;
+
+struct Layer {
+  int64_t width = 128;
+  bool takes_mean = true;
+  bool has_residual = true;
+  bool returns_norm = false;
+  double offset = 0;  // Of the norm's input, whose deviation is about 1.
+};
+
+Value random(Builder& build, Tensor::Sizes shape, double scale) {
+  return build(graph::Constant{random_tensor(DType::F32, std::move(shape), scale)});
+}
+
+Value normalized(Builder& build, Value x, bool takes_mean) {
+  if (takes_mean) return normalize(build, x, {1}, 1e-5).value;
+  const Value power = mean(build, map(build, Function::Mul, {x, x}), {1});
+  return map(build, Function::Div,
+             {x, map(build, Function::Sqrt, {map(build, Function::Add, power, 1e-5)})});
+}
+
+// A matmul, a norm and two more matmuls, as in a transformer.
+graph::Module network(const Layer& layer) {
+  Builder build;
+  const int64_t width = layer.width;
+  Value x = build.input("x", DType::F32, {Dim::symbol("rows"), 8});
+  x = matmul(build, x, random(build, {8, width}, 1));
+  x = map(build, Function::Add, x, layer.offset);
+  x = map(build, Function::Mul,
+          {normalized(build, x, layer.takes_mean), random(build, {width}, 2)});
+  const Value norm = map(build, Function::Add, {x, random(build, {width}, 0.5)});
+  x = map(build, Function::Add,
+          {matmul(build, norm, random(build, {width, 40}, 0.2)), random(build, {40}, 1)});
+  x = matmul(build, map(build, Function::Max, x, -1), random(build, {40, width}, 0.2));
+  if (layer.has_residual) x = map(build, Function::Add, {x, norm});
+  std::vector<graph::Output> outputs = {{"y", x}};
+  if (layer.returns_norm) outputs.push_back({"norm", norm});
+  return {std::move(build).finish(std::move(outputs))};
+}
+
+void check(const Layer& layer, bool is_folded, double tolerance,
+           const std::string& target = "sm_90") {
+  const Subject subject(network(layer), {.target = target, .precision = DType::F16});
+  ASSERT_EQ(subject.uses("rows"), !is_folded) << str("{}", subject.launches());
+  for (const int64_t rows : {0, 1, 19}) subject.check_random({{rows, 8}}, tolerance);
+}
+
+TEST(FoldedNorm, NeedsNoKernelOfItsOwn) {
+  check({}, true, 1e-3);
+  check({.width = 40, .has_residual = false}, true, 1e-3, "sm_80");
+}
+
+TEST(FoldedNorm, MayTakeNoMean) { check({.takes_mean = false}, true, 1e-3); }
+
+TEST(FoldedNorm, LosesLittleMoreThanStoringRowsWithALargeMean) {
+  check({.returns_norm = true, .offset = 60}, false, 1.2e-2);
+  check({.offset = 60}, true, 2e-2);
+}
+
+TEST(FoldedNorm, LeavesRowsThatAreNoWholeVectors) { check({.width = 12}, false, 1e-3); }
+
+TEST(FoldedNorm, IsRightWithEveryWayOfSharingSums) {
+  const std::vector<Tile> tiles = {{2, 1, 2, 2, 1, 1, 0},       {1, 1, 2, 1, 2, 2, 0},
+                                   {2, 1, 4, 1, 1, 1, 0, true}, {2, 1, 4, 1, 1, 2, 3, true},
+                                   {2, 1, 4, 1, 2, 1, 0, true}, {4, 1, 4, 1, 1, 1, 3, true, 2}};
+  const graph::Module module = network({});
+  const driver::Options options = {
+      .device = DeviceKind::Cuda, .target = "sm_90", .precision = DType::F16};
+  const auto keep = [](auto&&...) { return Value(); };
+  const graph::Module fused = driver::lower({graph::rebuild(module.main, keep)}, options, "fuse");
+  const std::vector<Tensor> inputs = {random_tensor(DType::F32, {67, 8})};
+  for (const Tile& tile : tiles) {
+    SCOPED_TRACE(to_string(tile));
+    int folded = 0;
+    const auto with_tile = [&](const schedule::Task& task) -> std::optional<schedule::Scheduled> {
+      const auto problem = schedule::tensor_core::find_problem(task);
+      if (!problem || !problem->has_moments) return std::nullopt;
+      ++folded;
+      return schedule_with_tile(task, tile);
+    };
+    const Subject subject(schedule::schedule(fused, kernel::find_target("sm_90"),
+                                             driver::likely_sizes(fused.main, {}), with_tile));
+    ASSERT_EQ(folded, 1);
+    subject.expect(inputs, interpret::run(module, inputs), 1e-3);
+  }
+}
+
+}  // namespace
+}  // namespace lissom::gpu_test
