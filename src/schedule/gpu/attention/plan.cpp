@@ -47,13 +47,13 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
                           (plan.on_tensor_cores ? 620.0 / size_of(plan.dtype) : 20);
   const double softmax = scores / 7 + plan.strips * 58;
   const double read = plan.warp_keys * row_bytes / (plan.on_tensor_cores ? 230 : 8);
-  const double fetch = resident * plan.step_keys() * row_bytes / 65;
+  const double fetch = resident * plan.step_keys() * row_bytes / (turns > 1 ? 45 : 65);
   const double step = sharing * (multiply + softmax + read) + fetch + 140 / sharing;
   const double merge = resident * plan.block_queries() *
                        (plan.merges() ? plan.key_warps + 1.6 : 1.3) * plan.width / 11;
   // Over several turns, other warps and other blocks hide each block's first loads and last stores.
   const double warps = resident * plan.query_warps * plan.key_warps;
-  const double exposed = turns > 1 ? (1 + 8 / warps) * (1 + 0.5 / resident) : 1;
+  const double exposed = turns > 1 ? (1 + 8 / warps) * (1 + 0.8 / resident) : 1;
   return exposed * turns / resident * (1200 + static_cast<double>(plan.steps()) * step + merge);
 }
 

@@ -124,17 +124,17 @@ double waiting_clocks(const Plan& plan) {
 // Once every multiprocessor has work, a main loop mostly waits for the second-level cache. That
 // serves weights faster than rows, since many blocks ask for the same at once.
 double streaming_clocks(const Plan& plan, const kernel::Target& target) {
-  constexpr double kRowBytes = 26;
-  constexpr double kWeightBytes = 64;
+  const double row_bytes = plan.problem.taps > 1 ? 31 : 26.5;
+  constexpr double kWeightBytes = 50;
   const auto turns = static_cast<double>(turns_of(plan, target));
   const double busy = static_cast<double>(plan.blocks) / turns / target.multiprocessors;
   const double weights = weight_bytes(plan) / (plan.keeps_weights() ? turns : 1);
-  return (activation_bytes(plan) / kRowBytes + weights / kWeightBytes) * (0.24 + 0.76 * busy);
+  return (activation_bytes(plan) / row_bytes + weights / kWeightBytes) * (0.4 + 0.6 * busy);
 }
 
 // Where the chip's memory sets the pace, tiles differ less than they would.
 double with_memory(const Plan& plan, double clocks) {
-  constexpr double kMemoryBytes = 1350;
+  constexpr double kMemoryBytes = 1580;
   const Problem& problem = plan.problem;
   const int64_t row = problem.chunks() * kChunkBytes / problem.taps +
                       problem.columns * (kVectorBytes / problem.vector + problem.read_bytes);
@@ -144,19 +144,22 @@ double with_memory(const Plan& plan, double clocks) {
 }
 
 double persistent_clocks(const Plan& plan, const kernel::Target& target) {
-  constexpr double kStart = 2750;
-  constexpr double kStep = 360;
-  constexpr double kFinish = 550;
-  const bool is_alone =
-      plan.warps == kWarpgroup;  // Then nothing fills the gaps between its products.
+  constexpr double kStart = 2360;
+  constexpr double kStep = 190;
+  constexpr double kFinish = 500;
+  // One team's stores hide little behind another's main loop, since both wait for the cache.
+  constexpr double kExposed = 0.87;
+  // Nothing fills the gaps between the products of a team that is one warpgroup.
+  const bool is_alone = plan.warps == kWarpgroup;
   const auto turns = static_cast<double>(turns_of(plan, target));
   const double multiply =
-      results_of(plan) * padded_depth(plan) / kWarpgroupProducts * (is_alone ? 1.33 : 0.8);
+      results_of(plan) * padded_depth(plan) / kWarpgroupProducts * (is_alone ? 1.08 : 0.9);
   const double loop = together(multiply, streaming_clocks(plan, target), kStep * plan.steps);
-  const double each = 0.004 + 0.042 * plan.problem.operations + 0.168 * plan.problem.read_bytes;
-  const double epilogue = kFinish + results_of(plan) * each * (is_alone ? 1 : 0.585);
+  const double each = 0.091 + 0.01 * plan.problem.operations + 0.077 * plan.problem.read_bytes;
+  const double epilogue = kFinish + results_of(plan) * each * (is_alone ? 1 : 1.12);
+  const double overlapped = turns * loop + epilogue * (1 + kExposed * (turns - 1));
   const double rounds = std::ceil(turns / plan.tile.teams);
-  return kStart + with_memory(plan, std::max(turns * loop + epilogue, rounds * (loop + epilogue)));
+  return kStart + with_memory(plan, std::max(overlapped, rounds * (loop + epilogue)));
 }
 
 int kind_of(const Tile& tile) {
@@ -180,8 +183,8 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
   const double late = kLateStart + weight_bytes(plan) * plan.slots / plan.steps / kLateWeightBytes;
   double work = turns * block + traffic + std::ceil(turns / room) * waiting_clocks(plan);
   if (turns > 2) {
-    work =
-        with_memory(plan, std::max(work, 1.2 * turns * streaming_clocks(plan, target) + epilogue));
+    work = with_memory(plan,
+                       std::max(work, turns * (1.2 * streaming_clocks(plan, target) + epilogue)));
   }
   return kLaunch + (starts_early ? 0 : late) + work;
 }
