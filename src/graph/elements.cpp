@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "dim/analysis.h"
 #include "graph/meaning.h"
+#include "graph/ops/kernel_call.h"
 
 namespace lissom::graph {
 namespace {
@@ -205,6 +206,8 @@ std::optional<Dim> product_of_sizes(const Dim& a, const Dim& b) {
 
 std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& result) {
   if (op.on_host() || !may_have_elements(result)) return std::nullopt;
+  // A kernel's values may wrap around on the way, and only the result is held against its type.
+  if (op.as<KernelCall>() != nullptr) return std::nullopt;
   std::optional<Shape> elements = evaluate_elements(op, cx, result);
   if (!elements) return std::nullopt;
   for (const Dim& element : *elements) {

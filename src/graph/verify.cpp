@@ -94,6 +94,21 @@ void verify_call(const Node& node, const Call& call, const Kernels& kernels,
   }
 }
 
+// Refuses a view whose first or last element lies outside the storage, whatever the sizes.
+void verify_view(const View& view, Value storage) {
+  if (storage.made_by<Alloc>() == nullptr) {
+    fail("a view must be of an alloc, not of {}", storage.node->op.name());
+  }
+  if (std::ranges::any_of(view.shape, [](const Dim& size) { return prove_less(size, 1); })) return;
+  const Dim count = storage.type().count();
+  const Dim last = view.offset + kernel::span_of(view.shape, view.strides) - 1;
+  for (const Dim& position : {view.offset, last}) {
+    if (prove_less(position, 0) || prove_nonnegative(position - count)) {
+      fail("the view reaches element {}, and its alloc has {}", position, count);
+    }
+  }
+}
+
 void verify_function(const Function& function, Bound& bound, const Kernels& kernels);
 
 void verify_symbols(const Op& op, Bound& bound, const Kernels& kernels) {
@@ -115,9 +130,7 @@ void verify_symbols(const Op& op, Bound& bound, const Kernels& kernels) {
 // see from one node.
 void verify_node(const Node& node, Bound& bound, const Kernels& kernels, Conditions& checked) {
   verify_symbols(node.op, bound, kernels);
-  if (node.op.as<View>() != nullptr && node.operands[0].made_by<Alloc>() == nullptr) {
-    fail("a view must be of an alloc, not of {}", node.operands[0].node->op.name());
-  }
+  if (const auto* view = node.op.as<View>()) verify_view(*view, node.operands[0]);
   if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels, checked);
   if (const auto* check = node.op.as<Check>()) checked.insert(check->condition);
   const auto* written = node.op.as<KernelCall>();

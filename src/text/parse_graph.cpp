@@ -167,8 +167,9 @@ class GraphParser {
   // What is there to fail at run time goes by its place in the text, unless it has an origin.
   const graph::Node& add(const Op& op, const std::vector<Value>& operands, const Token& start,
                          const std::string& origin) {
-    const bool is_placed = origin.empty() && (op.as<graph::Narrow>() != nullptr ||
-                                              op.as<graph::Invoke>() != nullptr || as_external(op));
+    const bool is_placed =
+        origin.empty() && (op.as<graph::Narrow>() != nullptr || op.as<graph::Invoke>() != nullptr ||
+                           op.as<graph::KernelCall>() != nullptr || as_external(op));
     build_.set_origin(is_placed ? tokens_.place_of(start) : origin);
     try {
       return build_.add(op, operands);

@@ -105,7 +105,9 @@ def test_what_cannot_be_proved_is_checked_at_run_time():
     model = lissom.compile(module("%a: f32[n], %b: f32[m]", call, "return %y"))
     a, b = normal(5), normal(5)
     np.testing.assert_array_equal(model.run({"a": a, "b": b})["y"], a + b)
-    with pytest.raises(lissom.Error, match=r"parameter b and of its operand .* got 5 and 4"):
+    with pytest.raises(
+        lissom.Error, match=r"2:6: .* parameter b and of its operand .* got 5 and 4"
+    ):
         model.run({"a": a, "b": b[:4]})
 
 
@@ -134,6 +136,15 @@ def test_integers_floats_and_bools_that_follow_from_sizes():
         y, z = outputs(given, x=x)
         np.testing.assert_allclose(y, x * np.sqrt(n) if n < 9 else x, rtol=1e-6)
         assert z.tolist() == [3 * n + 1, n % 2 == 0]
+
+
+def test_a_kernels_integers_wrap_around_when_its_operands_are_known():
+    kernel = """kernel wrap(input x: i64[2], output y: i64[2]) {
+      block i < 2 { y[i] = cast<i64>(cast<i8>(x[i])) }
+    }"""
+    statements = ["%c = i64[2] {1, 400}", '%y = call_kernel(%c) kernel="wrap"', "%z = neg(%y)"]
+    given = module("", *statements, "return %z", kernels=kernel)
+    assert outputs(given)[0].tolist() == [-1, 112]
 
 
 def test_scalars_that_are_data():

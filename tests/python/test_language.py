@@ -46,6 +46,11 @@ def refused(message):
             f"graph(%x: f32[a,b,c,d,e,f]) {{\ncheck() that={'(a+b+c+d+e+f)*' * 30}1\nreturn }}",
             "2:14: a product of sizes has more than",
         ),
+        (
+            "graph() {\n%a = alloc() type=f32 shape=[4]\n"
+            "%v = view(%a) shape=[4] strides=[1] offset=1\nreturn %a }",
+            "3:6: operation 1 (view): the view reaches element 4, and its alloc has 4",
+        ),
         ("impure kernel k() {}", "1:8: expected 'graph'"),
         ("graph(%x: f32[n] on tpu) { return }", "1:21: expected cpu or cuda"),
         ("graph(%x: sequence f32[n]) { return }", "1:7: the size n of input"),
@@ -226,6 +231,16 @@ def test_a_scalar_of_any_type_is_a_kernels_argument(dtype, device):
     own = model.inputs[0].dtype
     y = model.run({"x": np.zeros(5, own), "given": np.zeros((), own)})["y"]
     np.testing.assert_array_equal(y, np.array([5, 0]).astype(own), strict=True)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("bool", 1), ("i8", -112), ("u8", 144), ("i16", 400)])
+def test_a_size_takes_the_value_that_its_type_can_hold(dtype, value):
+    model = compiled(f"""graph main(%x: f32[n]) {{
+          %narrow = sizes() type={dtype} elements=[100*n]
+          %wide = cast(%narrow) to=i64
+          return %wide
+        }}""")
+    assert model.run({"x": floats(4)})["wide"] == value
 
 
 def test_a_condition_picks_the_kernel():

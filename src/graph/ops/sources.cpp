@@ -35,6 +35,13 @@ Type Sizes::infer(TypeContext& cx) const {
   Type type{dtype, Shape(shape.begin(), shape.end()), elements};
   require_nonnegative(cx, type.shape);
   if (type.count() != std::ssize(elements)) fail("{} cannot hold {}", type, elements);
+  if (dtype == DType::Bool) {
+    for (Dim& element : *type.elements) {
+      if (element.range().min < 0 || element.range().max > 1) element = 1 - equal(element, 0);
+    }
+  } else if (dtype != DType::I64 && dtype != DType::I32) {
+    type.elements.reset();  // They may wrap around. infer_elements() finds them again if they fit.
+  }
   return type;
 }
 

@@ -90,10 +90,10 @@ class Solver {
       const auto number = [&](int64_t i) { return Dim(tensor->get_int(i)); };
       return progression(tensor->count(), number, linearize(at, value.shape()));
     }
-    const auto* sizes = value.made_by<graph::Sizes>();
-    if (sizes == nullptr) return {};
-    const auto size = [&](int64_t i) { return sizes->elements[i]; };
-    return progression(std::ssize(sizes->elements), size, linearize(at, value.shape()));
+    const std::optional<Shape>& elements = value.type().elements;
+    if (value.made_by<graph::Sizes>() == nullptr || !elements) return {};
+    const auto size = [&](int64_t i) { return (*elements)[i]; };
+    return progression(std::ssize(*elements), size, linearize(at, value.shape()));
   }
 
   int steps_ = 0;
