@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import lissom
 from suite import Arrays
+
+if TYPE_CHECKING:
+    import lissom
 
 Run = Callable[[], object]
 Call = Callable[[Arrays], object]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 import statistics
 import sys
 import tempfile
@@ -18,8 +17,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import cpu_engines
 import lissom
+import loading
 import results
 from export import add_suite_arguments, export, model_path
 from suite import CASES, Case
@@ -57,37 +56,19 @@ def measure_compile(case: Case, args: argparse.Namespace) -> Figures:
     return {"cold_compile_s": cold, "cached_compile_s": cached}
 
 
-def peak_megabytes() -> float:
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) / 1024
-
-
-def load_and_run(case: Case, path: Path) -> tuple[float, float]:
-    """The seconds to load it, and the whole process's peak memory after some runs."""
-    is_ours = path.suffix == ".lsm"
-    if not is_ours:
-        import onnxruntime  # noqa: F401 (so that the import is not timed)
-    start = time.perf_counter()
-    engine: Any = lissom.load(path) if is_ours else cpu_engines.onnxruntime_session(path, 0)
-    seconds = time.perf_counter() - start
-    inputs = case.inputs(case.shapes[0])
-    for _ in range(3):
-        engine.run(inputs) if is_ours else engine.run(None, inputs)
-    return seconds, peak_megabytes()
-
-
 def measure_load(case: Case, args: argparse.Namespace) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         compiled = Path(folder, "model.lsm")
         compile_model(case, args).save(compiled)
         original = model_path(args.suite, "dynamo", case)
         original.read_bytes()  # Both files are then in the page cache.
-        ours, theirs = (in_fresh_process(load_and_run, case, path) for path in (compiled, original))
+        inputs = case.inputs(case.shapes[0])
+        ours, theirs = (loading.measure(path, inputs) for path in (compiled, original))
     return {
-        "load_ms": 1e3 * ours[0],
-        "onnxruntime_load_ms": 1e3 * theirs[0],
-        "peak_mb": ours[1],
-        "onnxruntime_peak_mb": theirs[1],
+        "load_ms": 1e3 * ours["seconds"],
+        "onnxruntime_load_ms": 1e3 * theirs["seconds"],
+        "peak_mb": ours["peak_mb"],
+        "onnxruntime_peak_mb": theirs["peak_mb"],
     }
 
 

@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 
 import accuracy
+import lissom
+import loading
 import rows
+from call_overhead import ONE_NODE, ONE_ROW
 from compare import Preparation
 from results import Result, Timing, geometric_means
 from suite import CASES
@@ -89,3 +92,11 @@ def test_other_shapes_use_the_files_of_batch_1():
     others = [row for row in chosen if row.group == "other-shapes"]
     assert others and all(row.builds["lissom"] in files for row in others)
     assert all(row.builds["lissom"].hint not in row.timed for row in others)
+
+
+def test_an_engines_memory_is_measured_without_the_other_engine(tmp_path):
+    original, compiled = tmp_path / "model.onnx", tmp_path / "model.lsm"
+    original.write_bytes(ONE_NODE)
+    lissom.compile(original).save(compiled)
+    assert loading.measure(compiled, ONE_ROW)["engines"] == ["lissom"]
+    assert loading.measure(original, ONE_ROW)["engines"] == ["onnxruntime"]
