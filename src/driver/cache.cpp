@@ -133,7 +133,8 @@ void Cache::keep_choices(const std::string& key, const schedule::Choices& choice
 }
 
 std::shared_ptr<void> Cache::lock(const std::string& name) const {
-  std::FILE* file = make_folder() ? std::fopen((folder_ / (name + ".lock")).c_str(), "ae") : nullptr;
+  std::FILE* file =
+      make_folder() ? std::fopen((folder_ / (name + ".lock")).c_str(), "ae") : nullptr;
   if (file == nullptr) return nullptr;
   while (flock(fileno(file), LOCK_EX) != 0 && errno == EINTR) continue;
   return {file, std::fclose};

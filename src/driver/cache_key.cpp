@@ -19,7 +19,8 @@ std::string digest(std::string_view text) { return str("{:016x}", runtime::check
 std::string digest_in_parallel(std::string_view bytes) {
   constexpr size_t kPart = 16 << 20;
   std::vector<uint64_t> sums((bytes.size() + kPart - 1) / kPart);
-  parallel_for(sums.size(), [&](size_t i) { sums[i] = runtime::checksum(bytes.substr(i * kPart, kPart)); });
+  parallel_for(sums.size(),
+               [&](size_t i) { sums[i] = runtime::checksum(bytes.substr(i * kPart, kPart)); });
   return digest(join(sums));
 }
 
@@ -59,7 +60,8 @@ std::string_view build_id() {
 
 // Empty for any other kind of source.
 std::string digest_of_onnx(const Source& source) {
-  if (const auto* bytes = std::get_if<SharedBytes>(&source)) return digest_in_parallel(bytes->text());
+  if (const auto* bytes = std::get_if<SharedBytes>(&source))
+    return digest_in_parallel(bytes->text());
   const auto* path = std::get_if<std::string>(&source);
   if (path == nullptr || path->ends_with(".lir")) return "";
   const SharedBytes bytes = map_file(*path);

@@ -61,7 +61,8 @@ void guess_bound_sizes(const graph::Node& node, Bindings& sizes) {
 
 }  // namespace
 
-Bindings hinted_sizes(const graph::Function& function, const Shapes& hints, std::string_view option) {
+Bindings hinted_sizes(const graph::Function& function, const Shapes& hints,
+                      std::string_view option) {
   std::vector<std::string> names;
   names.reserve(function.inputs.size());
   for (const graph::Value input : function.inputs) names.push_back(name_of(input));

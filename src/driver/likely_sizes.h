@@ -11,7 +11,8 @@ namespace lissom::driver {
 // Throws an Error for a hint that does not fit the inputs.
 Bindings likely_sizes(const graph::Function& function, const Shapes& hints);
 // Only what the hints say. An Error names the `option` that they came from.
-Bindings hinted_sizes(const graph::Function& function, const Shapes& hints, std::string_view option);
+Bindings hinted_sizes(const graph::Function& function, const Shapes& hints,
+                      std::string_view option);
 
 // Those that every call binds.
 Shape input_symbols(const graph::Function& function);

@@ -13,9 +13,9 @@ namespace lissom::driver {
 
 struct Plan {
   Bindings likely;
-  std::string shapes;       // Of the inputs at those sizes, as a user would spell them.
-  bool is_primary = true;   // The user named it, or else it is our best guess.
-  Dim guard = 1;            // A call takes the first plan whose guard holds.
+  std::string shapes;      // Of the inputs at those sizes, as a user would spell them.
+  bool is_primary = true;  // The user named it, or else it is our best guess.
+  Dim guard = 1;           // A call takes the first plan whose guard holds.
 };
 
 // For a fused module. The last plan takes any call.

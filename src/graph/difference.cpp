@@ -116,7 +116,8 @@ class Comparison {
       first.erase(name), second.erase(name);
       compare(definition, b.at(name));
     }
-    for (; !first.empty() && !second.empty(); first.erase(first.begin()), second.erase(second.begin())) {
+    for (; !first.empty() && !second.empty();
+         first.erase(first.begin()), second.erase(second.begin())) {
       compare(a.at(*first.begin()), b.at(*second.begin()));
     }
     if (!first.empty()) fail("only the first has the {} {}", kind, *first.begin());
@@ -150,7 +151,8 @@ class Comparison {
   void compare_kernels(const std::string& a, const std::string& b) {
     if (a_ == nullptr || !a_->contains(a) || !b_->contains(b)) return expect_same(a, b, "kernel");
     if (!kernels_.emplace(a, b).second) return;
-    with_context(str("the kernel {} differs", a), [&] { comparison::compare(a_->at(a), b_->at(b)); });
+    with_context(str("the kernel {} differs", a),
+                 [&] { comparison::compare(a_->at(a), b_->at(b)); });
   }
 
   void compare_nodes(const Node& a, const Node& b, Renaming& symbols) {
@@ -170,8 +172,9 @@ class Comparison {
         continue;
       }
       const std::string_view what = name;
-      std::visit([&]<class T>(T* own) { compare(*own, *std::get<T*>(y.all[i].field), what, symbols); },
-                 field);
+      std::visit(
+          [&]<class T>(T* own) { compare(*own, *std::get<T*>(y.all[i].field), what, symbols); },
+          field);
     }
   }
 
@@ -180,7 +183,8 @@ class Comparison {
     if constexpr (std::is_same_v<T, Dim> || std::is_same_v<T, Shape>) {
       symbols.compare(a, b, what);
     } else if constexpr (std::is_same_v<T, double>) {
-      if (std::bit_cast<uint64_t>(a) != std::bit_cast<uint64_t>(b)) fail("{}: {} against {}", what, a, b);
+      if (std::bit_cast<uint64_t>(a) != std::bit_cast<uint64_t>(b))
+        fail("{}: {} against {}", what, a, b);
     } else if constexpr (std::is_same_v<T, Placement>) {
       if (a != b) fail("the devices differ");
     } else if constexpr (!std::is_same_v<T, Symbols>) {
@@ -188,7 +192,8 @@ class Comparison {
     }
   }
 
-  static void compare(const Tensor& a, const Tensor& b, std::string_view /*what*/, Renaming& /*symbols*/) {
+  static void compare(const Tensor& a, const Tensor& b, std::string_view /*what*/,
+                      Renaming& /*symbols*/) {
     if (a == b) return;
     expect_same(str("{}{}", a.dtype(), a.shape()), str("{}{}", b.dtype(), b.shape()), "the type");
     fail("the elements differ");

@@ -12,8 +12,8 @@ using kernel::Allocate, kernel::Bind, kernel::Block, kernel::Buffer, kernel::Do,
     kernel::ExprKind, kernel::ExprNode, kernel::For, kernel::If, kernel::Kernel, kernel::Let,
     kernel::Statement, kernel::Store;
 
-constexpr std::array<std::string_view, 8> kStatementNames = {"store", "block", "let", "bind",
-                                                             "buffer", "for", "if", "intrinsic"};
+constexpr std::array<std::string_view, 8> kStatementNames = {"store",  "block", "let", "bind",
+                                                             "buffer", "for",   "if",  "intrinsic"};
 static_assert(kStatementNames.size() == std::variant_size_v<Statement::variant>);
 
 class KernelComparison {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/difference.h"
 #include "graph/graph.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
@@ -11,6 +12,7 @@
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
 #include "graph/ops/kernel_call.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
@@ -18,8 +20,6 @@
 #include "graph/ops/storage.h"
 #include "graph/ops/views.h"
 #include "graph/symbols.h"
-#include "graph/difference.h"
-#include "graph/ops/quantization.h"
 
 namespace lissom::graph {
 namespace {
@@ -33,8 +33,7 @@ bool same(const T& a, const T& b) {
 bool same(double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b); }
 
 bool same(const Regions& a, const Regions& b) {
-  return std::ranges::equal(a, b,
-                            [](const auto& x, const auto& y) { return same_region(*x, *y); });
+  return std::ranges::equal(a, b, [](const auto& x, const auto& y) { return same_region(*x, *y); });
 }
 
 template <class T>
@@ -125,11 +124,12 @@ std::string_view spelling(const Op& op) {
 
 std::optional<Op> find_op(std::string_view name) {
   static const std::vector<Op> kAll = {
-      Input{},   Constant{},  Sizes{},     Iota{},    Check{},     Map{},    Cast{}, Reduce{},
-      Pool{},    MatMul{},    Attention{}, Conv{},    Concat{},    Gather{}, Pad{},  Alloc{},
-      Reshape{}, Transpose{}, Broadcast{}, Slice{},   MatchCast{}, View{},   Call{}, Bind{},
-      Read{},    External{},  ToDevice{},  Print{},   Assert{},    Invoke{}, If{},   Loop{},
-      Bitcast{}, Scan{},      Sort{},      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}};
+      Input{},   Constant{},   Sizes{},    Iota{},      Check{},     Map{},      Cast{},
+      Reduce{},  Pool{},       MatMul{},   Attention{}, Conv{},      Concat{},   Gather{},
+      Pad{},     Alloc{},      Reshape{},  Transpose{}, Broadcast{}, Slice{},    MatchCast{},
+      View{},    Call{},       Bind{},     Read{},      External{},  ToDevice{}, Print{},
+      Assert{},  Invoke{},     If{},       Loop{},      Bitcast{},   Scan{},     Sort{},
+      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -30,20 +30,25 @@ void merge_parameters(kernel::Kernel& kernel, size_t input, size_t output) {
   const Buffer written = kernel.parameters[output];
   kernel::BufferNode both = *written;
   both.is_inout = true;
-  const Buffer merged = kernel.parameters[output] = std::make_shared<const kernel::BufferNode>(both);
-  const auto renamed = [&](const Buffer& old) { return old == read || old == written ? merged : old; };
+  const Buffer merged = kernel.parameters[output] =
+      std::make_shared<const kernel::BufferNode>(both);
+  const auto renamed = [&](const Buffer& old) {
+    return old == read || old == written ? merged : old;
+  };
   kernel.body = kernel::rewrite(kernel.body, {.buffer = renamed});
   std::erase(kernel.parameters, read);
 }
 
 class Updater {
  public:
-  Updater(const graph::Function& function, graph::Kernels& kernels, const std::map<std::string, int>& calls)
+  Updater(const graph::Function& function, graph::Kernels& kernels,
+          const std::map<std::string, int>& calls)
       : function_(function), kernels_(kernels), calls_(calls) {
     for (const auto& node : function.nodes) {
       for (const Value operand : node->operands) note_use(operand, *node);
     }
-    for (const graph::Output& output : function.outputs) uses_[storage_of(output.value)].escapes = true;
+    for (const graph::Output& output : function.outputs)
+      uses_[storage_of(output.value)].escapes = true;
     for (const auto& node : function.nodes) {
       if (const auto* call = node->op.as<graph::Call>()) choose(*node, *call);
     }
@@ -51,15 +56,18 @@ class Updater {
 
   graph::Function rewrite() const {
     std::unordered_map<Value, Value> renewed;
-    return copy_nodes(function_, [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
-      if (const auto taken = hosts_.find(node.result()); taken != hosts_.end()) {
-        return std::vector{renewed[node.result()] = renewed.at(taken->second)};
-      }
-      if (dropped_.contains(&node)) operands.erase(operands.begin() + dropped_.at(&node));
-      const Node& made = build.add(node.op, std::move(operands));
-      if (node.op.as<graph::Alloc>() != nullptr) renewed[node.result()] = made.result();
-      return results_of(made);
-    });
+    return copy_nodes(function_,
+                      [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
+                        if (const auto taken = hosts_.find(node.result()); taken != hosts_.end()) {
+                          return std::vector{renewed[node.result()] = renewed.at(taken->second)};
+                        }
+                        if (dropped_.contains(&node))
+                          operands.erase(operands.begin() + dropped_.at(&node));
+                        const Node& made = build.add(node.op, std::move(operands));
+                        if (node.op.as<graph::Alloc>() != nullptr)
+                          renewed[node.result()] = made.result();
+                        return results_of(made);
+                      });
   }
 
  private:
@@ -89,7 +97,8 @@ class Updater {
     kernel::Kernel& kernel = kernels_.at(call.kernel);
     const kernel::Block* block = kernel.block();
     if (block == nullptr || block->stores.size() != 1 || calls_.at(call.kernel) != 1) return;
-    const auto output = std::ranges::find(kernel.parameters, block->stores[0].buffer) - kernel.parameters.begin();
+    const auto output =
+        std::ranges::find(kernel.parameters, block->stores[0].buffer) - kernel.parameters.begin();
     const Value result = node.operands[output];
     if (!is_private(result, node) || uses_.at(result).calls.front() != &node) return;
     for (int i = 0; i < std::ssize(node.operands); ++i) {

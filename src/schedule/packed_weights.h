@@ -14,7 +14,8 @@ class PackedWeights {
  public:
   // What `pack` makes of `source`: a dense tensor, which nobody may change. The `recipe` must tell
   // it from all else that is made of the same bytes.
-  Tensor get(const Tensor& source, std::vector<int64_t> recipe, const std::function<Tensor()>& pack);
+  Tensor get(const Tensor& source, std::vector<int64_t> recipe,
+             const std::function<Tensor()>& pack);
 
  private:
   struct Entry {

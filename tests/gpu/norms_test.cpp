@@ -71,8 +71,14 @@ TEST(FoldedNorm, NeedsNoKernelOfItsOwn) {
 
 TEST(FoldedNorm, MayTakeNoMean) { check({.takes_mean = false}, true, 1e-3); }
 
-TEST(FoldedNorm, LosesLittleMoreThanStoringRowsWithALargeMean) {
-  check({.returns_norm = true, .offset = 60}, false, 1.2e-2);
+// Near 60, halves are 1/32 apart, which alone is an error of 1e-2. It takes many rows to show that.
+TEST(FoldedNorm, LosesNoMoreThanStoringRowsWithALargeMean) {
+  for (const bool is_folded : {false, true}) {
+    const Subject subject(network({.returns_norm = !is_folded, .offset = 60}),
+                          {.precision = DType::F16});
+    ASSERT_EQ(subject.uses("rows"), !is_folded);
+    subject.check_random({{131, 8}}, 1.6e-2);
+  }
   check({.offset = 60}, true, 2e-2);
 }
 

@@ -1,4 +1,5 @@
-// Hand-written kernels with tile operations, TMA and tensor memory, against graphs that mean the same.
+// Hand-written kernels with tile operations, TMA and tensor memory, against graphs that mean the
+// same.
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -25,7 +26,8 @@ void check_product(const Subject& subject, int64_t m, int64_t n, int64_t k) {
     %c = matmul(%a, %t)
     return %c
   })";
-  expect_same(subject, kProduct, {random_tensor(DType::F16, {m, k}), random_tensor(DType::F16, {n, k})}, 1e-3);
+  expect_same(subject, kProduct,
+              {random_tensor(DType::F16, {m, k}), random_tensor(DType::F16, {n, k})}, 1e-3);
 }
 
 Subject example(const std::string& name, const std::string& target) {
@@ -39,7 +41,9 @@ TEST(Examples, HopperGemm) {
   check_product(subject, 1, 2, 0);
 }
 
-TEST(Examples, HopperMulticast) { check_product(example("hopper_multicast.lir", "sm_90"), 131, 136, 200); }
+TEST(Examples, HopperMulticast) {
+  check_product(example("hopper_multicast.lir", "sm_90"), 131, 136, 200);
+}
 
 TEST(Examples, BlackwellGemm) {
   const Subject subject = example("blackwell_gemm.lir", "sm_100");
@@ -87,7 +91,9 @@ TEST(Tiles, GemmPicksByLayoutThreadsAndTarget) {
         }}
         @copy<128, 24>(&c[128*top, 24*left], &sums[0, 0])
       }}
-    }})", terms, layout, first, threads), {target});
+    }})",
+                              terms, layout, first, threads),
+                          {target});
     SCOPED_TRACE(str("{} {} with {} threads from {}", target, layout, threads, first));
     EXPECT_THAT(text::print(subject.scheduled()), HasSubstr(instruction));
     check_product(subject, 129, 24, 72);
@@ -123,7 +129,8 @@ TEST(Tiles, ReduceAndBlocksMakeASoftmax) {
       @reduce<sum, 64, 40>(&total[0], &rows[0, 0])
       @barrier()
       block i < 64, j < 40 {{ y[64*top + i, j; if=64*top + i < n] = div(rows[i, j], total[i]) }}
-    }})", scope, threads));
+    }})",
+                              scope, threads));
     expect_same(subject, kSoftmax, {random_tensor(DType::F32, {67, 40}, 3)}, 1e-6);
   }
 }
@@ -148,12 +155,14 @@ TEST(Tiles, TmaAndLoadsAgreeOnTheLayout) {
       @copy<264, {0}>(&tile[0, 0], &x[plane, -3, 0], &landed[])
       @mbarrier_wait(&landed[], i32(0))
       block i < 264, j < {0} {{ y[plane, i, j] = tile[i, j] }}
-    }})", columns, 4 * columns));
+    }})",
+                              columns, 4 * columns));
     const std::string padded = str(R"(graph main(%x: f32[2, n, {}]) {{
       %zero = f32[] {{0}}
       %y = pad(%x, %zero) before=[0, 3, 0] after=[0, 261 - n, 0]
       return %y
-    }})", columns);
+    }})",
+                                   columns);
     for (const int64_t rows : {0, 259}) {
       expect_same(subject, padded, {random_tensor(DType::F32, {2, rows, columns})}, 0);
     }

@@ -86,7 +86,8 @@ TEST(Plans, MustLieInTheProgramAndTakeEveryCall) {
 TEST(Targets, TheBestThatFitsIsTakenInAnyOrder) {
   const int level = find_device(DeviceKind::Cpu).architecture;
   const Program cpu = example(DeviceKind::Cpu);
-  std::vector programs = {named(cpu, "less", level - 1), named(cpu, "same", level), named(cpu, "more", level + 1)};
+  std::vector programs = {named(cpu, "less", level - 1), named(cpu, "same", level),
+                          named(cpu, "more", level + 1)};
   EXPECT_EQ(best_program(programs, 0).target, "same");
   std::ranges::reverse(programs);
   EXPECT_EQ(best_program(programs, 0).target, "same");
@@ -116,7 +117,8 @@ TEST(Weights, AreUploadedOnceForModelsThatShareThem) {
   const Case given(5, {4, 0});
   std::optional<Model> first(std::in_place, program);
   // Only an upload would see this.
-  std::memset(const_cast<std::byte*>(program.constants[0].data.get()), 0, program.constants[0].size);
+  std::memset(const_cast<std::byte*>(program.constants[0].data.get()), 0,
+              program.constants[0].size);
   std::optional<Context> second(std::in_place, Model(program));
   first.reset();
   EXPECT_EQ(second->run(given.tensors()), given.expected());

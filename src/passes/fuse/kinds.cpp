@@ -7,11 +7,11 @@
 #include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/kernel_call.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "kernel/walk.h"
-#include "graph/ops/quantization.h"
 
 namespace lissom::passes::fusion {
 namespace {

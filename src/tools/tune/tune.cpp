@@ -30,11 +30,13 @@ double tolerance_for(const runtime::Program& program) {
 class DeviceTrial final : public Trial {
  public:
   // A sample is the mean of that many runs; with 0, of as many as fill a few milliseconds.
-  DeviceTrial(const runtime::Model& model, const NamedValues& inputs, std::vector<Site> sites, int64_t runs)
+  DeviceTrial(const runtime::Model& model, const NamedValues& inputs, std::vector<Site> sites,
+              int64_t runs)
       : workload_(model, inputs), sites_(std::move(sites)), runs_(runs) {
     constexpr double kSecondsOfASample = 3e-3;
     workload_.time(2);  // A GPU builds its graph in the second run.
-    if (runs == 0) runs_ = static_cast<int64_t>(kSecondsOfASample / std::max(workload_.time(1), 1e-6)) + 1;
+    if (runs == 0)
+      runs_ = static_cast<int64_t>(kSecondsOfASample / std::max(workload_.time(1), 1e-6)) + 1;
   }
 
   const std::vector<Site>& sites() const override { return sites_; }

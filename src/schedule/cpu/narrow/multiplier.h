@@ -49,7 +49,8 @@ struct TileFactors {
   std::function<void(const Dim& done, int steps)> each_turn;
 };
 
-// Writes the sums of at least the first `rows` rows of a tile to result[row, first_column + column].
+// Writes the sums of at least the first `rows` rows of a tile to result[row, first_column +
+// column].
 void multiply(kernel::Builder& build, const Multiplier& by, const TileFactors& factors,
               const Dim& rows, const kernel::Buffer& result, const Dim& first_column = 0);
 
