@@ -105,7 +105,7 @@ DLManagedTensor* without_version(DLManagedTensorVersioned* managed) {
 }
 
 PyObject* wrap_result(const std::shared_ptr<const lissom_value>& whole) {
-  if (whole.get() == nullptr) return none();
+  if (whole == nullptr) return none();
   if (!lissom_value_is_sequence(whole.get())) return wrap(whole, nullptr);
   return make_tuple(lissom_value_item_count(whole.get()), [&](size_t i) {
     return wrap({whole, lissom_value_item(whole.get(), i)}, nullptr);

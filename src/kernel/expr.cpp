@@ -72,7 +72,7 @@ Dim span_of(const Shape& shape, const Shape& strides) {
 }
 
 Dim offset_in(const Buffer& buffer, std::span<const Dim> indices) {
-  const Dim offset = dot(indices, buffer->strides);
+  Dim offset = dot(indices, buffer->strides);
   if (buffer->swizzle == 0) return offset;
   // The number of the piece within its row is xored with that of the line of 128 bytes.
   const int piece = 16 / size_of(buffer->dtype);

@@ -13,9 +13,9 @@ Timing bench(const runtime::Model& model, const NamedValues& inputs, double seco
   workload.time(kWarmUpRuns);
 
   std::vector<double> times;
-  for (double spent = 0; spent < seconds || times.size() < kLeastRuns; spent += times.back()) {
-    times.push_back(workload.time(1));
-  }
+  double spent = 0;
+  while (spent < seconds || times.size() < kLeastRuns)
+    spent += times.emplace_back(workload.time(1));
   std::ranges::sort(times);
   timing.runs = std::ssize(times);
   timing.minimum = times.front();
