@@ -7,7 +7,7 @@ set(LISSOM_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize tak
 
 include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
-include(cmake/DLPack.cmake)
+include(cmake/Headers.cmake)
 
 # A folder sees only the headers of the folders that it names, and those come before it here.
 foreach(layer base dim runtime kernel graph text interpret onnx passes schedule emit plan driver
