@@ -10,7 +10,7 @@ include(cmake/Layers.cmake)
 include(cmake/Headers.cmake)
 
 # A folder sees only the headers of the folders that it names, and those come before it here.
-foreach(layer base dim runtime kernel graph text interpret onnx passes schedule emit plan driver
+foreach(layer base dim runtime kernel graph text interpret onnx passes offload schedule emit plan driver
     tools capi)
   add_subdirectory(src/${layer})
 endforeach()

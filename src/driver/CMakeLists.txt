@@ -1,1 +1,1 @@
-lissom_layer(driver DEPENDS onnx passes schedule emit plan)
+lissom_layer(driver DEPENDS offload schedule emit plan)

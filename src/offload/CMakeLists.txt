@@ -1,0 +1,1 @@
+lissom_layer(offload DEPENDS onnx passes runtime)
