@@ -61,12 +61,17 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   if (storage_type(argument.dtype()) != expected.dtype)
     fail("expected {}, got {}", expected, argument.type());
   const Shape given = view != nullptr ? view->strides : row_major_strides(argument.shape());
+  const Shape wanted = substitute(parameter.strides, sizes);
   const bool is_flat = parameter.strides == Shape{1};
-  if (is_flat && same_size(expected.shape[0], kernel::span_of(argument.shape(), given))) return;
+  const bool is_matrix = expected.rank() == 2 && argument.rank() > 2 && wanted[1] == 1 &&
+                         same_size(expected.count(), argument.type().count());
+  if ((is_flat || is_matrix) && same_size(kernel::span_of(expected.shape, wanted),
+                                          kernel::span_of(argument.shape(), given))) {
+    return;
+  }
   if (!std::ranges::equal(expected.shape, argument.shape(), same_size)) {
     fail("expected {}, got {}", expected, argument.type());
   }
-  const Shape wanted = substitute(parameter.strides, sizes);
   for (int i = 0; i < expected.rank(); ++i) {
     if (expected.shape[i] != 1 && !same_size(wanted[i], given[i])) {
       fail("expected the strides {}, got {}", wanted, given);

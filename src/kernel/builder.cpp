@@ -39,6 +39,16 @@ Buffer Builder::allocate(std::string_view name, DType dtype, Shape shape, Scope 
   return buffer;
 }
 
+Buffer Builder::allocate_swizzled(std::string_view name, DType dtype, Shape shape) {
+  const int swizzle = static_cast<int>(shape.back().value()) * size_of(dtype);
+  BufferNode node =
+      *make_buffer(unique_name(name), dtype, std::move(shape), Scope::Shared, 8 * swizzle);
+  node.swizzle = swizzle;
+  Buffer buffer = std::make_shared<const BufferNode>(std::move(node));
+  body_.emplace_back(Allocate{buffer});
+  return buffer;
+}
+
 Expr Builder::let(std::string_view name, const Expr& value) {
   if (value->kind == ExprKind::Constant || value->kind == ExprKind::Variable) return value;
   Expr named = variable(unique_name(name), value.type());

@@ -22,6 +22,8 @@ class Builder {
 
   // A row-major buffer, aligned to 64 bytes unless told otherwise.
   Buffer allocate(std::string_view name, DType dtype, Shape shape, Scope scope, int alignment = 64);
+  // A Shared one whose rows have 32, 64 or 128 bytes, in the order that TMA and tensor cores know.
+  Buffer allocate_swizzled(std::string_view name, DType dtype, Shape shape);
 
   // Computes a value here. Constants and variables are returned as they are.
   Expr let(std::string_view name, const Expr& value);

@@ -26,14 +26,17 @@ Loops::Loops(const Task& task, std::string_view kind)
 
 kernel::Buffer Loops::flat(const kernel::Buffer& parameter) {
   kernel::Buffer& buffer = flat_[parameter];
-  if (!buffer) {
-    arguments_.emplace_back(position_of(task_.kernel, parameter));
-    kernel::BufferNode node = *parameter;
-    node.shape = {kernel::span_of(parameter->shape, parameter->strides)};
-    node.strides = {1};
-    buffer = Builder::parameter(std::move(node));
-  }
+  if (!buffer)
+    buffer = reshaped(parameter, {kernel::span_of(parameter->shape, parameter->strides)}, {1});
   return buffer;
+}
+
+kernel::Buffer Loops::reshaped(const kernel::Buffer& parameter, Shape shape, Shape strides) {
+  arguments_.emplace_back(position_of(task_.kernel, parameter));
+  kernel::BufferNode node = *parameter;
+  node.shape = std::move(shape);
+  node.strides = std::move(strides);
+  return Builder::parameter(std::move(node));
 }
 
 kernel::Buffer Loops::add_constant(std::string_view name, const Tensor& value) {

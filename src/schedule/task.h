@@ -49,6 +49,8 @@ class Loops : public kernel::Builder {
 
   // One of the block's parameters as a flat array, indexed by kernel::offset_in().
   kernel::Buffer flat(const kernel::Buffer& parameter);
+  // The same elements under other axes, as a further parameter.
+  kernel::Buffer reshaped(const kernel::Buffer& parameter, Shape shape, Shape strides);
   // A new Constant parameter, such as packed weights, as a flat array aligned to 64 bytes.
   kernel::Buffer add_constant(std::string_view name, const Tensor& value);
 
