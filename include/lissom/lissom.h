@@ -87,6 +87,7 @@ typedef struct lissom_port {
   bool is_optional; /* It may be absent. */
   bool has_default; /* An input that the model has a value for, which it takes if given none. */
   bool is_any;      /* It takes or gives any value, and the type and the shape say nothing. */
+  bool is_cache;    /* A run with a state leaves it out. */
 } lissom_port;
 
 LISSOM_API DLDevice lissom_model_device(const lissom_model* model);
@@ -143,6 +144,25 @@ LISSOM_API lissom_error* lissom_value_to_dlpack(const lissom_value* value, void*
                                                 DLManagedTensorVersioned** tensor);
 LISSOM_API void lissom_value_free(lissom_value* value);
 
+/* States: the caches of a decoder, on its device. See docs/decoding.md. A state serves one thread
+ * at a time, with any context of its model, which it keeps alive. */
+
+typedef struct lissom_state lissom_state;
+
+/* Its first run makes room for at least `capacity` tokens, and later ones double that as needed. */
+LISSOM_API lissom_error* lissom_state_create(const lissom_model* model, int64_t capacity,
+                                             lissom_state** state);
+/* A copy whose batch has these rows of the state's, or all of them if `rows` is NULL. */
+LISSOM_API lissom_error* lissom_state_fork(const lissom_state* state, const int64_t* rows,
+                                           size_t row_count, lissom_state** fork);
+/* Keeps the first `length` tokens, and the cache of cross-attention. */
+LISSOM_API lissom_error* lissom_state_truncate(lissom_state* state, int64_t length);
+/* Forgets everything, and keeps its memory. */
+LISSOM_API void lissom_state_reset(lissom_state* state);
+LISSOM_API int64_t lissom_state_length(const lissom_state* state);
+LISSOM_API int64_t lissom_state_capacity(const lissom_state* state);
+LISSOM_API void lissom_state_free(lissom_state* state);
+
 /* Running. A context holds the working memory of one caller at a time, and keeps its model alive.
  */
 
@@ -169,7 +189,20 @@ typedef struct lissom_run_args {
    * memory is later reused in that stream's order. Otherwise, or if the host steers the model by
    * its data, it is complete on return. */
   void* stream;
+
+  /* The run appends its tokens to this state, if there is one. The ports that are caches are then
+   * left out of the inputs, and are not counted among the results, buffers or allocator's indices.
+   */
+  lissom_state* state;
+  bool last_token_only; /* With a state: outputs have only the last of the tokens. */
 } lissom_run_args;
+
+typedef struct lissom_statistics {
+  size_t struct_size; /* Set by the caller, to sizeof(lissom_statistics). */
+  int64_t runs;
+  int64_t shapes_prepared; /* Times that launches were worked out for new sizes. */
+  int64_t graph_replays;   /* Times that launches went to a GPU as one CUDA graph. */
+} lissom_statistics;
 
 LISSOM_API lissom_error* lissom_context_create(const lissom_model* model, lissom_context** context);
 /* `results` has room for each output, in the model's order. With output_buffers it is not used. */
@@ -177,6 +210,8 @@ LISSOM_API lissom_error* lissom_context_run(lissom_context* context, const lisso
                                             lissom_value** results);
 /* Waits for the queued runs, and reports an index out of range that one of them met. */
 LISSOM_API lissom_error* lissom_context_synchronize(lissom_context* context);
+LISSOM_API lissom_error* lissom_context_statistics(const lissom_context* context,
+                                                   lissom_statistics* statistics);
 LISSOM_API void lissom_context_free(lissom_context* context);
 
 /* External functions, which models call by name: see docs/language.md. */

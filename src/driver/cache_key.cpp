@@ -83,12 +83,12 @@ std::string spell(const Options& options) {
   // A new option does not compile until it is named here, so that none is forgotten.
   const auto& [device, device_index, target_name, precision, opt_shapes, fix_shapes, equal_names,
                seed, keep_fp32, allows_tf32, more_opt_shapes, min_shapes, max_shapes, operators,
-               cache, tune_seconds] = options;
+               entry, cache, tune_seconds] = options;
   const kernel::Target target = target_of(options);
   std::string text = str("{} {} {} {} {} {} {} ", target.name, target.cache_bytes,
                          target.is_gpu() ? emit::cuda::nvrtc_version() : 0, precision, allows_tf32,
                          equal_names, seed ? std::to_string(*seed) : "none");
-  text += digest(join(keep_fp32, "\n"));
+  text += digest(join(keep_fp32, "\n")) + digest(entry);
   for (const Shapes* shapes : {&fix_shapes, &min_shapes, &max_shapes, &opt_shapes}) {
     text += digest_of(*shapes);
   }

@@ -37,6 +37,9 @@ struct Options {
 
   std::string operators;  // A .lir file whose graphs and kernels are named after ONNX operators.
 
+  // Makes that entry of a decoder the whole model: "plain", "first", "prompt" or "step".
+  std::string entry;
+
   std::optional<bool> cache;  // By default, for the compiles that take a while.
   double tune_seconds = 0;
 

@@ -17,6 +17,7 @@
 
 namespace lissom::runtime {
 
+class DecoderState;
 class Device;
 
 // A program, loaded onto its device. It is immutable: copies are cheap, and threads may share it.
@@ -81,6 +82,11 @@ class Context {
   void run(std::span<const Array> inputs, std::span<const Array> outputs, Stream stream = {});
   // On the host, with inputs and outputs in the program's order.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+
+  // Appends tokens to the state's caches, which are left out of the inputs and of the outputs that
+  // `allocate` counts.
+  void decode(DecoderState& state, bool last_token_only, std::span<const Array> inputs,
+              const Allocator& allocate, Stream stream = {});
 
   // For inputs and outputs of any kind. The results own their memory, which is the GPU's if that
   // of any input is, and are complete.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -143,6 +144,8 @@ struct Plan {
   int end_buffer = 0;
 };
 
+struct Decoder;
+
 // Without a script, each plan is one stretch, from the inputs to the outputs. A script jumps to a
 // plan by itself. It finds the inputs in its first slots, and leaves the outputs in those that
 // follow.
@@ -162,6 +165,8 @@ struct Program {
   std::vector<Stretch> stretches;
   std::vector<Instruction> script;
   int slots = 0;
+
+  std::shared_ptr<const Decoder> decoder;  // Of a model that has caches.
 };
 
 // With the only plan of a program that lists none.
