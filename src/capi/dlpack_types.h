@@ -64,6 +64,7 @@ inline DType from_dlpack(DLDataType type) {
 }
 
 inline DLDevice to_dlpack(DeviceKind kind, int index) {
+  if (kind == DeviceKind::OpenCl) return {kDLOpenCL, index};
   return kind == DeviceKind::Cpu ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, index};
 }
 

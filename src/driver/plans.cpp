@@ -74,7 +74,8 @@ std::vector<Bindings> other_plans(const graph::Module& module, const kernel::Tar
                                   const Bindings& first) {
   const Dim rows = rows_of(module.main);
   // A CPU's tiles depend little on the rows, and other tiles would need other copies of weights.
-  if (!target.is_gpu() || rows.is_constant()) return {};
+  // OpenCL's kernels are compiled when a model is loaded, which more plans would slow down.
+  if (target.device != DeviceKind::Cuda || rows.is_constant()) return {};
   const int64_t own = evaluate(rows, first);
   std::vector<Bindings> others;
   for (const int64_t batch : {1, 8, 3, 32}) {

@@ -1,4 +1,4 @@
-// From a kernel's loops to machine code. Both functions may run on many threads at once.
+// From a kernel's loops to machine code. These functions may run on many threads at once.
 #pragma once
 
 #include <string>
@@ -19,5 +19,8 @@ std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target&
                              std::string* ptx = nullptr);
 // The source that it is compiled from.
 std::string cuda_source(const kernel::Kernel& kernel);
+
+// OpenCL C, which the device's driver compiles. runtime/opencl/kernels.h says how it is called.
+std::string opencl_source(const kernel::Kernel& kernel);
 
 }  // namespace lissom::emit

@@ -38,6 +38,7 @@ class KernelComparison {
     symbols_.compare(a->shape, b->shape, "the shape");
     symbols_.compare(a->strides, b->strides, "the strides");
     if (a->scope != b->scope || a->is_inout != b->is_inout) fail("the scopes differ");
+    expect_same(a->memory, b->memory, "the memory scope");
     expect_same(a->alignment, b->alignment, "the alignment");
     expect_same(a->swizzle, b->swizzle, "the swizzle");
     buffers_[b] = a;

@@ -41,7 +41,7 @@ class Fields {
   using Field =
       std::variant<bool*, int64_t*, double*, std::string*, std::vector<int64_t>*, Dim*, Shape*,
                    DType*, Tensor*, kernel::Function*, kernel::Reducer*, std::vector<std::string>*,
-                   std::vector<Type>*, Symbols*, Regions*, Type*, Placement*>;
+                   std::vector<Type>*, Symbols*, Regions*, Type*, Placement*, MemoryScope*>;
   struct Named {
     std::string_view name;
     Field field;

@@ -8,7 +8,8 @@ std::string to_string(const Type& type) {
   std::vector<std::string> sizes;
   sizes.reserve(type.shape.size());
   for (const Dim& size : type.shape) sizes.push_back(size == kUnknownSize ? "?" : to_string(size));
-  const std::string text = spell_type(type.form, type.dtype, join(sizes));
+  std::string text = spell_type(type.form, type.dtype, join(sizes));
+  if (type.scope != MemoryScope::Buffer) text += str(" in {}", type.scope);
   return type.device ? str("{} on {}", text, *type.device) : text;
 }
 

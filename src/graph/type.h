@@ -9,6 +9,7 @@
 #include "base/device_kind.h"
 #include "base/dtype.h"
 #include "base/form.h"
+#include "base/memory_scope.h"
 #include "dim/dim.h"
 
 namespace lissom::graph {
@@ -24,6 +25,7 @@ struct Type {
   std::optional<std::vector<Dim>> elements;
   Form form;
   Placement device;
+  MemoryScope scope = MemoryScope::Buffer;  // Only calls take a texture.
 
   // A tensor each of whose sizes is a Dim. Only the host's operations take any other value.
   bool is_plain() const {

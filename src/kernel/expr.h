@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/dtype.h"
+#include "base/memory_scope.h"
 #include "dim/dim.h"
 
 namespace lissom::kernel {
@@ -42,6 +43,9 @@ struct BufferNode {
   // row then lie in the order that TMA and tensor cores know, which keeps columns out of one bank.
   int swizzle = 0;
   bool is_inout = false;  // An Output that holds a value already when the kernel starts.
+  MemoryScope memory = MemoryScope::Buffer;  // Of a parameter.
+
+  bool is_texture() const { return memory == MemoryScope::Texture; }
 };
 // Buffers are told apart by address. Their names are unique within a kernel.
 using Buffer = std::shared_ptr<const BufferNode>;

@@ -23,6 +23,9 @@ Target find_target(std::string_view name) {
       {"sm_90", kCuda, 90, 16, 255, 132, 227 << 10},
       {"sm_100", kCuda, 100, 16, 255, 148, 227 << 10},
       {"sm_120", kCuda, 120, 16, 255, 170, 99 << 10},
+      // With the shared memory that OpenCL promises.
+      {"opencl", DeviceKind::OpenCl, 1, 16, 128, 16, 32 << 10},
+      {"adreno", DeviceKind::OpenCl, kImageLevel, 16, 128, 4, 32 << 10},
   };
   std::vector<std::string> names;
   for (const Target& target : targets) {

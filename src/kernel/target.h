@@ -11,6 +11,8 @@ namespace lissom::kernel {
 // The levels of CPUs go on after x86-64-v4, and each has all that those below it have.
 inline constexpr int kVnniLevel = 5;  // Sums of products of bytes, in vectors.
 inline constexpr int kAmxLevel = 6;   // Products of tiles of bytes or of bf16.
+// The level of the OpenCL devices that have images. Every device has level 1.
+inline constexpr int kImageLevel = 2;
 
 struct Target {
   std::string name;  // "x86-64-v3", "sm_90", ...
@@ -23,6 +25,9 @@ struct Target {
   int cache_bytes = 0;      // The second-level cache of one core of a CPU.
 
   bool is_gpu() const { return device != DeviceKind::Cpu; }
+  // Threads run in groups of 32, which can exchange registers.
+  bool has_warps() const { return device == DeviceKind::Cuda; }
+  bool has_textures() const { return device == DeviceKind::OpenCl && architecture >= kImageLevel; }
   bool has_vnni() const { return !is_gpu() && architecture >= kVnniLevel; }
   bool has_amx() const { return !is_gpu() && architecture >= kAmxLevel; }
   bool has_dependent_launch() const { return device == DeviceKind::Cuda && architecture >= 90; }

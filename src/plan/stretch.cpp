@@ -35,6 +35,13 @@ SharedBytes stored_form(const Tensor& tensor) {
   return {stored.storage(), static_cast<size_t>(stored.bytes())};
 }
 
+std::optional<runtime::Texture> texture_of(Value value) {
+  if (value.type().scope != MemoryScope::Texture) return std::nullopt;
+  const Shape& shape = value.shape();
+  return runtime::Texture{static_cast<int>(shape[3].value()) * size_of(value.dtype()),
+                          {shape[2], shape[1], shape[0]}};
+}
+
 class StretchPlanner {
  public:
   StretchPlanner(Draft& draft, Nodes nodes)
@@ -55,6 +62,9 @@ class StretchPlanner {
  private:
   void add_ports(std::span<const Value> values, Space space, std::vector<runtime::Port>& ports) {
     for (const Value value : values) {
+      if (texture_of(value))
+        fail("the texture {} must be written and read with no host operation between",
+             value.type());
       places_[value] = {space, static_cast<int>(ports.size())};
       ports.push_back({value.node->origin, value.dtype(), value.shape()});
     }
@@ -85,7 +95,7 @@ class StretchPlanner {
     for (Stacked& stacked : stack_buffers(lifetimes)) {
       const Value alloc = allocs[stacked.buffer];
       places_[alloc] = {Space::Buffer, number++};
-      program_.buffers.push_back({bytes_of(alloc), std::move(stacked.below)});
+      program_.buffers.push_back({bytes_of(alloc), std::move(stacked.below), texture_of(alloc)});
     }
   }
 
@@ -198,7 +208,9 @@ class StretchPlanner {
     }
     if (const auto* constant = value.made_by<graph::Constant>();
         constant && !places_.contains(value)) {
-      places_[value] = {Space::Constant, draft_.number_of(constant->value)};
+      const std::optional<runtime::Texture> texture = texture_of(value);
+      places_[value] = {Space::Constant, texture ? draft_.number_of(constant->value, *texture)
+                                                 : draft_.number_of(constant->value)};
     }
     return places_.at(value);
   }
@@ -232,6 +244,17 @@ int Draft::number_of(const Tensor& constant) {
   SharedBytes bytes = stored_form(constant);
   const auto [entry, is_new] = constant_numbers.try_emplace(bytes.text(), program.constants.size());
   if (is_new) program.constants.push_back(std::move(bytes));
+  return entry->second;
+}
+
+int Draft::number_of(const Tensor& constant, const runtime::Texture& texture) {
+  SharedBytes bytes = stored_form(constant);
+  const auto [entry, is_new] =
+      texture_numbers.try_emplace({constant.shape(), bytes.text()}, program.constants.size());
+  if (is_new) {
+    program.constants.push_back(std::move(bytes));
+    program.constant_textures[entry->second] = texture;
+  }
   return entry->second;
 }
 

@@ -19,9 +19,11 @@ struct Draft {
   // The position in the program. Each kernel is added once, as are constants with equal bytes.
   int number_of(const std::string& kernel);
   int number_of(const Tensor& constant);
+  int number_of(const Tensor& constant, const runtime::Texture& texture);
 
   std::map<std::string, int> kernel_numbers;
   std::map<std::string_view, int> constant_numbers;
+  std::map<std::pair<Tensor::Sizes, std::string_view>, int> texture_numbers;
 };
 
 using Nodes = std::span<const std::unique_ptr<graph::Node>>;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/device_kind.h"
+#include "runtime/texture.h"
 
 namespace lissom::runtime {
 
@@ -17,6 +18,7 @@ struct DeviceInfo {
   int architecture = 0;  // The x86-64 level, or the compute capability.
   int processors = 0;    // CPUs that this thread may run on, or a GPU's multiprocessors.
   int64_t memory_bytes = 0;
+  ImageRules images;
 };
 
 // The CPU, then each GPU.

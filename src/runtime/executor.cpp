@@ -26,7 +26,7 @@ Executor::Executor(const Device& device)
 
 void Executor::begin_run() {
   report_bad_index("an earlier run met an index that is out of range");
-  statistics.arena_bytes = 0;
+  statistics.arena_bytes = statistics.images = statistics.spilled_textures = 0;
 }
 
 SizedProgram* Executor::find(int stretch, const std::vector<int64_t>& sizes) {
@@ -41,7 +41,8 @@ SizedProgram& Executor::work_out(int stretch, const std::vector<int64_t>& sizes,
   const Stretch& steps = device.program.script.empty()
                              ? stretch_of(device.program, plan_for(device.program, value_of))
                              : device.program.stretches[stretch];
-  SizedProgram program(device.program, steps, value_of, device.constants(), queue_->status());
+  SizedProgram program(device.program, steps, value_of, device.constants(), queue_->status(),
+                       device.info.images);
   for (const SizedLaunch& launch : program.launches()) queue_->admit(launch);
   ++statistics.shapes_prepared;
 
@@ -87,6 +88,10 @@ void Executor::place(SizedProgram& program, std::span<Placement> placements) {
 void Executor::launch(SizedProgram& program, std::span<const Placement> placements) {
   if (profile_) add_to_profile(program);
   if (queue_->launch(program)) ++statistics.graph_replays;
+  for (const SizedTexture& texture : program.textures()) {
+    if (texture.texel_bytes > 0)
+      ++(texture.is_image ? statistics.images : statistics.spilled_textures);
+  }
   for (const Placement& output : placements.last(program.output_shapes().size())) {
     if (output.staged) queue_->copy(output.caller.data, output.start, output.bytes);
   }

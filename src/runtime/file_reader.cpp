@@ -10,7 +10,7 @@
 namespace lissom::runtime {
 namespace {
 
-constexpr std::array<std::string_view, 2> kKnownFeatures = {"cpu", "cuda"};
+constexpr std::array<std::string_view, 3> kKnownFeatures = {"cpu", "cuda", "opencl"};
 
 [[noreturn]] void fail_corrupt(std::string_view what) { fail("the file is corrupt: {}", what); }
 
@@ -244,6 +244,10 @@ Launch read_launch(const stored::Launch& stored, const Dims& dims) {
   return launch;
 }
 
+Texture read_texture(const stored::Texture& stored, const Dims& dims) {
+  return {stored.texel_bytes(), dims(stored.size())};
+}
+
 Step read_step(const stored::Step& step, const Dims& dims) {
   if (const stored::Launch* launch = step.action_as_Launch()) return read_launch(*launch, dims);
   const stored::Check* check = step.action_as_Check();
@@ -254,7 +258,7 @@ Step read_step(const stored::Step& step, const Dims& dims) {
 
 Program read_program(const stored::Program& stored, Blobs& blobs, bool check_weights) {
   const Dims dims(stored);
-  Program program{.device = read_enum(stored.device(), DeviceKind::Cuda, "device"),
+  Program program{.device = read_enum(stored.device(), DeviceKind::OpenCl, "device"),
                   .target = stored.target()->str(),
                   .architecture = stored.architecture(),
                   .inputs = read_ports(*stored.inputs(), dims),
@@ -280,6 +284,11 @@ Program read_program(const stored::Program& stored, Blobs& blobs, bool check_wei
   for (const stored::Buffer* buffer : *stored.buffers()) {
     program.buffers.push_back(
         {dims(buffer->bytes()), {buffer->below()->begin(), buffer->below()->end()}});
+    if (buffer->texture() != nullptr)
+      program.buffers.back().texture = read_texture(*buffer->texture(), dims);
+  }
+  for (const stored::ConstantTexture* entry : *stored.constant_textures()) {
+    program.constant_textures[entry->constant()] = read_texture(*entry->texture(), dims);
   }
   for (const stored::Step* step : *stored.steps()) program.steps.push_back(read_step(*step, dims));
   read_script(stored, dims, program);

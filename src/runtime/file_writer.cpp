@@ -53,12 +53,13 @@ class ProgramWriter {
     const auto stretches = write_all<Offset<stored::Stretch>>(program.stretches);
     const auto script = write_all<Offset<stored::Instruction>>(program.script);
     const auto plans = write_all<Offset<stored::Plan>>(program.plans);
+    const auto textures = write_all<Offset<stored::ConstantTexture>>(program.constant_textures);
     const auto atoms = out_.CreateVector(atoms_);
     const auto dims = out_.CreateVector(dims_);
     return stored::CreateProgram(out_, static_cast<uint8_t>(program.device), target,
                                  program.architecture, atoms, dims, inputs, outputs, metadata,
                                  constants, code, buffers, steps, stretches, script, program.slots,
-                                 plans);
+                                 plans, textures);
   }
 
  private:
@@ -147,7 +148,16 @@ class ProgramWriter {
 
   Offset<stored::Buffer> write(const Buffer& buffer) {
     const uint32_t bytes = write(buffer.bytes);
-    return stored::CreateBuffer(out_, bytes, out_.CreateVector(buffer.below));
+    const auto texture = buffer.texture ? write(*buffer.texture) : Offset<stored::Texture>();
+    return stored::CreateBuffer(out_, bytes, out_.CreateVector(buffer.below), texture);
+  }
+
+  Offset<stored::Texture> write(const Texture& texture) {
+    return stored::CreateTexture(out_, texture.texel_bytes, write_all(texture.size));
+  }
+
+  Offset<stored::ConstantTexture> write(const std::pair<const int, Texture>& entry) {
+    return stored::CreateConstantTexture(out_, entry.first, write(entry.second));
   }
 
   Offset<stored::Address> write(const Address& address) {

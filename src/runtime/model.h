@@ -61,6 +61,10 @@ struct Statistics {
   int64_t shapes_prepared = 0;  // Runs of a stretch whose sizes were not remembered.
   int64_t graph_replays = 0;    // Runs of a stretch that were one launch of a CUDA graph.
   int64_t arena_bytes = 0;      // What the latest run needed.
+  // The intermediate textures of the latest run: those that were images, and those that were too
+  // large.
+  int64_t images = 0;
+  int64_t spilled_textures = 0;
 };
 
 // What one caller needs to run a model: an arena, a stream, and what was worked out for the shapes

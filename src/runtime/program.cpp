@@ -49,6 +49,24 @@ void verify_launch(const Program& program, const Stretch& stretch, const Launch&
   }
 }
 
+void verify_texture(const Program& program, const Texture& texture, const Dim& bytes) {
+  const int texel = texture.texel_bytes;
+  if (program.device != DeviceKind::OpenCl || (texel != 4 && texel != 8 && texel != 16) ||
+      texture.size.size() != 3 || product(texture.size) * texel != bytes) {
+    fail("a texture is malformed");
+  }
+}
+
+void verify_textures(const Program& program) {
+  for (const Buffer& buffer : program.buffers) {
+    if (buffer.texture) verify_texture(program, *buffer.texture, buffer.bytes);
+  }
+  for (const auto& [number, texture] : program.constant_textures) {
+    if (!is_below(number, program.constants.size())) fail("a texture has no constant");
+    verify_texture(program, texture, std::ssize(program.constants[number].text()));
+  }
+}
+
 void verify_extent(const Program& program, const Stretch& stretch) {
   const auto is_part = [](int first, int end, size_t count) {
     return is_below(end, count + 1) && is_below(first, end + 1);
@@ -152,6 +170,7 @@ void verify(const Program& program) {
   for (const SharedBytes& constant : program.constants) {
     if (!is_aligned(constant.data.get())) fail("a constant is misaligned");
   }
+  verify_textures(program);
   if (plans_of(program).back().guard != 1) fail("some calls would have no plan");
   for (const Plan& plan : plans_of(program)) {
     (program.script.empty() ? verify_stretch : verify_extent)(program, stretch_of(program, plan));

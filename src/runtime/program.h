@@ -15,6 +15,7 @@
 #include "dim/dim.h"
 #include "dim/work.h"
 #include "runtime/alignment.h"
+#include "runtime/texture.h"
 
 namespace lissom::runtime {
 
@@ -35,7 +36,7 @@ struct Port {
 
 std::string type_of(const Port& port);  // "f32[n, 3]"
 
-// One kernel's machine code: a cpu::Image or a cubin.
+// One kernel's machine code: a cpu::Image or a cubin. For OpenCL it is source.
 struct Code {
   std::string name;
   SharedBytes bytes;
@@ -48,6 +49,7 @@ struct Code {
 struct Buffer {
   Dim bytes;
   std::vector<int> below;
+  std::optional<Texture> texture;
 };
 
 // The numbers are stored in .lsm files: add at the end.
@@ -156,7 +158,8 @@ struct Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::map<std::string, std::string> metadata;
-  std::vector<SharedBytes> constants;  // Each aligned to kArrayAlignment.
+  std::vector<SharedBytes> constants;        // Each aligned to kArrayAlignment.
+  std::map<int, Texture> constant_textures;  // By the constant's position.
   std::vector<Code> code;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;

@@ -37,13 +37,31 @@ struct Arena {
   int64_t bytes = 0;
 };
 
-Arena lay_out(std::span<const Buffer> buffers, const SymbolValues& value_of) {
+// An empty texture is never touched, and gets the smallest image.
+std::vector<SizedTexture> size_textures(std::span<const Buffer> buffers,
+                                        const SymbolValues& value_of, const ImageRules& rules) {
+  std::vector<SizedTexture> textures;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const std::optional<Texture>& texture = buffers[i].texture;
+    if (!texture) continue;
+    textures.resize(buffers.size());
+    ImageSize size = {1, 1, 1};
+    if (value_of(buffers[i].bytes) > 0) std::ranges::copy(value_of(texture->size), size.begin());
+    textures[i] = {texture->texel_bytes, size, rules.admits(size)};
+  }
+  return textures;
+}
+
+Arena lay_out(std::span<const Buffer> buffers, const SymbolValues& value_of,
+              std::span<const SizedTexture> textures, const ImageRules& rules) {
   Arena arena;
   std::vector<int64_t> ends;
   for (const Buffer& buffer : buffers) {
     int64_t start = 0;
     for (const int below : buffer.below) start = std::max(start, ends[below]);
-    const int64_t bytes = value_of(buffer.bytes);
+    const bool is_image = buffer.texture && textures[ends.size()].is_image;
+    const int64_t bytes =
+        is_image ? rules.arena_bytes(textures[ends.size()]) : value_of(buffer.bytes);
     if (bytes < 0 || bytes > kMostBytes - start) {
       fail("at these sizes an intermediate value would take {} bytes", bytes);
     }
@@ -62,7 +80,7 @@ void fail_at(std::string_view origin, std::string_view message) {
 
 SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
                            const SymbolValues& value_of, std::span<const void* const> constants,
-                           int32_t* status) {
+                           int32_t* status, const ImageRules& images) {
   const auto steps = std::span(program.steps).first(stretch.end_step).subspan(stretch.first_step);
   const auto buffers =
       std::span(program.buffers).first(stretch.end_buffer).subspan(stretch.first_buffer);
@@ -77,7 +95,8 @@ SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
     output_shapes_.push_back(value_of(output.shape));
     regions_.push_back({.bytes = bytes_of(output, output_shapes_.back())});
   }
-  const Arena arena = lay_out(buffers, value_of);
+  textures_ = size_textures(buffers, value_of, images);
+  const Arena arena = lay_out(buffers, value_of, textures_, images);
   regions_.push_back({.bytes = arena.bytes});
 
   const auto add_address = [&](const Address& address, std::vector<int64_t>& arguments) {

@@ -41,12 +41,15 @@ class SizedProgram {
  public:
   // Throws an Error if a check fails.
   SizedProgram(const Program& program, const Stretch& stretch, const SymbolValues& value_of,
-               std::span<const void* const> constants, int32_t* status);
+               std::span<const void* const> constants, int32_t* status,
+               const ImageRules& images = {});
 
   const std::vector<std::vector<int64_t>>& output_shapes() const { return output_shapes_; }
   int64_t bytes(size_t region) const { return regions_[region].bytes; }
   int64_t arena_bytes() const { return regions_.back().bytes; }
   std::span<SizedLaunch> launches() { return launches_; }
+  // One for each of the stretch's buffers, or none if it has no textures.
+  std::span<const SizedTexture> textures() const { return textures_; }
 
   // Points the arguments that lie in a region at its new start.
   void place(size_t region, const void* start);
@@ -71,6 +74,7 @@ class SizedProgram {
   std::vector<std::vector<int64_t>> output_shapes_;
   std::vector<Region> regions_;
   std::vector<SizedLaunch> launches_;
+  std::vector<SizedTexture> textures_;
 };
 
 // `message`, after the place in the model that it is about, if that is known.

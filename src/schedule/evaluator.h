@@ -53,6 +53,8 @@ class Evaluator {
   kernel::Expr compute(const kernel::Expr& node);  // A scalar if it is the same in all lanes.
   kernel::Expr compute_new(const kernel::Expr& node);
   kernel::Expr load(const kernel::Expr& node);
+  kernel::Expr load_texels(const kernel::Expr& node);
+  void store_texels(const kernel::Store& store, const kernel::Expr& values);
   kernel::Expr choose(const kernel::Expr& node);
   kernel::Expr lookup(const kernel::Expr& node);
   kernel::Expr reduce(const kernel::Expr& node);

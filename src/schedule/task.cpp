@@ -26,6 +26,8 @@ Loops::Loops(const Task& task, std::string_view kind)
 
 kernel::Buffer Loops::flat(const kernel::Buffer& parameter) {
   kernel::Buffer& buffer = flat_[parameter];
+  if (!buffer && parameter->is_texture())
+    buffer = reshaped(parameter, parameter->shape, parameter->strides);
   if (!buffer)
     buffer = reshaped(parameter, {kernel::span_of(parameter->shape, parameter->strides)}, {1});
   return buffer;
@@ -44,6 +46,18 @@ kernel::Buffer Loops::add_constant(std::string_view name, const Tensor& value) {
       {std::string(name), value.dtype(), {value.count()}, {1}, kernel::Scope::Constant, 64});
   arguments_.emplace_back(value.dense().view({value.count()}, {1}));
   return buffer;
+}
+
+kernel::Buffer Loops::add_texture(std::string_view name, const Tensor& value) {
+  const Shape shape(value.shape().begin(), value.shape().end());
+  arguments_.emplace_back(value.dense());
+  return parameter({.name = std::string(name),
+                    .dtype = value.dtype(),
+                    .shape = shape,
+                    .strides = row_major_strides(shape),
+                    .scope = kernel::Scope::Constant,
+                    .alignment = static_cast<int>(value.shape().back()) * size_of(value.dtype()),
+                    .memory = MemoryScope::Texture});
 }
 
 void Loops::wait_for_inputs() {

@@ -48,11 +48,14 @@ class Loops : public kernel::Builder {
   const kernel::Target& target() const { return task_.target; }
 
   // One of the block's parameters as a flat array, indexed by kernel::offset_in().
+  // A texture keeps its four axes.
   kernel::Buffer flat(const kernel::Buffer& parameter);
   // The same elements under other axes, as a further parameter.
   kernel::Buffer reshaped(const kernel::Buffer& parameter, Shape shape, Shape strides);
   // A new Constant parameter, such as packed weights, as a flat array aligned to 64 bytes.
   kernel::Buffer add_constant(std::string_view name, const Tensor& value);
+  // The same as a texture, with the four axes of the value.
+  kernel::Buffer add_texture(std::string_view name, const Tensor& value);
 
   // On a GPU with dependent launch: waits for the previous kernel and releases the next.
   void wait_for_inputs();

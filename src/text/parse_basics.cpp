@@ -67,6 +67,18 @@ int parse_int(Tokens& tokens, int least) {
   return static_cast<int>(parse_integer(tokens, {least, std::numeric_limits<int>::max()}));
 }
 
+std::optional<MemoryScope> find_memory_scope(std::string_view word) {
+  for (const MemoryScope scope : {MemoryScope::Buffer, MemoryScope::Texture}) {
+    if (word == to_string(scope)) return scope;
+  }
+  return std::nullopt;
+}
+
+MemoryScope parse_memory_scope(Tokens& tokens) {
+  if (!tokens.accept("in")) return MemoryScope::Buffer;
+  return parse_word(tokens, find_memory_scope, "buffer or texture");
+}
+
 DType parse_element_type(Tokens& tokens) {
   return parse_word(tokens, parse_dtype, "an element type");
 }

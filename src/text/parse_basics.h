@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "base/memory_scope.h"
 #include "base/tensor.h"
 #include "dim/dim.h"
 #include "text/tokens.h"
@@ -41,6 +42,10 @@ class Names {
   std::unordered_map<std::string, T> meanings_;
   std::vector<std::string> order_;
 };
+
+std::optional<MemoryScope> find_memory_scope(std::string_view word);
+// "in texture", or nothing.
+MemoryScope parse_memory_scope(Tokens& tokens);
 
 int64_t parse_integer(Tokens& tokens, Range range = {});
 int parse_int(Tokens& tokens, int least = std::numeric_limits<int>::min());

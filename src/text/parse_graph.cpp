@@ -19,17 +19,11 @@ namespace {
 using graph::Op;
 using graph::Value;
 
-std::optional<DeviceKind> find_device(std::string_view name) {
-  for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda}) {
-    if (name == to_string(kind)) return kind;
-  }
-  return std::nullopt;
-}
-
-// A device that is left out is not held against the type.
+// A device or a scope that is left out is not held against the type.
 bool agrees(const graph::Type& written, const graph::Type& computed) {
   return written.dtype == computed.dtype && written.shape == computed.shape &&
-         written.form == computed.form && (!written.device || written.device == computed.device);
+         written.form == computed.form && (!written.device || written.device == computed.device) &&
+         (written.scope == MemoryScope::Buffer || written.scope == computed.scope);
 }
 
 class GraphParser {
@@ -76,6 +70,7 @@ class GraphParser {
     const bool has_default = tokens_.accept("default");
     Shape declared;
     const graph::Type given = type(is_region_ ? nullptr : &declared);
+    if (given.scope != MemoryScope::Buffer) tokens_.fail_at(name, "an input cannot be a texture");
     const graph::Input input{label,      given.dtype, given.shape,
                              given.form, has_default, given.device};
     const Value value = tokens_.blame(name, [&] { return build_(input); });
@@ -96,6 +91,7 @@ class GraphParser {
     type.form.has_rank = !tokens_.accept("...");
     if (!type.form.has_rank && !tokens_.peek().is("]")) tokens_.fail_expected("']'");
     tokens_.list_until("]", [&] { type.shape.push_back(size(declared)); });
+    if (type.form.is_tensor()) type.scope = parse_memory_scope(tokens_);
     if (type.form.is_tensor() && tokens_.accept("on")) read(type.device);
     return type;
   }
@@ -138,7 +134,8 @@ class GraphParser {
     }
     std::vector<Value> operands;
     const size_t symbols = dims_.symbols().size();
-    Op op = parse_dtype(start.text) ? graph::Constant{tensor()} : operation(operands);
+    Op op = parse_dtype(start.text) ? graph::Constant{tensor(), parse_memory_scope(tokens_)}
+                                    : operation(operands);
     if (regions_of(op) != nullptr) dims_.symbols().keep(symbols);
     const Token& colon = tokens_.peek();
     const std::vector<graph::Type> written =
@@ -263,7 +260,12 @@ class GraphParser {
   }
 
   void read(graph::Type& field) { field = type(); }
-  void read(graph::Placement& field) { field = parse_word(tokens_, find_device, "cpu or cuda"); }
+  void read(graph::Placement& field) {
+    field = parse_word(tokens_, parse_device_kind, "cpu, cuda or opencl");
+  }
+  void read(MemoryScope& field) {
+    field = parse_word(tokens_, find_memory_scope, "buffer or texture");
+  }
 
   void read(graph::Symbols& field) {
     tokens_.expect("[");

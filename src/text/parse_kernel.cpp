@@ -105,6 +105,7 @@ class KernelParser {
     if (std::ranges::any_of(shape, [](const Dim& size) { return size.range().max < 0; })) {
       tokens_.fail_at(name, str("the shape {} has a negative size", shape));
     }
+    const MemoryScope memory = parse_memory_scope(tokens_);
     const Shape strides = tokens_.accept_option("strides") ? dims_.list() : Shape{};
     const int swizzle =
         tokens_.accept_option("swizzle") ? static_cast<int>(parse_integer(tokens_, {1, 128})) : 0;
@@ -114,6 +115,7 @@ class KernelParser {
         name, [&] { return make_buffer(name.text, dtype, shape, scope, alignment, strides); });
     buffer.swizzle = swizzle;
     buffer.is_inout = is_inout;
+    buffer.memory = memory;
     return exprs_.buffers().add(name, std::make_shared<const BufferNode>(std::move(buffer)));
   }
 

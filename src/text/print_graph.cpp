@@ -34,7 +34,8 @@ std::string spell_declaring(const graph::Type& type, Shape& fresh) {
   for (const Dim& size : type.shape) {
     sizes.push_back(std::erase(fresh, size) > 0 ? declare(size) : spell_size(size));
   }
-  const std::string text = spell_type(type.form, type.dtype, join(sizes));
+  std::string text = spell_type(type.form, type.dtype, join(sizes));
+  if (type.scope != MemoryScope::Buffer) text += str(" in {}", type.scope);
   return type.device ? str("{} on {}", text, *type.device) : text;
 }
 
@@ -106,6 +107,7 @@ class GraphPrinter {
     std::string text = names.empty() ? "" : join(names) + " = ";
     if (const auto* constant = node.op.as<graph::Constant>()) {
       text += field(constant->value);
+      if (constant->scope != MemoryScope::Buffer) text += str(" in {}", constant->scope);
     } else {
       text += operation(node) + (types.empty() ? "" : " : " + join(types));
     }
@@ -124,6 +126,8 @@ class GraphPrinter {
     for (const auto& [name, value] : fields.all) {
       const auto* device = std::get_if<graph::Placement*>(&value);
       if (device != nullptr && !**device) continue;
+      const auto* scope = std::get_if<MemoryScope*>(&value);
+      if (scope != nullptr && **scope == MemoryScope::Buffer) continue;
       text += str(" {}={}", name, std::visit([&](const auto* v) { return field(*v); }, value));
     }
     return text;

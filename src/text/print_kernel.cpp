@@ -18,6 +18,7 @@ std::string declare_buffer(const BufferNode& buffer) {
   const std::string_view scope =
       buffer.is_inout ? "inout" : kScopeNames[static_cast<int>(buffer.scope)];
   std::string text = str("{} {}: {}[{}]", scope, buffer.name, buffer.dtype, spell(buffer.shape));
+  if (buffer.is_texture()) text += str(" in {}", buffer.memory);
   if (buffer.strides != row_major_strides(buffer.shape)) {
     text += str(" strides=[{}]", spell(buffer.strides));
   }

@@ -43,6 +43,14 @@ struct Inspection {
     bool has_default = false;
   };
 
+  // An intermediate value or a constant. Sizes are numbers, or formulas where they are not known.
+  struct Allocation {
+    bool is_constant = false;
+    std::string bytes;
+    int texel_bytes = 0;             // Of a texture.
+    std::vector<std::string> image;  // Its width, height and layers.
+  };
+
   std::string device;
   std::string target;
   std::vector<Port> inputs;
@@ -55,8 +63,9 @@ struct Inspection {
   bool is_steered = false;         // The host decides which launches run, and how often.
   int64_t code_bytes = 0;
   int64_t weight_bytes = 0;
-  std::optional<int64_t> arena_bytes;  // If every input's shape is known.
-  std::optional<int64_t> live_bytes;   // Then also the most that its tensors hold at once.
+  std::optional<int64_t> arena_bytes;   // If every input's shape is known.
+  std::optional<int64_t> live_bytes;    // Then also the most that its tensors hold at once.
+  std::vector<Allocation> allocations;  // Those that the plan's launches are given.
 };
 
 // Times are in seconds. On a GPU, inputs and outputs stay in its memory.
@@ -68,6 +77,8 @@ struct Timing {
   double p99 = 0;
   double pipelined = 0;  // Per run, when each is queued without waiting for the one before.
   int64_t arena_bytes = 0;
+  int64_t images = 0;  // As in runtime::Statistics.
+  int64_t spilled_textures = 0;
 };
 
 struct CheckRequest {

@@ -52,7 +52,7 @@ def refused(message):
             "3:6: operation 1 (view): the view reaches element 4, and its alloc has 4",
         ),
         ("impure kernel k() {}", "1:8: expected 'graph'"),
-        ("graph(%x: f32[n] on tpu) { return }", "1:21: expected cpu or cuda"),
+        ("graph(%x: f32[n] on tpu) { return }", "1:21: expected cpu, cuda or opencl"),
         ("graph(%x: sequence f32[n]) { return }", "1:7: the size n of input"),
         ("graph(%x: any) {\n%y = neg(%x)\nreturn }", "2:6: expected tensors of known sizes"),
         ("graph(%x: any) {\n%y = match_cast(%x)\nreturn }", "2:20: expected ':' and the type"),

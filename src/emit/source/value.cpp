@@ -32,7 +32,7 @@ std::string real_literal(DType dtype, double value) {
   if (single) value = static_cast<float>(value);
   if (std::isfinite(value)) return str("({:#}{})", value, single ? "f" : "");
   return single ? str("f32_of_u32({:#x}u)", std::bit_cast<uint32_t>(static_cast<float>(value)))
-                : str("f64_of_u64({:#x}ull)", std::bit_cast<uint64_t>(value));
+                : str("f64_of_u64({:#x}ul)", std::bit_cast<uint64_t>(value));
 }
 
 Value widen_halves(Text& text, const Value& value) {
@@ -101,7 +101,7 @@ Value constant(const kernel::ExprNode& node) {
   }
   const std::string literal = is_float(dtype)
                                   ? real_literal(dtype, node.real)
-                                  : str("(({}){}ull)", dtype, static_cast<uint64_t>(node.integer));
+                                  : str("(({}){}ul)", dtype, static_cast<uint64_t>(node.integer));
   return {dtype, std::vector<Lane>(node.type.lanes, {literal})};
 }
 

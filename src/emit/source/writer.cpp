@@ -97,6 +97,7 @@ Value Writer::value(const kernel::Expr& expr) {
     case ExprKind::Load:
       ensure(node.count == node.type.lanes, "a GPU cannot load part of a vector");
       if (node.buffer->scope == kernel::Scope::Local) return load_local(node);
+      if (node.buffer->is_texture()) return load_texture(node);
       return load(node.buffer, kernel::offset_in(node.buffer, node.dims), node.type.lanes,
                   node.guard);
     case ExprKind::Variable: return variables_.at(node.name);
@@ -117,6 +118,37 @@ Value Writer::shuffle(const kernel::ExprNode& node) {
   Value result{node.type.dtype, {}};
   for (const int pick : node.picks) result.lanes.push_back(all[pick]);
   return result;
+}
+
+Value Writer::load_texel(const kernel::Buffer& texture, const Shape& /*place*/,
+                         const Dim& /*guard*/) {
+  bug("this language cannot read the texture {}", texture->name);
+}
+
+void Writer::store_texel(const kernel::Buffer& texture, const Shape& /*place*/,
+                         const Value& /*value*/, const Dim& /*guard*/) {
+  bug("this language cannot write the texture {}", texture->name);
+}
+
+// Registers have no indices, so a lane that only a run knows is found by selecting.
+Value Writer::load_texture(const kernel::ExprNode& node) {
+  const Value texel = load_texel(node.buffer, {node.dims.begin(), node.dims.end() - 1}, node.guard);
+  const int lanes = node.type.lanes;
+  const auto starting_at = [&](int64_t first) {
+    return Value{texel.dtype, {texel.lanes.begin() + first, texel.lanes.begin() + first + lanes}};
+  };
+  const Dim& first = node.dims.back();
+  if (first.is_constant()) return starting_at(first.value());
+  std::vector<std::string> chosen = to_registers(text_, starting_at(0));
+  for (int lane = lanes; lane < std::ssize(texel.lanes); lane += lanes) {
+    const std::vector<std::string> others = to_registers(text_, starting_at(lane));
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      chosen[i] = text_.define(
+          to_string(register_type(texel.dtype)),
+          str("{} == {} ? {} : {}", integer(text_, first), lane, others[i], chosen[i]));
+    }
+  }
+  return from_registers(node.type, chosen);
 }
 
 int Writer::lanes_per_slot(const kernel::Buffer& local) const {
@@ -165,6 +197,10 @@ void Writer::write(const kernel::Store& store) {
   ensure(store.count == store.value.type().lanes, "a GPU cannot store part of a vector");
   const Value stored = value(store.value);
   if (store.buffer->scope == kernel::Scope::Local) return store_local(store, stored);
+  if (store.buffer->is_texture()) {
+    return store_texel(store.buffer, {store.indices.begin(), store.indices.end() - 1}, stored,
+                       store.guard);
+  }
   this->store(store.buffer, kernel::offset_in(store.buffer, store.indices), stored, store.guard);
 }
 

@@ -35,6 +35,10 @@ class Writer {
   virtual void store(const kernel::Buffer& buffer, const Dim& offset, const Value& value,
                      const Dim& guard) = 0;
   virtual Value intrinsic(const kernel::ExprNode& call) = 0;
+  // For a language that has textures. The place is a layer, a row and a column.
+  virtual Value load_texel(const kernel::Buffer& texture, const Shape& place, const Dim& guard);
+  virtual void store_texel(const kernel::Buffer& texture, const Shape& place, const Value& value,
+                           const Dim& guard);
 
   // Computes here the address that a load at this offset will need.
   virtual void prepare(const kernel::Buffer& buffer, const Dim& offset) = 0;
@@ -56,6 +60,7 @@ class Writer {
   void write(const kernel::Do& action);
 
   Value shuffle(const kernel::ExprNode& node);
+  Value load_texture(const kernel::ExprNode& node);
   Value load_local(const kernel::ExprNode& node);
   void store_local(const kernel::Store& store, const Value& value);
   int lanes_per_slot(const kernel::Buffer& local) const;

@@ -16,6 +16,7 @@ Type Input::infer(TypeContext& cx) const {
 Type Constant::infer(TypeContext& cx) const {
   expect_operands(cx, 0);
   Type type{value.dtype(), Shape(value.shape().begin(), value.shape().end())};
+  type.scope = scope;
   if (value.count() > 0 && value.data() == nullptr) fail("a constant needs a value");
   if (type.dtype == DType::String) fail("strings have their numbers only at run time");
   if (!may_have_elements(type)) return type;

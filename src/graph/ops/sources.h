@@ -26,7 +26,8 @@ struct Input {
 struct Constant {
   static constexpr std::string_view name = "constant";
   Tensor value;
-  void fields(Fields& f) { f("value", value); }
+  MemoryScope scope = MemoryScope::Buffer;
+  void fields(Fields& f) { f("value", value), f("scope", scope); }
   Type infer(TypeContext& cx) const;
 };
 

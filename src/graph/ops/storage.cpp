@@ -7,7 +7,7 @@ namespace lissom::graph {
 Type Alloc::infer(TypeContext& cx) const {
   expect_operands(cx, 0);
   require_nonnegative(cx, shape);
-  return {.dtype = dtype, .shape = shape, .device = device};
+  return {.dtype = dtype, .shape = shape, .device = device, .scope = scope};
 }
 
 Type View::infer(TypeContext& cx) const {

@@ -11,7 +11,10 @@ struct Alloc {
   DType dtype = DType::F32;
   Shape shape;
   Placement device;
-  void fields(Fields& f) { f("type", dtype), f("shape", shape), f("device", device); }
+  MemoryScope scope = MemoryScope::Buffer;
+  void fields(Fields& f) {
+    f("type", dtype), f("shape", shape), f("device", device), f("scope", scope);
+  }
   Type infer(TypeContext& cx) const;
 };
 
