@@ -121,7 +121,7 @@ void align_large_constants(const Task& task, Scheduled& scheduled) {
   constexpr int64_t kLargeBytes = 1 << 16;
   for (auto& argument : scheduled.arguments) {
     const int* position = std::get_if<int>(&argument);
-    if (position == nullptr) continue;
+    if (position == nullptr || *position == Scheduled::kScratch) continue;
     const std::optional<Tensor>& source = task.constants[*position];
     if (!source || source->bytes() < kLargeBytes) continue;
     if (source->is_dense() && reinterpret_cast<uintptr_t>(source->data()) % 64 == 0) continue;
@@ -138,14 +138,26 @@ void align_large_constants(const Task& task, Scheduled& scheduled) {
 }
 
 std::vector<Value> arguments_of(const Scheduled& scheduled, graph::Builder& build,
-                                const std::vector<Value>& operands) {
+                                const std::vector<Value>& operands, Value scratch) {
   std::vector<Value> arguments;
   for (const auto& argument : scheduled.arguments) {
     const int* position = std::get_if<int>(&argument);
-    arguments.push_back(position != nullptr ? operands[*position]
-                                            : build(graph::Constant{std::get<Tensor>(argument)}));
+    if (position == nullptr) {
+      arguments.push_back(build(graph::Constant{std::get<Tensor>(argument)}));
+    } else {
+      arguments.push_back(*position == Scheduled::kScratch ? scratch : operands[*position]);
+    }
   }
   return arguments;
+}
+
+graph::Alloc scratch_for(const Scheduled& scheduled, const Node& call,
+                         const kernel::Kernel& block) {
+  Bindings sizes;
+  for (size_t i = 0; i < block.sizes.size(); ++i) {
+    sizes[block.sizes[i]] = call.op.as<Call>()->sizes[i];
+  }
+  return {DType::F32, {substitute(scheduled.scratch, sizes)}, placement_of_call(call, block)};
 }
 
 Value schedule_routine(const routines::Site& site, const Node& node, const std::vector<Value>& in) {
@@ -244,6 +256,7 @@ class Scheduler::State {
     Task task = task_for(node, call.block, target, likely);
     task.allows_tf32 = target.is_gpu() && settings_.allows_tf32 && settings_.allows_tf32(node);
     task.packed = &packed_;
+    task.is_decoder = settings_.is_decoder;
     const std::string name = name_of(task, call.text + target.name);
     if (choices.contains(name)) task.choice = choices.at(name);
     const auto key = std::pair(name, task.choice);
@@ -275,8 +288,15 @@ class Scheduler::State {
       auto& [scheduled, text, site] = *chosen[found->second];
       if (site.kernel.empty())
         site.kernel = table_.add(std::move(scheduled.kernel), std::exchange(text, {}));
-      return results_of(build.add(Call{site.kernel, node.op.as<Call>()->sizes},
-                                  arguments_of(scheduled, build, operands)));
+      const Shape& sizes = node.op.as<Call>()->sizes;
+      Value scratch;
+      if (scheduled.before) {
+        scratch = build(scratch_for(scheduled, node, calls_[found->second].block));
+        build.add(Call{add_kernel(scheduled.before->kernel), sizes},
+                  arguments_of(*scheduled.before, build, operands, scratch));
+      }
+      return results_of(
+          build.add(Call{site.kernel, sizes}, arguments_of(scheduled, build, operands, scratch)));
     };
     return passes::remove_dead_code(copy_nodes(function, copy));
   }

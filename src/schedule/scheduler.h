@@ -23,6 +23,7 @@ struct Site {
 struct Settings {
   Preference preferred;
   std::function<bool(const graph::Node& call)> allows_tf32;  // Empty for none.
+  bool is_decoder = false;                                   // As a Task's.
 };
 
 // In all its results, kernels that are equal have one name, and weights that are packed alike are

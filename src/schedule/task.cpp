@@ -60,6 +60,11 @@ kernel::Buffer Loops::add_texture(std::string_view name, const Tensor& value) {
                     .memory = MemoryScope::Texture});
 }
 
+kernel::Buffer Loops::scratch(const Dim& count, kernel::Scope scope) {
+  arguments_.emplace_back(Scheduled::kScratch);
+  return parameter({"scratch", DType::F32, {count}, {1}, scope, 16});
+}
+
 void Loops::wait_for_inputs() {
   if (!target().has_dependent_launch()) return;
   run(kernel::intrinsic("wait_for_previous"));

@@ -24,6 +24,7 @@ struct Task {
   bool allows_tf32 = false;  // The factors of an f32 contraction may be rounded to 11 digits.
   int choice = 0;            // Which candidate to build: 0 is the cost model's favourite.
   PackedWeights* packed = nullptr;  // What other tasks have packed, if there are any.
+  bool is_decoder = false;  // Its weights also meet single rows, so their packing must suit those.
 
   const kernel::Block& block() const { return *kernel.block(); }
   int64_t estimate(const Dim& size) const { return evaluate(size, likely); }
@@ -31,11 +32,18 @@ struct Task {
 };
 
 struct Scheduled {
+  static constexpr int kScratch = -1;
+
   kernel::Kernel kernel;
-  // For each of its parameters: the position of the task's argument to pass, or a new constant.
+  // For each of its parameters: the position of the task's argument to pass, kScratch, or a new
+  // constant.
   std::vector<std::variant<int, Tensor>> arguments;
   int choices = 1;  // How many candidates the template has for this task, the likeliest first.
   std::string description;  // Of the problem and of this candidate, for the report of a tuning.
+
+  // A launch that comes first, and how many f32 elements of scratch it leaves for this one.
+  std::shared_ptr<const Scheduled> before;
+  Dim scratch;
 };
 
 // A kernel of loops in the making. It has the task's sizes, and the parameters that it asks for.
@@ -56,6 +64,9 @@ class Loops : public kernel::Builder {
   kernel::Buffer add_constant(std::string_view name, const Tensor& value);
   // The same as a texture, with the four axes of the value.
   kernel::Buffer add_texture(std::string_view name, const Tensor& value);
+
+  // The scratch that two launches share, as an Output or an Input.
+  kernel::Buffer scratch(const Dim& count, kernel::Scope scope);
 
   // On a GPU with dependent launch: waits for the previous kernel and releases the next.
   void wait_for_inputs();
