@@ -75,6 +75,8 @@ struct Statement : std::variant<Store, Block, Let, Bind, Allocate, For, If, Do> 
   decltype(auto) visit(Visitor&& visitor) const {
     return std::visit(std::forward<Visitor>(visitor), static_cast<const variant&>(*this));
   }
+
+  std::string place;  // As the kernel's.
 };
 
 // The body is one Block before scheduling, with no grid or threads, and has none after.
@@ -92,6 +94,8 @@ struct Kernel {
   int reserved_shared = 0;  // Least shared bytes to launch with, which spreads blocks out.
   Body body;
   Work work;  // Of the block that these loops were made from. The text form leaves it out.
+  // Where it was read from, for messages: "m.lir:3:8". Empty for one that the compiler made.
+  std::string place;
 
   const Block* block() const {
     return body.size() == 1 && grid.empty() && thread == 0 ? body[0].as<Block>() : nullptr;
