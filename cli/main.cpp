@@ -85,16 +85,13 @@ class Grammar {
                 "ONNX nodes that stay in fp32 whatever the precision: a,b");
     add_setting(made, "operators", "FILE", "A .lir file that defines custom ONNX operators");
     add_setting(made, "seed", "N", "For the random operators that have no seed of their own");
-    const auto store = [this](const std::vector<std::string>& sets) {
-      args_.options["opt_shapes"] = join(sets, ";");
-    };
-    made.add_option_function<std::vector<std::string>>(
-            "--opt-shapes", store,
-            "The shapes to be fastest at: ids:1x128,mask:1x128; may be repeated")
-        ->type_name("SHAPES")
-        ->allow_extra_args(false);
-    add_setting(made, "min-shapes", "SHAPES", "The smallest shapes to expect; others still run");
-    add_setting(made, "max-shapes", "SHAPES", "The largest shapes to expect; others still run");
+    add_sets_of_shapes(made, "opt", "The shapes to be fastest at: ids:1x128,mask:1x128");
+    add_sets_of_shapes(made, "min", "The smallest shapes to expect, though others still run");
+    add_sets_of_shapes(made, "max", "The largest shapes to expect, though others still run");
+    add_setting(made, "offload", "LIBRARIES", "Hand regions to tensorrt, cublas, or a list");
+    add_setting(made, "workspace", "BYTES",
+                "The most scratch memory for an offloaded region: 512M");
+    add_setting(made, "save-regions", "FOLDER", "Write each offloaded region there, as ONNX");
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
     add_setting(made, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
     made.add_flag_callback(
@@ -110,6 +107,16 @@ class Grammar {
     std::ranges::replace(key, '-', '_');
     const auto store = [this, key](const std::string& value) { args_.options[key] = value; };
     to.add_option_function<std::string>("--" + flag, store, help)->type_name(type);
+  }
+
+  void add_sets_of_shapes(CLI::App& to, const std::string& part, const std::string& help) {
+    const auto store = [this, part](const std::vector<std::string>& sets) {
+      args_.options[part + "_shapes"] = join(sets, ";");
+    };
+    to.add_option_function<std::vector<std::string>>("--" + part + "-shapes", store,
+                                                     help + "; may be repeated")
+        ->type_name("SHAPES")
+        ->allow_extra_args(false);
   }
 
   void add_tuning(CLI::App& to) {

@@ -132,7 +132,7 @@ def _spell(value: Option, separator: str = ",") -> str:
 
 def spell_options(options: Mapping[str, Option]) -> dict[str, str]:
     return {
-        key: _spell(value, ";" if key == "opt_shapes" else ",")
+        key: _spell(value, ";" if key in ("min_shapes", "opt_shapes", "max_shapes") else ",")
         for key, value in options.items()
         if value is not None
     }
@@ -142,9 +142,9 @@ def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
     """Compiles an .onnx or .lir file, an ONNX model's bytes or a module. An .lsm file is loaded.
 
     The options are the command line's: device, target, precision, opt_shapes, min_shapes,
-    max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, tune and threads. Shapes
-    are spelled "ids:1x128" or {"ids": (1, 128)}, and opt_shapes may be a list of those. Targets and
-    nodes are spelled "a,b" or ["a", "b"].
+    max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, tune, offload, workspace,
+    save_regions and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}, and all but
+    fix_shapes may be lists of those. Targets, nodes and libraries are spelled "a,b" or ["a", "b"].
     """
     if isinstance(model, Module):
         return Model(_native.compile_module(model._handle, spell_options(options)))

@@ -82,17 +82,18 @@ std::string digest_of(const Shapes& shapes) {
 std::string spell(const Options& options) {
   // A new option does not compile until it is named here, so that none is forgotten.
   const auto& [device, device_index, target_name, precision, opt_shapes, fix_shapes, equal_names,
-               seed, keep_fp32, allows_tf32, more_opt_shapes, min_shapes, max_shapes, operators,
-               entry, cache, tune_seconds] = options;
+               seed, keep_fp32, allows_tf32, min_shapes, max_shapes, offload, workspace_bytes,
+               save_regions, operators, entry, cache, tune_seconds] = options;
   const kernel::Target target = target_of(options);
   std::string text = str("{} {} {} {} {} {} {} ", target.name, target.cache_bytes,
                          target.is_gpu() ? emit::cuda::nvrtc_version() : 0, precision, allows_tf32,
                          equal_names, seed ? std::to_string(*seed) : "none");
   text += digest(join(keep_fp32, "\n")) + digest(entry);
-  for (const Shapes* shapes : {&fix_shapes, &min_shapes, &max_shapes, &opt_shapes}) {
-    text += digest_of(*shapes);
+  text += str("{} {} {}", digest_of(fix_shapes), join(offload), workspace_bytes);
+  for (const std::vector<Shapes>* sets : {&min_shapes, &opt_shapes, &max_shapes}) {
+    for (const Shapes& shapes : *sets) text += digest_of(shapes);
+    text += ';';
   }
-  for (const Shapes& shapes : more_opt_shapes) text += digest_of(shapes);
   return text;
 }
 
@@ -100,6 +101,10 @@ std::string spell(const Options& options) {
 
 std::optional<std::string> cache_key(const Source& source, const Options& options) {
   if (build_id().empty() || !options.operators.empty()) return std::nullopt;
+  // Engines depend on the installed library, and have a cache of their own.
+  if (std::ranges::count(options.offload, "tensorrt") > 0 || !options.save_regions.empty()) {
+    return std::nullopt;
+  }
   try {
     const std::string model = digest_of_onnx(source);
     if (model.empty()) return std::nullopt;

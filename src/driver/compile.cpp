@@ -125,7 +125,7 @@ void fuse(Module& module, const Options& options) {
 
 void schedule(Module& module, const Options& options) {
   if (!module.functions.empty()) fail("schedule: the module has several graphs; inline them first");
-  const Bindings likely = likely_sizes(module.main, options.opt_shapes);
+  const Bindings likely = likely_sizes(module.main, options.likely_shapes());
   module = schedule::Scheduler(module, target_of(options), schedule_settings(options))
                .run(likely)
                .module;

@@ -15,7 +15,7 @@ namespace {
 const std::string& name_of(graph::Value input) { return input.made_by<graph::Input>()->label; }
 
 void take_hint(graph::Value input, const std::vector<int64_t>& hint, Bindings& sizes) {
-  if (!input.type().is_plain()) return;
+  if (!input.type().is_plain() || gives_values(input, hint)) return;
   bool fits = hint.size() == input.shape().size();
   for (size_t i = 0; fits && i < hint.size(); ++i) {
     const Dim& size = input.shape()[i];
@@ -60,6 +60,11 @@ void guess_bound_sizes(const graph::Node& node, Bindings& sizes) {
 }
 
 }  // namespace
+
+bool gives_values(graph::Value input, const std::vector<int64_t>& hint) {
+  return input.type().is_plain() && is_integer(input.dtype()) && input.rank() <= 1 &&
+         input.type().count() == std::ssize(hint);
+}
 
 Bindings hinted_sizes(const graph::Function& function, const Shapes& hints,
                       std::string_view option) {

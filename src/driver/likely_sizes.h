@@ -14,6 +14,9 @@ Bindings likely_sizes(const graph::Function& function, const Shapes& hints);
 Bindings hinted_sizes(const graph::Function& function, const Shapes& hints,
                       std::string_view option);
 
+// Whether a hint lists the elements of a small integer input, as trtexec's do for a shape tensor.
+bool gives_values(graph::Value input, const std::vector<int64_t>& hint);
+
 // Those that every call binds.
 Shape input_symbols(const graph::Function& function);
 // Of the inputs that have such symbols.

@@ -80,8 +80,35 @@ std::vector<Shapes> parse_sets_of_shapes(std::string_view value) {
   for (const std::string_view set : split(value, ";")) {
     if (!set.empty()) sets.push_back(parse_shapes(set));
   }
-  if (sets.empty()) sets.emplace_back();
   return sets;
+}
+
+std::vector<std::string> parse_libraries(std::string_view value) {
+  std::vector<std::string> names;
+  for (const std::string_view name : split(value, ",")) {
+    if (name.empty() || std::ranges::count(names, name) > 0) continue;
+    if (name != "tensorrt" && name != "cublas") {
+      fail("offload: unknown library \"{}\"; the libraries are tensorrt and cublas", name);
+    }
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+// "4096", "512M", "512 MiB" or "2GB". The units are powers of 1024.
+int64_t parse_bytes(std::string_view text) {
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  std::string unit(trim(text.substr(digits)));
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::toupper(c); });
+  const std::optional<int64_t> count = parse_count(text.substr(0, digits));
+  int64_t scale = 1;
+  for (const std::string prefix : {"", "K", "M", "G"}) {
+    const bool is_meant = unit == prefix || unit == prefix + "B" || unit == prefix + "IB";
+    int64_t bytes = 0;
+    if (is_meant && count && !__builtin_mul_overflow(*count, scale, &bytes)) return bytes;
+    scale *= 1024;
+  }
+  fail("workspace: \"{}\" is not a number of bytes; write one as 4096, 512M or 2G", text);
 }
 
 }  // namespace
@@ -110,6 +137,27 @@ std::string spell_shapes(const Shapes& shapes) {
   for (const auto& [name, sizes] : shapes) entries.push_back(str("{}:{}", name, join(sizes, "x")));
   return join(entries, ",");
 }
+
+std::vector<ShapeProfile> Options::profiles() const {
+  const size_t count =
+      std::max({min_shapes.size(), opt_shapes.size(), max_shapes.size(), size_t{1}});
+  const auto pick = [&](std::string_view option, const std::vector<Shapes>& sets, size_t i) {
+    if (sets.size() <= 1) return sets.empty() ? Shapes() : sets[0];
+    if (sets.size() < count) {
+      fail("{} is given {} times for {} profiles; give it once, or once for each", option,
+           sets.size(), count);
+    }
+    return sets[i];
+  };
+  std::vector<ShapeProfile> all(count);
+  for (size_t i = 0; i < count; ++i) {
+    all[i] = {pick("min_shapes", min_shapes, i), pick("opt_shapes", opt_shapes, i),
+              pick("max_shapes", max_shapes, i)};
+  }
+  return all;
+}
+
+Shapes Options::likely_shapes() const { return opt_shapes.empty() ? Shapes() : opt_shapes[0]; }
 
 std::vector<Options> Options::for_each_target() const {
   std::vector<Options> each;
@@ -142,19 +190,24 @@ void Options::set(std::string_view key, std::string_view value) {
     const std::vector<std::string_view> names = split(value, ",");
     keep_fp32.assign(names.begin(), names.end());
     std::erase(keep_fp32, "");
-  } else if (key == "opt_shapes") {
-    const auto sets = with_context(key, [&] { return parse_sets_of_shapes(value); });
-    opt_shapes = sets[0];
-    more_opt_shapes.assign(sets.begin() + 1, sets.end());
-  } else if (key == "min_shapes" || key == "max_shapes" || key == "fix_shapes") {
+  } else if (key == "min_shapes" || key == "opt_shapes" || key == "max_shapes") {
     (key == "min_shapes"   ? min_shapes
-     : key == "max_shapes" ? max_shapes
-                           : fix_shapes) = with_context(key, [&] { return parse_shapes(value); });
+     : key == "opt_shapes" ? opt_shapes
+                           : max_shapes) =
+        with_context(key, [&] { return parse_sets_of_shapes(value); });
+  } else if (key == "fix_shapes") {
+    fix_shapes = with_context(key, [&] { return parse_shapes(value); });
+  } else if (key == "offload") {
+    offload = parse_libraries(value);
+  } else if (key == "workspace") {
+    workspace_bytes = parse_bytes(value);
+  } else if (key == "save_regions") {
+    save_regions = value;
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
         "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, tune, "
-        "threads and check_weights",
+        "offload, workspace, save_regions, threads and check_weights",
         key);
   }
 }

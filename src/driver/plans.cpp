@@ -6,6 +6,7 @@
 #include <set>
 #include "base/error.h"
 #include "driver/likely_sizes.h"
+#include "driver/profiles.h"
 #include "graph/builder.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
@@ -87,30 +88,6 @@ std::vector<Bindings> other_plans(const graph::Module& module, const kernel::Tar
   return others;
 }
 
-// What the user expects sizes to lie between.
-class Bounds {
- public:
-  Bounds(const Function& function, const Options& options)
-      : least_(hinted_sizes(function, options.min_shapes, "min_shapes")),
-        most_(hinted_sizes(function, options.max_shapes, "max_shapes")) {
-    for (const auto& [symbol, least] : least_) {
-      if (!most_.contains(symbol) || least.value() <= most_.at(symbol).value()) continue;
-      fail("min_shapes makes {} at least {}, but max_shapes at most {}", symbol, least,
-           most_.at(symbol));
-    }
-  }
-
-  Bindings clamp(Bindings sizes) const {
-    for (const auto& [symbol, least] : least_) sizes[symbol] = max(sizes[symbol], least);
-    for (const auto& [symbol, most] : most_) sizes[symbol] = min(sizes[symbol], most);
-    return sizes;
-  }
-
- private:
-  Bindings least_;
-  Bindings most_;
-};
-
 // Each plan takes the calls whose work is nearest to its own, as a ratio. Of plans with equal work,
 // all but the last take only their very sizes.
 void set_guards(const Function& function, std::vector<Plan>& plans) {
@@ -147,17 +124,11 @@ std::vector<Plan> choose_plans(const graph::Module& module, const kernel::Target
       plans.push_back(std::move(plan));
   };
 
-  const Bounds bounds(function, options);
-  Bindings first = bounds.clamp(likely_sizes(function, options.opt_shapes));
-  for (const auto& [symbol, size] : hinted_sizes(function, options.opt_shapes, "opt_shapes")) {
-    first[symbol] = size;
-  }
-  add(first, true);
-  for (const Shapes& shapes : options.more_opt_shapes) add(likely_sizes(function, shapes), true);
-
-  if (options.more_opt_shapes.empty()) {
-    for (const Bindings& sizes : other_plans(module, target, first))
-      add(bounds.clamp(sizes), false);
+  const std::vector<Expected> profiles = expected_sizes(function, options);
+  for (const Expected& profile : profiles) add(profile.likely, true);
+  if (profiles.size() == 1) {
+    for (const Bindings& sizes : other_plans(module, target, profiles[0].likely))
+      add(profiles[0].clamp(sizes), false);
   }
   if (plans.size() > 1) set_guards(function, plans);
   return plans;

@@ -24,6 +24,7 @@ std::shared_ptr<const Device> load_cpu_part(Program program, const LoadOptions& 
   for (Step& step : program.steps) {
     if (auto* launch = std::get_if<Launch>(&step)) launch->kernel = numbers[launch->kernel];
   }
+  program.offloads.clear();
   program.code = std::move(own);
   program.device = DeviceKind::Cpu;
   return cpu::load(std::move(program), info, options);
@@ -33,10 +34,14 @@ std::shared_ptr<const Device> load_cpu_part(Program program, const LoadOptions& 
 
 bool has_cpu_part(const Program& program) { return std::ranges::any_of(program.code, is_for_cpu); }
 
+bool runs_on_cpu(const Program& program, const Launch& launch) {
+  return launch.has_kernel() && is_for_cpu(program.code[launch.kernel]);
+}
+
 bool runs_on_cpu(const Program& program, const Stretch& stretch) {
   for (int i = stretch.first_step; i < stretch.end_step; ++i) {
     const auto* launch = std::get_if<Launch>(&program.steps[i]);
-    if (launch != nullptr) return is_for_cpu(program.code[launch->kernel]);
+    if (launch != nullptr) return runs_on_cpu(program, *launch);
   }
   return false;
 }
@@ -46,7 +51,7 @@ std::vector<SharedBytes> constants_for_gpu(const Program& program) {
   std::vector<SharedBytes> needed(program.constants.size());
   for (const Step& step : program.steps) {
     const auto* launch = std::get_if<Launch>(&step);
-    if (launch == nullptr || is_for_cpu(program.code[launch->kernel])) continue;
+    if (launch == nullptr || runs_on_cpu(program, *launch)) continue;
     for (const Address& address : launch->addresses) {
       if (address.space == Space::Constant)
         needed[address.index] = program.constants[address.index];

@@ -9,6 +9,7 @@
 namespace lissom::runtime {
 
 bool has_cpu_part(const Program& program);
+bool runs_on_cpu(const Program& program, const Launch& launch);
 bool runs_on_cpu(const Program& program, const Stretch& stretch);
 
 // The program's constants, but with no bytes for those that only the CPU needs.

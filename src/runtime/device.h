@@ -25,6 +25,12 @@ class Queue {
   // Throws an Error if the launch is beyond the device's limits.
   virtual void admit(const SizedLaunch& launch) = 0;
 
+  // The library's call for the launch of an offload; null if our own kernels are to do its work.
+  virtual std::shared_ptr<libraries::Call> hand_over(const Launch& /*launch*/,
+                                                     const SymbolValues& /*value_of*/) {
+    return nullptr;
+  }
+
   // Later work goes to this stream, or to the queue's own; earlier work still comes before it.
   virtual void use(Stream stream) = 0;
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;

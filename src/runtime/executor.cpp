@@ -42,22 +42,34 @@ SizedProgram& Executor::work_out(int stretch, const std::vector<int64_t>& sizes,
                              ? stretch_of(device.program, plan_for(device.program, value_of))
                              : device.program.stretches[stretch];
   SizedProgram program(device.program, steps, value_of, device.constants(), queue_->status(),
-                       device.info.images);
-  for (const SizedLaunch& launch : program.launches()) queue_->admit(launch);
+                       device.info.images,
+                       [&](const Launch& launch) { return queue_->hand_over(launch, value_of); });
+  for (const SizedLaunch& launch : program.launches()) {
+    if (!launch.call) queue_->admit(launch);
+  }
   ++statistics.shapes_prepared;
 
   auto& shapes = remembered_[stretch];
   if (shapes.size() == kRememberedShapes) {
     const auto last_use = [](const auto& entry) { return entry.second.last_use; };
-    shapes.erase(std::ranges::min_element(shapes, {}, last_use));
+    const auto oldest = std::ranges::min_element(shapes, {}, last_use);
+    SizedProgram& old = oldest->second.program;
+    if (old.library_calls() > 0) forgotten_.push_back(std::move(old));
+    shapes.erase(oldest);
   }
   return shapes.emplace(sizes, Remembered{std::move(program), ++clock_}).first->second.program;
 }
 
 // Staged arrays lie above the program's own buffers.
 void Executor::place(SizedProgram& program, std::span<Placement> placements) {
+  if (!forgotten_.empty()) {
+    queue_->drain();
+    forgotten_.clear();
+  }
   int64_t bytes = program.arena_bytes();
-  for (const Placement& at : placements) {
+  for (Placement& at : placements) {
+    // A library's arrays are aligned to more, and a CUDA graph cannot be told that they have moved.
+    at.staged |= at.bytes > 0 && program.is_given_to_a_library(&at - placements.data());
     if (at.staged) bytes += padded(at.bytes);
   }
   statistics.arena_bytes = std::max(statistics.arena_bytes, bytes);
@@ -92,6 +104,7 @@ void Executor::launch(SizedProgram& program, std::span<const Placement> placemen
     if (texture.texel_bytes > 0)
       ++(texture.is_image ? statistics.images : statistics.spilled_textures);
   }
+  statistics.library_calls += program.library_calls();
   for (const Placement& output : placements.last(program.output_shapes().size())) {
     if (output.staged) queue_->copy(output.caller.data, output.start, output.bytes);
   }
@@ -119,7 +132,7 @@ void Executor::add_to_profile(SizedProgram& program) {
   for (size_t i = 0; i < program.launches().size(); ++i) {
     const SizedLaunch& launch = program.launches()[i];
     profile_->launches.push_back(
-        {.kernel = device.program.code[launch.step->kernel].name,
+        {.kernel = name_of(device.program, *launch.step),
          .origin = launch.step->origin,
          .seconds = program.seconds[i],
          .work = {launch.flops, launch.bytes, launch.step->work.factor_bits},

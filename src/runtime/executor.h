@@ -66,6 +66,7 @@ class Executor {
   std::shared_ptr<void> arena_;
   int64_t capacity_ = 0;
   std::vector<std::map<std::vector<int64_t>, Remembered>> remembered_;  // For each stretch.
+  std::vector<SizedProgram> forgotten_;  // Their libraries' work may still be queued.
   int64_t clock_ = 0;
   std::optional<Profile> profile_;
   std::unique_ptr<Queue> queue_;  // Goes first, and so waits for work that uses the rest.

@@ -10,7 +10,8 @@
 namespace lissom::runtime {
 namespace {
 
-constexpr std::array<std::string_view, 3> kKnownFeatures = {"cpu", "cuda", "opencl"};
+constexpr auto kKnownFeatures =
+    std::to_array<std::string_view>({"cpu", "cuda", "opencl", "offload"});
 
 [[noreturn]] void fail_corrupt(std::string_view what) { fail("the file is corrupt: {}", what); }
 
@@ -228,7 +229,9 @@ Launch read_launch(const stored::Launch& stored, const Dims& dims) {
                 .shared_bytes = dims(stored.shared_bytes()),
                 .sizes = dims(stored.sizes()),
                 .waits = stored.waits(),
-                .work = {dims(stored.flops()), dims(stored.bytes()), stored.factor_bits()}};
+                .work = {dims(stored.flops()), dims(stored.bytes()), stored.factor_bits()},
+                .offload = stored.offload(),
+                .replaces = stored.replaces()};
   for (const stored::Address* address : *stored.addresses()) {
     launch.addresses.push_back({read_enum(address->space(), Space::Buffer, "address space"),
                                 address->index(), dims(address->offset())});
@@ -246,6 +249,29 @@ Launch read_launch(const stored::Launch& stored, const Dims& dims) {
 
 Texture read_texture(const stored::Texture& stored, const Dims& dims) {
   return {stored.texel_bytes(), dims(stored.size())};
+}
+
+// The verifier does not promise that a vector of 64-bit numbers is aligned.
+std::vector<int64_t> read_numbers(const flatbuffers::Vector<int64_t>& stored) {
+  std::vector<int64_t> numbers(stored.size());
+  std::copy_n(stored.Data(), sizeof(int64_t) * numbers.size(),
+              reinterpret_cast<uint8_t*>(numbers.data()));
+  return numbers;
+}
+
+Offload read_offload(const stored::Offload& stored, const Dims& dims, Blobs& blobs) {
+  const std::string library = stored.library()->str();
+  Offload offload{.library = library,
+                  .bytes = blobs.take(stored.blob(), true, "a region for " + library),
+                  .inputs = read_ports(*stored.inputs(), dims),
+                  .outputs = read_ports(*stored.outputs(), dims),
+                  .min = read_numbers(*stored.min()),
+                  .opt = read_numbers(*stored.opt()),
+                  .max = read_numbers(*stored.max())};
+  for (const flatbuffers::String* name : *stored.size_names()) {
+    offload.size_names.push_back(name->str());
+  }
+  return offload;
 }
 
 Step read_step(const stored::Step& step, const Dims& dims) {
@@ -291,6 +317,9 @@ Program read_program(const stored::Program& stored, Blobs& blobs, bool check_wei
     program.constant_textures[entry->constant()] = read_texture(*entry->texture(), dims);
   }
   for (const stored::Step* step : *stored.steps()) program.steps.push_back(read_step(*step, dims));
+  for (const stored::Offload* offload : *stored.offloads()) {
+    program.offloads.push_back(read_offload(*offload, dims, blobs));
+  }
   read_script(stored, dims, program);
   with_context("the file is corrupt", [&] { verify(program); });
   return program;

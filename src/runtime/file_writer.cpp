@@ -54,12 +54,13 @@ class ProgramWriter {
     const auto script = write_all<Offset<stored::Instruction>>(program.script);
     const auto plans = write_all<Offset<stored::Plan>>(program.plans);
     const auto textures = write_all<Offset<stored::ConstantTexture>>(program.constant_textures);
+    const auto offloads = write_all<Offset<stored::Offload>>(program.offloads);
     const auto atoms = out_.CreateVector(atoms_);
     const auto dims = out_.CreateVector(dims_);
     return stored::CreateProgram(out_, static_cast<uint8_t>(program.device), target,
                                  program.architecture, atoms, dims, inputs, outputs, metadata,
                                  constants, code, buffers, steps, stretches, script, program.slots,
-                                 plans, textures);
+                                 plans, textures, offloads);
   }
 
  private:
@@ -146,6 +147,18 @@ class ProgramWriter {
                               plan.first_buffer, plan.end_buffer);
   }
 
+  Offset<stored::Offload> write(const Offload& offload) {
+    const auto library = out_.CreateSharedString(offload.library);
+    const uint32_t blob = write(offload.bytes);
+    const auto inputs = write_all<Offset<stored::Port>>(offload.inputs);
+    const auto outputs = write_all<Offset<stored::Port>>(offload.outputs);
+    const auto names = out_.CreateVectorOfStrings(offload.size_names);
+    const auto min = out_.CreateVector(offload.min);
+    const auto opt = out_.CreateVector(offload.opt);
+    return stored::CreateOffload(out_, library, blob, inputs, outputs, names, min, opt,
+                                 out_.CreateVector(offload.max));
+  }
+
   Offset<stored::Buffer> write(const Buffer& buffer) {
     const uint32_t bytes = write(buffer.bytes);
     const auto texture = buffer.texture ? write(*buffer.texture) : Offset<stored::Texture>();
@@ -190,9 +203,10 @@ class ProgramWriter {
     const uint32_t flops = write(launch.work.flops);
     const uint32_t bytes = write(launch.work.bytes);
     const auto maps = write_all<Offset<stored::TensorMap>>(launch.tensor_maps);
-    const auto action = stored::CreateLaunch(
-        out_, origin, launch.kernel, grid, launch.threads, launch.cluster, shared_bytes, addresses,
-        sizes, launch.waits, flops, bytes, launch.work.factor_bits, maps);
+    const auto action =
+        stored::CreateLaunch(out_, origin, launch.kernel, grid, launch.threads, launch.cluster,
+                             shared_bytes, addresses, sizes, launch.waits, flops, bytes,
+                             launch.work.factor_bits, maps, launch.offload, launch.replaces);
     return stored::CreateStep(out_, stored::Action::Launch, action.Union());
   }
 
@@ -214,8 +228,11 @@ void write_index(FlatBufferBuilder& out, std::span<const Program> programs, Blob
   for (const Program& program : programs) {
     verify(program);
     written.push_back(ProgramWriter(out, blobs).write(program));
-    const std::string feature(to_string(program.device));
-    if (std::ranges::count(features, feature) == 0) features.push_back(feature);
+    const auto need = [&](const std::string& feature) {
+      if (std::ranges::count(features, feature) == 0) features.push_back(feature);
+    };
+    need(std::string(to_string(program.device)));
+    if (!program.offloads.empty()) need("offload");
   }
   const auto stored_features = out.CreateVectorOfStrings(features);
   const auto stored_blobs = out.CreateVectorOfStructs(blobs.index);

@@ -61,6 +61,7 @@ struct Statistics {
   int64_t shapes_prepared = 0;  // Runs of a stretch whose sizes were not remembered.
   int64_t graph_replays = 0;    // Runs of a stretch that were one launch of a CUDA graph.
   int64_t arena_bytes = 0;      // What the latest run needed.
+  int64_t library_calls = 0;    // Runs of a region that its library took.
   // The intermediate textures of the latest run: those that were images, and those that were too
   // large.
   int64_t images = 0;

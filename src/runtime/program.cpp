@@ -29,9 +29,24 @@ void verify_input(const Port& input) {
   }
 }
 
+void verify_offload(const Program& program, const Launch& launch) {
+  if (!is_below(launch.offload, program.offloads.size())) fail("a launch has no region");
+  const Offload& offload = program.offloads[launch.offload];
+  if (launch.addresses.size() != offload.inputs.size() + offload.outputs.size() ||
+      launch.sizes.size() != offload.size_names.size() || !launch.tensor_maps.empty() ||
+      offload.min.size() != offload.profiles() * offload.numbers_in_a_profile() ||
+      offload.opt.size() != offload.min.size() || offload.max.size() != offload.min.size()) {
+    fail("region {} is malformed", launch.offload);
+  }
+}
+
 void verify_launch(const Program& program, const Stretch& stretch, const Launch& launch) {
-  if (!is_below(launch.kernel, program.code.size())) fail("a launch has no kernel");
-  const std::string& name = program.code[launch.kernel].name;
+  if (!launch.has_kernel()) {
+    verify_offload(program, launch);
+  } else if (!is_below(launch.kernel, program.code.size())) {
+    fail("a launch has no kernel");
+  }
+  const std::string& name = name_of(program, launch);
   if (launch.grid.size() > 3 || launch.threads < 1 || launch.cluster < 1) {
     fail("kernel {} is launched with an impossible grid", name);
   }
@@ -90,7 +105,7 @@ void verify_stretch(const Program& program, const Stretch& stretch) {
     if (launch == nullptr) continue;
     verify_launch(program, stretch, *launch);
     const bool on_cpu = !program.script.empty() && runs_on_cpu(program, stretch);
-    if ((program.code[launch->kernel].cpu_level > 0) != on_cpu) {
+    if (runs_on_cpu(program, *launch) != on_cpu) {
       fail("a stretch has kernels for two devices");
     }
   }
@@ -148,6 +163,22 @@ std::string type_of(const Port& port) {
   sizes.reserve(port.shape.size());
   for (const Dim& size : port.shape) sizes.push_back(size == kUnknownSize ? "?" : to_string(size));
   return spell_type(port.form, port.dtype, join(sizes));
+}
+
+size_t Offload::numbers_in_a_profile() const {
+  size_t count = size_names.size();
+  for (const Port& input : inputs) count += input.shape.size();
+  return count;
+}
+
+size_t Offload::profiles() const {
+  const size_t numbers = numbers_in_a_profile();
+  return numbers == 0 ? 0 : min.size() / numbers;
+}
+
+const std::string& name_of(const Program& program, const Launch& launch) {
+  return launch.has_kernel() ? program.code[launch.kernel].name
+                             : program.offloads[launch.offload].library;
 }
 
 std::vector<Plan> plans_of(const Program& program) {

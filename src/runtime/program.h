@@ -80,6 +80,23 @@ struct TensorMap {
   int swizzle = 0;       // In bytes.
 };
 
+// A region of the model that another library runs, at the sizes that it was built for.
+struct Offload {
+  std::string library;
+  SharedBytes bytes;  // What the library's back end built.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<std::string> size_names;  // Of the sizes that it is told beside its inputs' shapes.
+  // For each profile in turn, a number for each axis of each input, and then for each such size.
+  // They are empty if the library takes any shapes.
+  std::vector<int64_t> min;
+  std::vector<int64_t> opt;
+  std::vector<int64_t> max;
+
+  size_t numbers_in_a_profile() const;
+  size_t profiles() const;
+};
+
 // Runs a kernel, unless its grid is empty.
 struct Launch {
   std::string origin;
@@ -93,6 +110,13 @@ struct Launch {
   bool waits = false;  // The kernel itself waits for the one before it, and so may start early.
   Work work;
   std::vector<TensorMap> tensor_maps;  // The kernel's last arguments.
+
+  // A launch of one of the program's offloads has no kernel, and its addresses are the region's
+  // inputs and outputs. If the library takes the call, so many launches after it are skipped.
+  int offload = -1;
+  int replaces = 0;
+
+  bool has_kernel() const { return offload < 0; }
 };
 
 using Step = std::variant<Check, Launch>;
@@ -170,7 +194,11 @@ struct Program {
   int slots = 0;
 
   std::shared_ptr<const Decoder> decoder;  // Of a model that has caches.
+  std::vector<Offload> offloads;
 };
+
+// That of its kernel, or of its library.
+const std::string& name_of(const Program& program, const Launch& launch);
 
 // With the only plan of a program that lists none.
 std::vector<Plan> plans_of(const Program& program);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "runtime/libraries/library.h"
 
 namespace lissom::runtime {
 namespace {
@@ -52,16 +53,48 @@ std::vector<SizedTexture> size_textures(std::span<const Buffer> buffers,
   return textures;
 }
 
-Arena lay_out(std::span<const Buffer> buffers, const SymbolValues& value_of,
-              std::span<const SizedTexture> textures, const ImageRules& rules) {
+// A launch that is not skipped for an offload's sake.
+struct Chosen {
+  const Launch* launch;
+  std::shared_ptr<libraries::Call> call;
+  int64_t step;  // In the stretch.
+};
+
+std::vector<Chosen> choose_launches(std::span<const Step> steps, const HandOver& hand_over) {
+  std::vector<Chosen> chosen;
+  int skipped = 0;
+  for (const Step& step : steps) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (launch == nullptr) continue;
+    if (skipped > 0) {
+      --skipped;
+      continue;
+    }
+    auto call = !launch->has_kernel() && hand_over ? hand_over(*launch) : nullptr;
+    if (call) skipped = launch->replaces;
+    if (call || launch->has_kernel()) chosen.push_back({launch, call, &step - steps.data()});
+  }
+  return chosen;
+}
+
+// Buffers that no launch is given take no room.
+Arena lay_out(std::span<const Buffer> buffers, std::span<const Chosen> launches,
+              const SymbolValues& value_of, std::span<const SizedTexture> textures,
+              const ImageRules& rules) {
+  std::vector<bool> is_used(buffers.size());
+  for (const Chosen& chosen : launches) {
+    for (const Address& address : chosen.launch->addresses) {
+      if (address.space == Space::Buffer) is_used[address.index] = true;
+    }
+  }
   Arena arena;
   std::vector<int64_t> ends;
   for (const Buffer& buffer : buffers) {
     int64_t start = 0;
     for (const int below : buffer.below) start = std::max(start, ends[below]);
     const bool is_image = buffer.texture && textures[ends.size()].is_image;
-    const int64_t bytes =
-        is_image ? rules.arena_bytes(textures[ends.size()]) : value_of(buffer.bytes);
+    int64_t bytes = is_used[ends.size()] ? value_of(buffer.bytes) : 0;
+    if (is_image) bytes = rules.arena_bytes(textures[ends.size()]);
     if (bytes < 0 || bytes > kMostBytes - start) {
       fail("at these sizes an intermediate value would take {} bytes", bytes);
     }
@@ -80,7 +113,7 @@ void fail_at(std::string_view origin, std::string_view message) {
 
 SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
                            const SymbolValues& value_of, std::span<const void* const> constants,
-                           int32_t* status, const ImageRules& images) {
+                           int32_t* status, const ImageRules& images, const HandOver& hand_over) {
   const auto steps = std::span(program.steps).first(stretch.end_step).subspan(stretch.first_step);
   const auto buffers =
       std::span(program.buffers).first(stretch.end_buffer).subspan(stretch.first_buffer);
@@ -96,10 +129,12 @@ SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
     regions_.push_back({.bytes = bytes_of(output, output_shapes_.back())});
   }
   textures_ = size_textures(buffers, value_of, images);
-  const Arena arena = lay_out(buffers, value_of, textures_, images);
+  const std::vector<Chosen> chosen = choose_launches(steps, hand_over);
+  const Arena arena = lay_out(buffers, chosen, value_of, textures_, images);
   regions_.push_back({.bytes = arena.bytes});
 
-  const auto add_address = [&](const Address& address, std::vector<int64_t>& arguments) {
+  const auto add_address = [&](const Address& address, SizedLaunch& launch) {
+    std::vector<int64_t>& arguments = launch.arguments;
     int64_t offset = value_of(address.offset);
     size_t region = address.index;
     switch (address.space) {
@@ -112,22 +147,29 @@ SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
         break;
     }
     regions_[region].uses.push_back({launches_.size(), arguments.size(), offset});
+    regions_[region].is_given_to_a_library |= launch.call != nullptr;
     arguments.push_back(offset);
   };
-  int64_t number = stretch.first_step;
-  for (const Step& step : steps) {
-    ++number;
-    const auto* launch = std::get_if<Launch>(&step);
-    if (launch == nullptr) continue;
+  for (const auto& [launch, call, step] : chosen) {
     SizedLaunch sized{.step = launch, .shared_bytes = value_of(launch->shared_bytes)};
     std::ranges::copy(value_of(launch->grid), sized.grid.begin());
     if (std::ranges::min(sized.grid) <= 0) continue;
     sized.flops = value_of(launch->work.flops);
     sized.bytes = value_of(launch->work.bytes);
-    for (const Address& address : launch->addresses) add_address(address, sized.arguments);
+    sized.call = call;
+    for (const Address& address : launch->addresses) add_address(address, sized);
+    if (call) {  // Libraries take turns with the memory above the buffers.
+      Region& all = regions_.back();
+      all.uses.push_back({launches_.size(), sized.arguments.size(), arena.bytes});
+      all.bytes = std::max(all.bytes, arena.bytes + padded(call->scratch_bytes()));
+      sized.arguments.push_back(arena.bytes);
+      launches_.push_back(std::move(sized));
+      ++library_calls_;
+      continue;
+    }
     for (const Dim& size : launch->sizes) sized.arguments.push_back(value_of(size));
     sized.arguments.push_back(as_argument(status));
-    sized.arguments.push_back(number);
+    sized.arguments.push_back(stretch.first_step + step + 1);
     for (const TensorMap& map : launch->tensor_maps) {
       sized.tensor_maps.push_back({.shape = value_of(map.shape), .strides = value_of(map.strides)});
     }

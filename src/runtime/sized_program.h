@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -10,6 +11,10 @@
 #include "runtime/binding.h"
 
 namespace lissom::runtime {
+
+namespace libraries {
+class Call;
+}
 
 struct SizedMap {
   alignas(128) std::array<uint64_t, 16> encoded{};  // By the device, which passes it to the kernel.
@@ -28,7 +33,12 @@ struct SizedLaunch {
   std::vector<int64_t> arguments;
   std::vector<SizedMap> tensor_maps;
   bool moved = false;  // Set when an address changes, for a device that keeps copies of them.
+  // Of an offload, whose arguments are its addresses and then that of its scratch memory.
+  std::shared_ptr<libraries::Call> call;
 };
+
+// As Queue::hand_over.
+using HandOver = std::function<std::shared_ptr<libraries::Call>(const Launch&)>;
 
 // What a device keeps to run the same launches again, such as a CUDA graph.
 class Recording {
@@ -42,7 +52,7 @@ class SizedProgram {
   // Throws an Error if a check fails.
   SizedProgram(const Program& program, const Stretch& stretch, const SymbolValues& value_of,
                std::span<const void* const> constants, int32_t* status,
-               const ImageRules& images = {});
+               const ImageRules& images = {}, const HandOver& hand_over = {});
 
   const std::vector<std::vector<int64_t>>& output_shapes() const { return output_shapes_; }
   int64_t bytes(size_t region) const { return regions_[region].bytes; }
@@ -50,6 +60,9 @@ class SizedProgram {
   std::span<SizedLaunch> launches() { return launches_; }
   // One for each of the stretch's buffers, or none if it has no textures.
   std::span<const SizedTexture> textures() const { return textures_; }
+
+  int64_t library_calls() const { return library_calls_; }
+  bool is_given_to_a_library(size_t region) const { return regions_[region].is_given_to_a_library; }
 
   // Points the arguments that lie in a region at its new start.
   void place(size_t region, const void* start);
@@ -69,12 +82,14 @@ class SizedProgram {
     int64_t bytes = 0;
     const void* start = nullptr;
     std::vector<Use> uses;
+    bool is_given_to_a_library = false;
   };
 
   std::vector<std::vector<int64_t>> output_shapes_;
   std::vector<Region> regions_;
   std::vector<SizedLaunch> launches_;
   std::vector<SizedTexture> textures_;
+  int64_t library_calls_ = 0;
 };
 
 // `message`, after the place in the model that it is about, if that is known.

@@ -24,8 +24,9 @@ runtime::Model make_model(const graph::Module& module, const Targets& targets,
                           const Sizes& likely) {
   driver::Options options = {.target = targets.tiles};
   if (!likely.empty()) {
+    driver::Shapes& shapes = options.opt_shapes.emplace_back();
     for (const graph::Value& input : module.main.inputs) {
-      options.opt_shapes[input.made_by<graph::Input>()->label] = shape_at(input.shape(), likely);
+      shapes[input.made_by<graph::Input>()->label] = shape_at(input.shape(), likely);
     }
   }
   const auto keep = [](auto&&...) { return graph::Value(); };

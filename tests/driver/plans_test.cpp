@@ -70,15 +70,16 @@ TEST(Plans, AreFewerForAModelOfManyKindsOfKernel) {
   }
 }
 
-TEST(Plans, KeepWithinTheExpectedShapesUnlessTheyAreNamed) {
+TEST(Plans, KeepWithinTheExpectedShapes) {
   EXPECT_THAT(shapes_of(options_of(
                   {{"target", "sm_90"}, {"min_shapes", "x:2x1x64"}, {"max_shapes", "x:4x9x64"}})),
               ElementsAre("x:2x9x64", "x:4x9x64"));
-  EXPECT_THAT(shapes_of(options_of({{"opt_shapes", "x:5x5x64"}, {"max_shapes", "x:4x4x64"}})),
-              ElementsAre("x:5x5x64"));
+  EXPECT_THAT(
+      [] { shapes_of(options_of({{"opt_shapes", "x:5x4x64"}, {"max_shapes", "x:4x4x64"}})); },
+      testing::ThrowsMessage<Error>(HasSubstr("is 5 in opt_shapes, but 4 in max_shapes")));
   EXPECT_THAT(
       [] { shapes_of(options_of({{"min_shapes", "x:5x1x64"}, {"max_shapes", "x:4x4x64"}})); },
-      testing::ThrowsMessage<Error>(HasSubstr("at least 5, but max_shapes at most 4")));
+      testing::ThrowsMessage<Error>(HasSubstr("is 5 in min_shapes, but 4 in max_shapes")));
   EXPECT_THAT([] { shapes_of(options_of({{"max_shapes", "x:4x4"}})); },
               testing::ThrowsMessage<Error>(HasSubstr("max_shapes: input \"x\" is")));
 }

@@ -75,7 +75,7 @@ Subject::Subject(graph::Module module, const Settings& settings)
   driver::Options options = {.device = DeviceKind::Cuda,
                              .target = target_,
                              .precision = settings.precision,
-                             .opt_shapes = settings.likely};
+                             .opt_shapes = {settings.likely}};
   options.allows_tf32 = settings.allows_tf32;
   scheduled_ = driver::lower(copy_of(original_), options);
   // A schedule for an older GPU is right on a newer one too.

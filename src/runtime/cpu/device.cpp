@@ -13,6 +13,7 @@
 #include "runtime/cpu/level.h"
 #include "runtime/cpu/peaks.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/libraries/offloads.h"
 
 namespace lissom::runtime::cpu {
 namespace {
@@ -56,7 +57,8 @@ struct Jobs final : Recording {
 
 class CpuQueue final : public Queue {
  public:
-  CpuQueue(std::span<const Image> images, int threads) : images_(images), threads_(threads) {}
+  CpuQueue(std::span<const Image> images, const libraries::Offloads& offloads, int threads)
+      : images_(images), offloads_(offloads), threads_(threads) {}
 
   int32_t* status() override { return &status_; }
 
@@ -76,6 +78,11 @@ class CpuQueue final : public Queue {
     scratch_bytes_ = padded(launch.shared_bytes);
   }
 
+  std::shared_ptr<libraries::Call> hand_over(const Launch& launch,
+                                             const SymbolValues& value_of) override {
+    return offloads_.prepare(launch, value_of);
+  }
+
   void use(Stream /*stream*/) override {}
   void copy(void* to, const void* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
   void fill(void* to, uint8_t byte, int64_t bytes) override { std::memset(to, byte, bytes); }
@@ -87,21 +94,19 @@ class CpuQueue final : public Queue {
   }
 
   bool launch(SizedProgram& program) override {
-    const KernelArithmetic arithmetic;
-    run(chain_of(jobs_of(program)));
+    run_launches(program, 0, program.launches().size());
     return false;
   }
 
   std::vector<double> time(SizedProgram& program, int repeats) override {
     using Clock = std::chrono::steady_clock;
     launch(program);  // Warms the caches and the pool.
-    const KernelArithmetic arithmetic;
     const std::span<const Job> launches = jobs_of(program);
     std::vector<std::vector<double>> samples(launches.size());
     for (int repeat = 0; repeat < repeats; ++repeat) {
       for (size_t i = 0; i < launches.size(); ++i) {
         const Clock::time_point start = Clock::now();
-        run(chain_of(launches.subspan(i, 1)));
+        run_launches(program, i, i + 1);
         samples[i].push_back(std::chrono::duration<double>(Clock::now() - start).count());
       }
     }
@@ -111,12 +116,26 @@ class CpuQueue final : public Queue {
   }
 
  private:
+  // The kernels between two calls of libraries are one chain.
+  void run_launches(SizedProgram& program, size_t first, size_t end) {
+    const std::span<const SizedLaunch> launches = program.launches();
+    for (size_t next = first; first < end && status_ == 0; first = next) {
+      if (launches[first].call) {
+        libraries::enqueue(launches[next++], nullptr);
+        continue;
+      }
+      while (next < end && !launches[next].call) ++next;
+      const KernelArithmetic arithmetic;
+      run(chain_of(jobs_of(program).subspan(first, next - first)));
+    }
+  }
+
   std::span<const Job> jobs_of(SizedProgram& program) const {
     if (!program.recording) {
       auto jobs = std::make_unique<Jobs>();
       for (const SizedLaunch& launch : program.launches()) {
         jobs->list.push_back(
-            {.entry = images_[launch.step->kernel].entry(),
+            {.entry = launch.call ? nullptr : images_[launch.step->kernel].entry(),
              .arguments = launch.arguments.data(),
              .tasks = static_cast<int32_t>(launch.grid[0] * launch.grid[1] * launch.grid[2]),
              .threads = useful_threads(launch, threads_)});
@@ -132,6 +151,7 @@ class CpuQueue final : public Queue {
   }
 
   std::span<const Image> images_;
+  const libraries::Offloads& offloads_;
   int threads_;
   int32_t status_ = 0;
   std::shared_ptr<void> scratch_;
@@ -151,7 +171,7 @@ class CpuDevice final : public Device {
   std::span<const void* const> constants() const override { return constants_; }
 
   std::unique_ptr<Queue> make_queue() const override {
-    return std::make_unique<CpuQueue>(images_, threads());
+    return std::make_unique<CpuQueue>(images_, offloads_, threads());
   }
 
   Peaks peaks(int64_t working_bytes) const override {
@@ -173,6 +193,7 @@ class CpuDevice final : public Device {
 
   std::vector<Image> images_;
   std::vector<const void*> constants_;
+  libraries::Offloads offloads_{program, info};
 };
 
 }  // namespace

@@ -62,10 +62,13 @@ class CudaDevice final : public Device {
                                          info.architecture >= 90 && !options.serial_launch);
     weights_ = {context_, constants_for_gpu(program),
                 [this](int64_t bytes) { return allocate(bytes, {}); }};
+    offloads_ = std::make_unique<libraries::Offloads>(program, info);
   }
 
   std::span<const void* const> constants() const override { return weights_.addresses(); }
-  std::unique_ptr<Queue> make_queue() const override { return cuda::make_queue(*kernels_); }
+  std::unique_ptr<Queue> make_queue() const override {
+    return cuda::make_queue(*kernels_, *offloads_);
+  }
 
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) const override {
     const Current current(context_);
@@ -100,6 +103,7 @@ class CudaDevice final : public Device {
   Handle context_;
   std::unique_ptr<Kernels> kernels_;
   Weights weights_;
+  std::unique_ptr<libraries::Offloads> offloads_;
   std::shared_ptr<StreamPool> pool_ = std::make_shared<StreamPool>(context_);
 };
 

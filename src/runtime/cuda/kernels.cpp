@@ -1,10 +1,13 @@
 #include "runtime/cuda/kernels.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
+#include "runtime/cuda/capture.h"
 #include "runtime/cuda/nvtx.h"
 #include "runtime/cuda/tensor_maps.h"
+#include "runtime/libraries/offloads.h"
 
 namespace lissom::runtime::cuda {
 namespace {
@@ -69,9 +72,10 @@ void Kernels::admit(const SizedLaunch& launch) const {
   }
 }
 
-// The first kernel starts after all that the caller queued before it, like any other work.
+// The first kernel starts after all that the caller queued before it, like any other work, and so
+// does one that follows a library's.
 bool Kernels::overlaps(std::span<const SizedLaunch> launches, size_t position) const {
-  return overlap_ && position > 0 && launches[position].step->waits;
+  return overlap_ && position > 0 && launches[position].step->waits && !launches[position - 1].call;
 }
 
 KernelNode Kernels::node_for(SizedLaunch& launch, std::vector<void*>& parameters) const {
@@ -92,6 +96,10 @@ KernelNode Kernels::node_for(SizedLaunch& launch, std::vector<void*>& parameters
 void Kernels::launch(std::span<SizedLaunch> launches, Handle stream) const {
   std::vector<void*> parameters;
   for (size_t i = 0; i < launches.size(); ++i) {
+    if (launches[i].call) {
+      libraries::enqueue(launches[i], stream);
+      continue;
+    }
     const KernelNode node = node_for(launches[i], parameters);
     std::array<LaunchAttribute, 2> attributes;
     uint32_t count = 0;
@@ -108,28 +116,47 @@ void Kernels::launch(std::span<SizedLaunch> launches, Handle stream) const {
 }
 
 Graph::Graph(const Kernels& kernels, std::span<SizedLaunch> launches)
-    : kernels_(kernels),
-      graph_(make(kernels.context(), driver().create_graph, driver().destroy_graph, 0U)),
-      nodes_(launches.size()) {
-  const Driver& api = driver();
-  const DependentLaunchEdge early_start;
-  for (size_t i = 0; i < launches.size(); ++i) {
-    const KernelNode node = kernels.node_for(launches[i], parameters_);
-    api.add_kernel_node(&nodes_[i], graph_.get(), nullptr, 0, &node);
-    launches[i].moved = false;
-    if (launches[i].step->cluster > 1) {
-      const LaunchAttribute cluster = cluster_of(launches[i]);
-      api.set_node_attribute(nodes_[i], cluster.id, cluster.value.data());
-    }
-    if (i == 0) continue;
-    api.add_edges(graph_.get(), &nodes_[i - 1], &nodes_[i],
-                  kernels.overlaps(launches, i) ? &early_start : nullptr, 1);
-  }
-  executable_ = make(kernels.context(), api.instantiate, api.destroy_executable, graph_.get(), 0U);
+    : kernels_(kernels), nodes_(launches.size()) {
+  build(launches);
 }
 
-void Graph::replay(std::span<SizedLaunch> launches, Handle stream) {
+void Graph::build(std::span<SizedLaunch> launches) {
   const Driver& api = driver();
+  const DependentLaunchEdge early_start;
+  executable_.reset();
+  graph_ = make(kernels_.context(), api.create_graph, api.destroy_graph, 0U);
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (launches[i].call) {
+      nodes_[i] = add_captured(kernels_.context(), graph_.get(), launches[i]);
+      if (nodes_[i] == nullptr) return;
+    } else {
+      add_kernel(launches[i], nodes_[i]);
+    }
+    launches[i].moved = false;
+    if (i == 0) continue;
+    api.add_edges(graph_.get(), &nodes_[i - 1], &nodes_[i],
+                  kernels_.overlaps(launches, i) ? &early_start : nullptr, 1);
+  }
+  executable_ = make(kernels_.context(), api.instantiate, api.destroy_executable, graph_.get(), 0U);
+}
+
+void Graph::add_kernel(SizedLaunch& launch, Handle& node) {
+  const KernelNode kernel = kernels_.node_for(launch, parameters_);
+  driver().add_kernel_node(&node, graph_.get(), nullptr, 0, &kernel);
+  if (launch.step->cluster > 1) {
+    const LaunchAttribute cluster = cluster_of(launch);
+    driver().set_node_attribute(node, cluster.id, cluster.value.data());
+  }
+}
+
+bool Graph::replay(std::span<SizedLaunch> launches, Handle stream) {
+  const Driver& api = driver();
+  const auto is_stale = [](const SizedLaunch& launch) { return launch.moved && launch.call; };
+  if (executable_ && std::ranges::any_of(launches, is_stale)) build(launches);
+  if (!executable_) {
+    kernels_.launch(launches, stream);
+    return false;
+  }
   for (size_t i = 0; i < launches.size(); ++i) {
     if (!launches[i].moved) continue;
     const KernelNode node = kernels_.node_for(launches[i], parameters_);
@@ -137,6 +164,7 @@ void Graph::replay(std::span<SizedLaunch> launches, Handle stream) {
     launches[i].moved = false;
   }
   api.launch_graph(executable_.get(), stream);
+  return true;
 }
 
 }  // namespace lissom::runtime::cuda

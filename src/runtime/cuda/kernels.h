@@ -40,16 +40,20 @@ class Kernels {
 };
 
 // A chain of launches as a CUDA graph. It is built node by node: capturing a stream would fail if
-// any other thread of the application synchronised the device meanwhile.
+// any other thread of the application synchronised the device meanwhile. Only a library's call is
+// captured, and if that fails the launches go without a graph.
 class Graph final : public Recording {
  public:
   Graph(const Kernels& kernels, std::span<SizedLaunch> launches);
 
   // Takes the same launches, and patches those whose addresses have moved. Replays that are
-  // queued already keep theirs.
-  void replay(std::span<SizedLaunch> launches, Handle stream);
+  // queued already keep theirs. Tells whether there was a graph to launch.
+  bool replay(std::span<SizedLaunch> launches, Handle stream);
 
  private:
+  void build(std::span<SizedLaunch> launches);
+  void add_kernel(SizedLaunch& launch, Handle& node);
+
   const Kernels& kernels_;
   Owned graph_;  // Its nodes name those of the executable.
   std::vector<Handle> nodes_;

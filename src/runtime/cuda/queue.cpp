@@ -8,7 +8,8 @@ namespace {
 
 class CudaQueue final : public Queue {
  public:
-  explicit CudaQueue(const Kernels& kernels) : kernels_(kernels), context_(kernels.context()) {
+  CudaQueue(const Kernels& kernels, const libraries::Offloads& offloads)
+      : kernels_(kernels), offloads_(offloads), context_(kernels.context()) {
     const Current current(context_);
     // It is a blocking stream, so it waits for inputs that were made on the default stream.
     own_stream_ = make(context_, api_.create_stream, api_.destroy_stream, 0U);
@@ -28,6 +29,12 @@ class CudaQueue final : public Queue {
 
   int32_t* status() override { return static_cast<int32_t*>(status_.get()); }
   void admit(const SizedLaunch& launch) override { kernels_.admit(launch); }
+
+  std::shared_ptr<libraries::Call> hand_over(const Launch& launch,
+                                             const SymbolValues& value_of) override {
+    const Current current(context_);
+    return offloads_.prepare(launch, value_of);
+  }
 
   void use(Stream stream) override {
     if (state_ == State::Open) wait();  // An error cut the last run short.
@@ -62,8 +69,7 @@ class CudaQueue final : public Queue {
     if (!program.recording) {
       program.recording = std::make_unique<Graph>(kernels_, program.launches());
     }
-    static_cast<Graph&>(*program.recording).replay(program.launches(), stream_);
-    return true;
+    return static_cast<Graph&>(*program.recording).replay(program.launches(), stream_);
   }
 
   void drain() override {
@@ -96,6 +102,7 @@ class CudaQueue final : public Queue {
   // So this times ever longer beginnings of the chain, and the differences add up to a real run.
   std::vector<double> time(SizedProgram& program, int repeats) override {
     const Current current(context_);
+    if (!program.has_run && program.library_calls() > 0) launch(program);  // Before any capture.
     program.recording.reset();  // The graphs below take the news of moved addresses from it.
     std::vector<Owned> marks(repeats + 1);
     for (Owned& mark : marks) mark = make_event(context_, 0);
@@ -134,6 +141,7 @@ class CudaQueue final : public Queue {
 
   const Driver& api_ = driver();
   const Kernels& kernels_;
+  const libraries::Offloads& offloads_;
   Handle context_;
   Owned own_stream_;
   Owned left_;
@@ -145,8 +153,8 @@ class CudaQueue final : public Queue {
 
 }  // namespace
 
-std::unique_ptr<Queue> make_queue(const Kernels& kernels) {
-  return std::make_unique<CudaQueue>(kernels);
+std::unique_ptr<Queue> make_queue(const Kernels& kernels, const libraries::Offloads& offloads) {
+  return std::make_unique<CudaQueue>(kernels, offloads);
 }
 
 }  // namespace lissom::runtime::cuda

@@ -131,8 +131,8 @@ CheckReport check(const graph::Module& module, const Subject& subject,
       subject.load(driver::lower(copy_of(module), subject.options, "fuse"));
   if (!has_unoptimised_form(module)) return check(model, request);
   const runtime::Program& program = model.program();
-  const NamedValues inputs =
-      inputs_for(program, request, driver::likely_sizes(module.main, subject.options.opt_shapes));
+  const NamedValues inputs = inputs_for(
+      program, request, driver::likely_sizes(module.main, subject.options.likely_shapes()));
   const DType coarsest = coarsest_type(module.main, subject.options.precision);
   const bool has_tf32 = subject.options.allows_tf32;  // It has the digits of f16.
   const double tolerance = request.tolerance.value_or(
