@@ -94,6 +94,7 @@ class Grammar {
     add_setting(made, "save-regions", "FOLDER", "Write each offloaded region there, as ONNX");
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
     add_setting(made, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
+    add_setting(made, "cache-dir", "FOLDER", "Where the cache's folder lies (default: ~/.cache)");
     made.add_flag_callback(
         "--no-cache", [this] { args_.options["cache"] = "false"; },
         "Neither read nor fill the cache");

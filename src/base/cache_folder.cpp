@@ -70,8 +70,8 @@ std::vector<Entry> entries_in(const fs::path& folder) {
 CacheFolder::CacheFolder(fs::path path, int64_t most_bytes)
     : path_(std::move(path)), most_bytes_(most_bytes) {}
 
-CacheFolder CacheFolder::of_user() {
-  fs::path root = environment("XDG_CACHE_HOME");
+CacheFolder CacheFolder::of_user(fs::path root) {
+  root = root.empty() ? fs::path(environment("XDG_CACHE_HOME")) : fs::absolute(root);
   if (!root.is_absolute()) root = fs::path(environment("HOME")) / ".cache";
   return {root / "lissom", root.is_absolute() ? most_megabytes() << 20 : 0};
 }

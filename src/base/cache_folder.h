@@ -20,8 +20,9 @@ class CacheFolder {
   static constexpr const char* kPrecious = ".choices";
 
   CacheFolder(std::filesystem::path path, int64_t most_bytes);
-  // $XDG_CACHE_HOME/lissom, of $LISSOM_CACHE_MB. Throws an Error if that is no number.
-  static CacheFolder of_user();
+  // The folder lissom in `root`, or else in $XDG_CACHE_HOME, of $LISSOM_CACHE_MB. Throws an Error
+  // if that is no number.
+  static CacheFolder of_user(std::filesystem::path root = {});
 
   int64_t most_bytes() const { return most_bytes_; }
 

@@ -18,7 +18,7 @@ set_source_files_properties(devices.cpp PROPERTIES
 # export C++ internals.
 add_library(liblissom_runtime SHARED)
 target_link_libraries(liblissom_runtime PRIVATE lissom_capi)
-add_library(liblissom SHARED compiler.cpp ir.cpp)
+add_library(liblissom SHARED compiler.cpp ir.cpp read_models.cpp)
 target_link_libraries(liblissom PRIVATE lissom_capi lissom_tools lissom_text)
 
 target_link_options(liblissom PRIVATE LINKER:--build-id)  # The cache tells builds apart by it.
@@ -27,7 +27,8 @@ foreach(library liblissom liblissom_runtime)
   set_target_properties(${library} PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   target_link_libraries(${library} PUBLIC lissom_headers)
-  target_link_options(${library} PRIVATE
+  # The pool's threads never end, so their code must stay when a plugin that loaded it goes.
+  target_link_options(${library} PRIVATE LINKER:-z,nodelete
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--gc-sections)
   if(NOT LISSOM_SANITIZE)
     target_link_options(${library} PRIVATE LINKER:--no-undefined)

@@ -78,16 +78,21 @@ void capi::refuse_compiler_options(const std::string& path, const Settings& sett
       path, settings.for_compiler.begin()->first);
 }
 
-std::unique_ptr<lissom_model> capi::load(const std::string& path, const Settings& settings) {
-  refuse_compiler_options(path, settings);
-  auto model = std::make_unique<lissom_model>(
-      runtime::load_programs(path, settings.load.check_weights), settings.load);
+std::unique_ptr<lissom_model> capi::load(std::vector<runtime::Program> programs,
+                                         const Settings& settings) {
+  auto model = std::make_unique<lissom_model>(std::move(programs), settings.load);
   const DeviceKind device = model->program.device;
   if (settings.device && *settings.device != device) {
-    fail("{}: it was compiled for {}, and cannot run on {}", path, device, *settings.device);
+    fail("it was compiled for {}, and cannot run on {}", device, *settings.device);
   }
-  with_context(path, [&] { model->on_device(); });
+  model->on_device();
   return model;
+}
+
+std::unique_ptr<lissom_model> capi::load(const std::string& path, const Settings& settings) {
+  refuse_compiler_options(path, settings);
+  auto programs = runtime::load_programs(path, settings.load.check_weights);
+  return with_context(path, [&] { return load(std::move(programs), settings); });
 }
 
 lissom_error* lissom_model_load(const char* path, const lissom_options* options,

@@ -40,7 +40,10 @@ struct lissom_model {
 
 namespace lissom::capi {
 
+// These put the model on its device at once.
 std::unique_ptr<lissom_model> load(const std::string& path, const Settings& settings);
+std::unique_ptr<lissom_model> load(std::vector<runtime::Program> programs,
+                                   const Settings& settings);
 
 // Throws an Error for options that only a compiler could obey.
 void refuse_compiler_options(const std::string& path, const Settings& settings);

@@ -16,7 +16,7 @@ class Cache {
  public:
   Cache(std::filesystem::path folder, int64_t most_bytes)
       : folder_(std::move(folder), most_bytes) {}
-  static Cache of_user() { return Cache(CacheFolder::of_user()); }
+  static Cache of_user(const std::string& root = {}) { return Cache(CacheFolder::of_user(root)); }
 
   bool is_off() const { return folder_.most_bytes() == 0; }
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "emit/cuda/nvrtc.h"
+#include "onnx/digest.h"
 #include "onnx/read.h"
 #include "runtime/file_layout.h"
 
@@ -62,6 +63,8 @@ std::string_view build_id() {
 std::string digest_of_onnx(const Source& source) {
   if (const auto* bytes = std::get_if<SharedBytes>(&source))
     return digest_in_parallel(bytes->text());
+  if (const auto* read = std::get_if<std::shared_ptr<const onnx::Model>>(&source))
+    return onnx::spell_out(**read, digest_in_parallel);
   const auto* path = std::get_if<std::string>(&source);
   if (path == nullptr || path->ends_with(".lir")) return "";
   const SharedBytes bytes = map_file(*path);
@@ -83,7 +86,7 @@ std::string spell(const Options& options) {
   // A new option does not compile until it is named here, so that none is forgotten.
   const auto& [device, device_index, target_name, precision, opt_shapes, fix_shapes, equal_names,
                seed, keep_fp32, allows_tf32, min_shapes, max_shapes, offload, workspace_bytes,
-               save_regions, operators, entry, cache, tune_seconds] = options;
+               save_regions, operators, entry, cache, cache_dir, tune_seconds] = options;
   const kernel::Target target = target_of(options);
   std::string text = str("{} {} {} {} {} {} {} ", target.name, target.cache_bytes,
                          target.is_gpu() ? emit::cuda::nvrtc_version() : 0, precision, allows_tf32,

@@ -245,9 +245,9 @@ Module read_source(const Source& source, const Options& options) {
     }
     return given != nullptr ? copy_of(**given) : text::load(*path);
   }
-  onnx::ImportOptions import = {options.fix_shapes, options.seed, options.equal_names};
-  if (!options.operators.empty()) {
-    import.operators = std::make_shared<const Module>(text::load_library(options.operators));
+  const onnx::ImportOptions import = import_options(options);
+  if (const auto* read = std::get_if<std::shared_ptr<const onnx::Model>>(&source)) {
+    return onnx::import_model(**read, import);
   }
   return path != nullptr ? onnx::import_file(*path, import)
                          : onnx::import_bytes(std::get<SharedBytes>(source), import);
@@ -264,6 +264,14 @@ void refuse_unknown_nodes(const Module& module, const std::vector<std::string>& 
 }
 
 }  // namespace
+
+onnx::ImportOptions import_options(const Options& options) {
+  onnx::ImportOptions import = {options.fix_shapes, options.seed, options.equal_names};
+  if (!options.operators.empty()) {
+    import.operators = std::make_shared<const Module>(text::load_library(options.operators));
+  }
+  return import;
+}
 
 Module read_model(const Source& source, const Options& options) {
   Module module = read_source(source, options);

@@ -12,16 +12,23 @@
 #include "passes/fuse/options.h"
 #include "runtime/program.h"
 
+namespace lissom::onnx {
+struct ImportOptions;
+struct Model;
+}  // namespace lissom::onnx
+
 namespace lissom::driver {
 
-// The path of an .onnx or .lir file, the bytes of an ONNX model, or a module.
-using Source = std::variant<std::string, SharedBytes, std::shared_ptr<const graph::Module>>;
+// The path of an .onnx or .lir file, an ONNX model as bytes or as it has been read, or a module.
+using Source = std::variant<std::string, SharedBytes, std::shared_ptr<const onnx::Model>,
+                            std::shared_ptr<const graph::Module>>;
 
 struct PassControl {
   std::vector<std::string> skipped;
   std::function<void(std::string_view pass, double seconds)> on_pass;
 };
 
+onnx::ImportOptions import_options(const Options& options);
 graph::Module read_model(const Source& source, const Options& options);
 
 // Runs the pipeline on a module at any stage, up to and including `stop_after`: a stage ("import",

@@ -14,7 +14,7 @@ constexpr double kSecondsWorthKeeping = 0.25;
 
 runtime::Program compile_for_target(const Source& source, const Options& options,
                                     const Tuner& tuner) {
-  const Cache cache = options.cache == false ? Cache({}, 0) : Cache::of_user();
+  const Cache cache = options.cache == false ? Cache({}, 0) : Cache::of_user(options.cache_dir);
   const auto key = cache.is_off() ? std::nullopt : cache_key(source, options);
   schedule::Choices choices = key ? cache.find_choices(*key) : schedule::Choices();
   if (key && !tuner) {

@@ -179,6 +179,8 @@ void Options::set(std::string_view key, std::string_view value) {
   } else if (key == "cache") {
     if (value != "true" && value != "false") fail("cache must be true or false, not \"{}\"", value);
     cache = value == "true";
+  } else if (key == "cache_dir") {
+    cache_dir = value;
   } else if (key == "tune") {
     tune_seconds = parse_seconds(value);
   } else if (key == "operators") {
@@ -206,7 +208,8 @@ void Options::set(std::string_view key, std::string_view value) {
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
-        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, tune, "
+        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, "
+        "cache_dir, tune, "
         "offload, workspace, save_regions, threads and check_weights",
         key);
   }

@@ -51,6 +51,7 @@ struct Options {
   std::string entry;
 
   std::optional<bool> cache;  // By default, for the compiles that take a while.
+  std::string cache_dir;      // In place of $XDG_CACHE_HOME.
   double tune_seconds = 0;
 
   // Sets an option from its spelling in the C API, Python and the CLI. Throws an Error that names

@@ -100,8 +100,9 @@ class GraphImporter {
     shapes_[name] = std::move(shape);
   }
 
-  std::vector<Value> run() && {
+  std::vector<Value> run(const std::function<void(size_t)>& on_node = {}) && {
     for (const Node* node : in_running_order(graph_)) {
+      if (on_node) on_node(node - graph_.nodes.data());
       const std::string origin = str("node {} ({}){}", quoted_name(*node), node->op_type,
                                      call_.origin.empty() ? "" : " in " + call_.origin);
       try {
@@ -277,7 +278,8 @@ Value given_or_default(graph::Builder& build, Value input, const Initializer& in
 // A model whose initializers may be overridden is imported twice, so that it has constants for the
 // runs that leave them alone.
 std::vector<Value> import_main(const Model& model, const graph::Module& library,
-                               Surroundings& shared, const std::vector<DeclaredInput>& declared) {
+                               Surroundings& shared, const ImportOptions& options) {
+  const std::vector<DeclaredInput> declared = declare_inputs(model, options);
   graph::Builder& build = shared.build;
   std::vector<Value> inputs;
   std::vector<Value> overrides;
@@ -298,7 +300,7 @@ std::vector<Value> import_main(const Model& model, const graph::Module& library,
                                                       model.graph.initializers.at(input.label)));
       }
     }
-    return std::move(importer).run();
+    return std::move(importer).run(options.on_node);
   };
 
   if (overrides.empty()) return import_graph(false);
@@ -320,7 +322,7 @@ graph::Module import_model(const Model& model, const ImportOptions& options) {
   Surroundings shared{build, facts, options.seed};
 
   std::vector<graph::Output> outputs;
-  for (const Value value : import_main(model, library, shared, declare_inputs(model, options))) {
+  for (const Value value : import_main(model, library, shared, options)) {
     outputs.push_back({model.graph.outputs[outputs.size()], value});
   }
   return {.main = std::move(build).finish(std::move(outputs)),

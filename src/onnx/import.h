@@ -1,6 +1,7 @@
 // ONNX models to graphs.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -18,6 +19,8 @@ struct ImportOptions {
   bool equal_names = true;       // Input sizes that have one name are equal.
   // Its functions and kernels define the operators whose names they have, even Lissom's own.
   std::shared_ptr<const graph::Module> operators;
+  // Hears the position of each of the main graph's nodes, before that is imported.
+  std::function<void(size_t position)> on_node;
 };
 
 // Weights stay in the mapped file. Errors name the file, and the node where there is one.

@@ -34,6 +34,12 @@ Names names_captured_by(const Graph& graph) {
   return names;
 }
 
+Names names_used_by(const Node& node) {
+  Names names;
+  add_used_names(node, names);
+  return names;
+}
+
 std::vector<const Node*> in_running_order(const Graph& graph) {
   std::unordered_map<std::string_view, size_t> makers;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -47,8 +53,7 @@ std::vector<const Node*> in_running_order(const Graph& graph) {
   const auto meet = [&](size_t position) {
     if (is_met[position]) return;
     is_met[position] = true;
-    waiting.emplace_back(&graph.nodes[position], Names());
-    add_used_names(graph.nodes[position], waiting.back().second);
+    waiting.emplace_back(&graph.nodes[position], names_used_by(graph.nodes[position]));
   };
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     for (meet(i); !waiting.empty();) {

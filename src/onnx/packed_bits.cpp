@@ -29,4 +29,18 @@ void unpack_bits(const std::byte* packed, int bits, std::span<std::byte> codes) 
   }
 }
 
+void pack_bits(std::span<const std::byte> codes, int bits, std::byte* packed) {
+  unsigned window = 0;
+  int held = 0;
+  for (const std::byte code : codes) {
+    window |= std::to_integer<unsigned>(code) << held;
+    held += bits;
+    if (held < 8) continue;
+    *packed++ = static_cast<std::byte>(window);
+    window >>= 8;
+    held -= 8;
+  }
+  if (held > 0) *packed = static_cast<std::byte>(window);
+}
+
 }  // namespace lissom::onnx

@@ -14,5 +14,7 @@ int bit_width(DType dtype);
 
 // Gives a byte to each of the codes that lie end to end in `packed`, with their low bits first.
 void unpack_bits(const std::byte* packed, int bits, std::span<std::byte> codes);
+// The way back. The bits that fill the last byte are zero.
+void pack_bits(std::span<const std::byte> codes, int bits, std::byte* packed);
 
 }  // namespace lissom::onnx

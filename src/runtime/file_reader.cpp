@@ -327,20 +327,22 @@ Program read_program(const stored::Program& stored, Blobs& blobs, bool check_wei
 
 }  // namespace
 
+std::vector<Program> programs_in(const SharedBytes& file, bool check_weights) {
+  const FileHeader header = read_header(file.text());
+  const stored::File& index = read_index(file, header);
+  Blobs blobs(file, header, index);
+  std::vector<Program> programs;
+  for (const stored::Program* program : *index.programs()) {
+    programs.push_back(read_program(*program, blobs, check_weights));
+  }
+  if (programs.empty()) fail("the file holds no program");
+  blobs.check();
+  return programs;
+}
+
 std::vector<Program> load_programs(const std::string& path, bool check_weights) {
   const SharedBytes file = map_file(path);
-  return with_context(path, [&] {
-    const FileHeader header = read_header(file.text());
-    const stored::File& index = read_index(file, header);
-    Blobs blobs(file, header, index);
-    std::vector<Program> programs;
-    for (const stored::Program* program : *index.programs()) {
-      programs.push_back(read_program(*program, blobs, check_weights));
-    }
-    if (programs.empty()) fail("the file holds no program");
-    blobs.check();
-    return programs;
-  });
+  return with_context(path, [&] { return programs_in(file, check_weights); });
 }
 
 }  // namespace lissom::runtime

@@ -239,9 +239,9 @@ void write_index(FlatBufferBuilder& out, std::span<const Program> programs, Blob
   out.Finish(stored::CreateFile(out, stored_features, stored_blobs, out.CreateVector(written)));
 }
 
-}  // namespace
-
-void save_programs(std::span<const Program> programs, const std::string& path) {
+// Gives `write` the pieces of the file.
+template <class Write>
+void lay_out(std::span<const Program> programs, const Write& write) {
   FlatBufferBuilder out;
   Blobs blobs;
   write_index(out, programs, blobs);
@@ -257,7 +257,21 @@ void save_programs(std::span<const Program> programs, const std::string& path) {
     pieces.push_back(blob);
     pieces.push_back(padding_after(blob.size()));
   }
-  write_file(path, pieces);
+  write(pieces);
+}
+
+}  // namespace
+
+void save_programs(std::span<const Program> programs, const std::string& path) {
+  lay_out(programs, [&](std::span<const std::string_view> pieces) { write_file(path, pieces); });
+}
+
+std::string bytes_of_programs(std::span<const Program> programs) {
+  std::string bytes;
+  lay_out(programs, [&](std::span<const std::string_view> pieces) {
+    for (const std::string_view piece : pieces) bytes += piece;
+  });
+  return bytes;
 }
 
 }  // namespace lissom::runtime

@@ -81,7 +81,8 @@ class Call {
 
   void operator()(Arguments... arguments) const { check(function_(arguments...), name_); }
   // For destructors, which may run after the driver has shut down.
-  bool attempt(Arguments... arguments) const { return function_(arguments...) == 0; }
+  bool attempt(Arguments... arguments) const { return result(arguments...) == 0; }
+  int result(Arguments... arguments) const { return function_(arguments...); }
 
  private:
   const char* name_;
