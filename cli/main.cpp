@@ -95,6 +95,7 @@ class Grammar {
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
     add_setting(made, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
     add_setting(made, "cache-dir", "FOLDER", "Where the cache's folder lies (default: ~/.cache)");
+    add_setting(made, "entry", "NAME", "Only this part of a decoder: plain, first, prompt or step");
     made.add_flag_callback(
         "--no-cache", [this] { args_.options["cache"] = "false"; },
         "Neither read nor fill the cache");

@@ -6,10 +6,11 @@ outputs = model.run({"input_ids": ids})
 
 from lissom import ir
 from lissom._functions import register_function
-from lissom._model import Device, Model, Port, compile, devices, load
+from lissom._model import Device, Model, Port, Statistics, compile, devices, load
 from lissom._native import Error
 from lissom._native import version as __version__
 from lissom._session import InferenceSession
+from lissom._state import State
 from lissom._tensors import DeviceTensor
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "InferenceSession",
     "Model",
     "Port",
+    "State",
+    "Statistics",
     "__version__",
     "compile",
     "devices",

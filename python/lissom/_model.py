@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from lissom import _native
 from lissom._native import Error
+from lissom._state import State
 from lissom._tensors import DEFAULT_STREAM, DTYPES, NO_STREAM, Converter
 
 FilePath = str | os.PathLike[str]
@@ -42,6 +43,14 @@ class Port:
     is_optional: bool = False  # It may be None.
     has_default: bool = False  # An input that the model has a value for, which may be left out.
     is_any: bool = False  # It may be any value, and the fields above say nothing.
+    is_cache: bool = False  # A run with a state leaves it out.
+
+
+@dataclass(frozen=True)
+class Statistics:
+    runs: int
+    shapes_prepared: int  # Times that launches were worked out for new sizes.
+    graph_replays: int  # Times that launches went to a GPU as one CUDA graph.
 
 
 def _ports(described: Iterable[_native.PortFields]) -> tuple[Port, ...]:
@@ -70,7 +79,10 @@ class Model:
         self.metadata = dict(_native.metadata(handle))
         self._handle = handle
         self._converter = Converter(self.inputs, self.outputs)
-        self._output_names = {port.name for port in self.outputs}
+        self._state_converter = Converter(
+            self.inputs, [port for port in self.outputs if not port.is_cache]
+        )
+        self._contexts: list[_native.ContextHandle] = []
         self._idle_contexts: list[_native.ContextHandle] = []
 
     def run(
@@ -79,6 +91,8 @@ class Model:
         *,
         out: Mapping[str, Any] | None = None,
         stream: int | None = None,
+        state: State | None = None,
+        logits: Literal["all", "last"] = "all",
     ) -> dict[str, Any]:
         """The outputs by name, in the model's order. They belong to the caller.
 
@@ -86,17 +100,38 @@ class Model:
         and the run is queued on `stream`: by default the one that the inputs' framework is using.
         `out` has an array to write to for each output. Sequences are lists, and an absent optional
         value is None.
+
+        With a `state`, the run appends its tokens to that, and the caches are neither inputs nor
+        outputs. It can then compute the outputs of its last token alone.
         """
         queue = NO_STREAM if stream is None else stream or DEFAULT_STREAM
-        if out is not None and out.keys() != self._output_names:
-            names = [port.name for port in self.outputs]
+        converter = self._converter if state is None else self._state_converter
+        if logits not in ("all", "last"):
+            raise Error(f'`logits` must be "all" or "last", got {logits!r}')
+        if out is not None and out.keys() != converter.output_names:
+            names = [name for name, _ in converter.outputs]
             raise Error(f"`out` must have a buffer for each of {names}, got {list(out)}")
         given = inputs if type(inputs) is dict else dict(inputs.items())
-        context = self._take_idle_context() or _native.create_context(self._handle)
+        context = self._take_idle_context() or self._new_context()
         try:
-            return _native.run(context, self._converter, given, out, queue)
+            if state is None:
+                return _native.run(context, converter, given, out, queue, None, logits == "last")
+            if not isinstance(state, State):
+                raise Error(f"`state` must come from new_state(), got {type(state).__name__}")
+            with state._lock:
+                handle = state._handle
+                return _native.run(context, converter, given, out, queue, handle, logits == "last")
         finally:
             self._idle_contexts.append(context)
+
+    def new_state(self, capacity: int = 0) -> State:
+        """Empty caches for this decoder. They start with room for `capacity` tokens, if given."""
+        return State(_native.create_state(self._handle, capacity))
+
+    def statistics(self) -> Statistics:
+        """Of all runs so far, in all threads."""
+        counts = [(0, 0, 0), *map(_native.statistics, self._contexts)]
+        return Statistics(*map(sum, zip(*counts, strict=True)))
 
     def synchronize(self) -> None:
         """Waits for the runs queued on a GPU, and raises if one met an index out of range."""
@@ -114,6 +149,11 @@ class Model:
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<lissom.Model {inputs} -> {outputs} on {self.device} ({self.target})>"
+
+    def _new_context(self) -> _native.ContextHandle:
+        context = _native.create_context(self._handle)
+        self._contexts.append(context)
+        return context
 
     def _take_idle_context(self) -> _native.ContextHandle | None:
         try:
@@ -142,9 +182,10 @@ def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
     """Compiles an .onnx or .lir file, an ONNX model's bytes or a module. An .lsm file is loaded.
 
     The options are the command line's: device, target, precision, opt_shapes, min_shapes,
-    max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, tune, offload, workspace,
-    save_regions and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}, and all but
-    fix_shapes may be lists of those. Targets, nodes and libraries are spelled "a,b" or ["a", "b"].
+    max_shapes, fix_shapes, size_names, keep_fp32, operators, entry, seed, cache, tune, offload,
+    workspace, save_regions and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}, and
+    all but fix_shapes may be lists of those. Targets, nodes and libraries are spelled "a,b" or
+    ["a", "b"].
     """
     if isinstance(model, Module):
         return Model(_native.compile_module(model._handle, spell_options(options)))

@@ -195,6 +195,7 @@ class Converter:
         self.ndarray = np.ndarray
         self.plain_inputs = {port.name: _plain_type(port) for port in inputs if _plain_type(port)}
         self.outputs = tuple((port.name, _plain_type(port)) for port in outputs)
+        self.output_names = {port.name for port in outputs}
         self._inputs = {port.name: port for port in inputs}
         self._result_types = {port.name: None if port.is_any else port.dtype for port in outputs}
 

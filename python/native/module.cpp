@@ -10,7 +10,9 @@ namespace lissom::python {
 namespace {
 
 template <class T>
-constexpr const char* kName = std::is_same_v<T, lissom_model> ? "lissom.model" : "lissom.context";
+constexpr const char* kName = std::is_same_v<T, lissom_model>   ? "lissom.model"
+                              : std::is_same_v<T, lissom_state> ? "lissom.state"
+                                                                : "lissom.context";
 
 template <class T>
 T* handle(PyObject* capsule) {
@@ -91,10 +93,11 @@ PyObject* ports(Arguments args) {
   return make_tuple(count(model), [&](size_t index) {
     lissom_port port{.struct_size = sizeof port};
     check(describe(model, index, &port));
-    return Py_BuildValue(
-        "NlNNNNN", to_python(port.name), pack(port.dtype), shape_of(port),
-        PyBool_FromLong(long{port.is_sequence}), PyBool_FromLong(long{port.is_optional}),
-        PyBool_FromLong(long{port.has_default}), PyBool_FromLong(long{port.is_any}));
+    return Py_BuildValue("NlNNNNNN", to_python(port.name), pack(port.dtype), shape_of(port),
+                         PyBool_FromLong(long{port.is_sequence}),
+                         PyBool_FromLong(long{port.is_optional}),
+                         PyBool_FromLong(long{port.has_default}),
+                         PyBool_FromLong(long{port.is_any}), PyBool_FromLong(long{port.is_cache}));
   });
 }
 
@@ -122,8 +125,52 @@ PyObject* create_context(Arguments args) {
 }
 
 PyObject* run(Arguments args) {
+  lissom_state* state = args[5] == Py_None ? nullptr : handle<lissom_state>(args[5]);
   return run_context(handle<lissom_context>(args[0]), args[1], args[2], args[3],
-                     to_pointer(args[4]));
+                     {to_pointer(args[4]), state, args[6] == Py_True});
+}
+
+PyObject* statistics(Arguments args) {
+  lissom_statistics counts{.struct_size = sizeof counts};
+  check(lissom_context_statistics(handle<lissom_context>(args[0]), &counts));
+  return Py_BuildValue("lll", counts.runs, counts.shapes_prepared, counts.graph_replays);
+}
+
+int64_t to_integer(PyObject* number) {
+  const int64_t value = PyLong_AsLong(number);
+  if (PyErr_Occurred() != nullptr) throw Raised();
+  return value;
+}
+
+PyObject* create_state(Arguments args) {
+  lissom_state* state = nullptr;
+  call_unlocked(lissom_state_create, handle<lissom_model>(args[0]), to_integer(args[1]), &state);
+  return make_handle<lissom_state_free>(state);
+}
+
+PyObject* fork_state(Arguments args) {
+  const bool has_rows = args[1] != Py_None;
+  std::vector<int64_t> rows = has_rows ? read_list(args[1], to_integer) : std::vector<int64_t>();
+  rows.reserve(1);  // So that even no rows have an address.
+  lissom_state* fork = nullptr;
+  call_unlocked(lissom_state_fork, handle<lissom_state>(args[0]), has_rows ? rows.data() : nullptr,
+                rows.size(), &fork);
+  return make_handle<lissom_state_free>(fork);
+}
+
+PyObject* truncate_state(Arguments args) {
+  check(lissom_state_truncate(handle<lissom_state>(args[0]), to_integer(args[1])));
+  return none();
+}
+
+PyObject* reset_state(Arguments args) {
+  lissom_state_reset(handle<lissom_state>(args[0]));
+  return none();
+}
+
+template <auto measure>
+PyObject* state_size(Arguments args) {
+  return PyLong_FromLong(measure(handle<lissom_state>(args[0])));
 }
 
 PyObject* synchronize(Arguments args) {
@@ -143,7 +190,14 @@ Object create_module() {
       define<metadata, 1>("metadata"),
       define<place, 1>("place"),
       define<create_context, 1>("create_context"),
-      define<run, 5>("run"),
+      define<run, 7>("run"),
+      define<statistics, 1>("statistics"),
+      define<create_state, 2>("create_state"),
+      define<fork_state, 2>("fork_state"),
+      define<truncate_state, 2>("truncate_state"),
+      define<reset_state, 1>("reset_state"),
+      define<state_size<lissom_state_length>, 1>("state_length"),
+      define<state_size<lissom_state_capacity>, 1>("state_capacity"),
       define<synchronize, 1>("synchronize"),
       define<from_array, 2>("from_array"),
       define<from_strings, 2>("from_strings"),

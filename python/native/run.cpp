@@ -51,11 +51,12 @@ const DLPackExchangeAPI* exchange_of(PyObject* given) {
 
 class Run {
  public:
-  Run(PyObject* converter, void* stream)
+  Run(PyObject* converter, const RunSettings& settings)
       : converter_(converter),
         ndarray_(attribute(converter, names().ndarray)),
         outputs_(attribute(converter, names().outputs)),
-        stream_(stream) {}
+        settings_(settings),
+        stream_(settings.stream) {}
 
   void take_inputs(PyObject* inputs) {
     const Object plain = attribute(converter_, names().plain_inputs);
@@ -166,6 +167,8 @@ class Run {
         .inputs = inputs_.data(),
         .output_buffers = buffers,
         .stream = stream_,
+        .state = settings_.state,
+        .last_token_only = settings_.last_token_only,
     };
     call_unlocked(lissom_context_run, context, &request, results);
   }
@@ -187,6 +190,7 @@ class Run {
   PyObject* converter_;
   Object ndarray_;
   Object outputs_;
+  RunSettings settings_;
   void* stream_;
   std::vector<Object> kept_;
   std::list<BufferView> views_;
@@ -198,8 +202,8 @@ class Run {
 }  // namespace
 
 PyObject* run_context(lissom_context* context, PyObject* converter, PyObject* inputs, PyObject* out,
-                      void* stream) {
-  Run run(converter, stream);
+                      const RunSettings& settings) {
+  Run run(converter, settings);
   run.take_inputs(inputs);
   return out == Py_None ? run.into_new_values(context) : run.into_buffers(context, out);
 }

@@ -8,7 +8,8 @@ target_include_directories(lissom_headers SYSTEM INTERFACE ${LISSOM_DLPACK_INCLU
 
 # All of the C API but compiling.
 add_library(lissom_capi OBJECT
-  context.cpp devices.cpp error.cpp functions.cpp model.cpp objects.cpp options.cpp value.cpp)
+  context.cpp devices.cpp error.cpp functions.cpp model.cpp objects.cpp options.cpp state.cpp
+  value.cpp)
 target_include_directories(lissom_capi PUBLIC ${root})
 target_link_libraries(lissom_capi PUBLIC lissom_headers lissom_runtime)
 set_source_files_properties(devices.cpp PROPERTIES

@@ -5,7 +5,10 @@
 #include "capi/guard.h"
 #include "capi/model.h"
 #include "capi/objects.h"
+#include "capi/state.h"
 #include "capi/value.h"
+#include "runtime/binding.h"
+#include "runtime/decoder.h"
 
 using namespace lissom;
 using namespace lissom::capi;
@@ -33,16 +36,30 @@ void require_inputs(const lissom_run_args& args) {
   }
 }
 
+// Those that the caller gets.
+std::span<const runtime::Port> outputs_of(const runtime::Program& program,
+                                          const lissom_run_args& args) {
+  if (args.state == nullptr) {
+    if (args.last_token_only) fail("only a run with a state can ask for its last token alone");
+    return program.outputs;
+  }
+  if (!program.decoder || program.decoder->entries.empty())
+    fail("the state belongs to another model");
+  const std::span<const runtime::Port> all = program.decoder->entries[0].outputs;
+  return all.first(all.size() - program.decoder->pasts.size());
+}
+
 bool has_only_arrays(const runtime::Program& program, const lissom_run_args& args) {
   const auto is_array = [](const lissom_value* value) {
     return value != nullptr && value->holds_numbers();
   };
   return std::ranges::all_of(std::span(args.inputs, args.input_count), is_array) &&
-         std::ranges::all_of(program.outputs, &runtime::Port::is_array);
+         std::ranges::all_of(outputs_of(program, args), &runtime::Port::is_array);
 }
 
 // A run with strings, sequences or absent values.
 void run_objects(runtime::Context& context, const lissom_run_args& args, lissom_value** results) {
+  if (args.state != nullptr) fail("with a state, every input must be a tensor of numbers");
   if (args.output_buffers != nullptr || args.allocator != nullptr) {
     fail("output buffers and allocators need every input and output to be a tensor of numbers");
   }
@@ -64,32 +81,45 @@ void run_objects(runtime::Context& context, const lissom_run_args& args, lissom_
 class Run {
  public:
   Run(runtime::Context& context, const lissom_run_args& args)
-      : context_(context), model_(context.model()), args_(args), stream_(stream_of(args)) {
+      : context_(context),
+        model_(context.model()),
+        args_(args),
+        stream_(stream_of(args)),
+        outputs_(outputs_of(model_.program(), args)) {
     inputs_.reserve(args.input_count);
     for (size_t i = 0; i < args.input_count; ++i) add_input(args.input_names[i], *args.inputs[i]);
   }
 
   void into_buffers() {
     std::vector<runtime::Array> outputs;
-    for (const runtime::Port& port : model_.program().outputs) {
+    for (const runtime::Port& port : outputs_) {
       const lissom_value* value = args_.output_buffers[outputs.size()];
       outputs.push_back(array("output", port.name, *required(value, "output_buffers[i]")));
       if (!value->is_dense()) fail("output \"{}\": its buffer must be contiguous", port.name);
     }
-    context_.run(inputs_, outputs, stream_);
+    std::vector<const runtime::Array*> matched;
+    runtime::match_arrays(outputs_, outputs, "output", matched);
+    run([&](int index, std::span<const int64_t> shape) {
+      return runtime::pointer_of_shape(*matched[index], shape);
+    });
   }
 
   void into_new_values(lissom_value** results) {
-    std::vector<std::unique_ptr<lissom_value>> made(model_.program().outputs.size());
+    std::vector<std::unique_ptr<lissom_value>> made(outputs_.size());
     const auto allocate = [&](int index, std::span<const int64_t> shape) {
       made[index] = new_output(index, shape);
       return runtime::Pointer{made[index]->tensor.data, output_device_};
     };
-    context_.run(inputs_, allocate, stream_);
+    run(allocate);
     for (size_t i = 0; i < made.size(); ++i) results[i] = made[i].release();
   }
 
  private:
+  void run(const runtime::Allocator& allocate) {
+    if (args_.state == nullptr) return context_.run(inputs_, allocate, stream_);
+    context_.decode(args_.state->state, args_.last_token_only, inputs_, allocate, stream_);
+  }
+
   runtime::Array array(std::string_view role, std::string_view name,
                        const lissom_value& value) const {
     try {
@@ -112,7 +142,7 @@ class Run {
   }
 
   std::unique_ptr<lissom_value> new_output(int index, std::span<const int64_t> shape) const {
-    const runtime::Port& port = model_.program().outputs[index];
+    const runtime::Port& port = outputs_[index];
     auto value = std::make_unique<lissom_value>(DLTensor{
         .device = to_dlpack(output_device_, model_.device().index),
         .ndim = static_cast<int32_t>(shape.size()),
@@ -138,6 +168,7 @@ class Run {
   const runtime::Model& model_;
   const lissom_run_args& args_;
   runtime::Stream stream_;
+  std::span<const runtime::Port> outputs_;
   std::vector<runtime::Array> inputs_;
   std::vector<Tensor> dense_copies_;
   DeviceKind output_device_ = DeviceKind::Cpu;
@@ -167,6 +198,16 @@ lissom_error* lissom_context_run(lissom_context* context, const lissom_run_args*
 
 lissom_error* lissom_context_synchronize(lissom_context* context) {
   return guard([&] { required(context, "context")->context.synchronize(); });
+}
+
+lissom_error* lissom_context_statistics(const lissom_context* context,
+                                        lissom_statistics* statistics) {
+  return guard([&] {
+    const runtime::Statistics counts = required(context, "context")->context.statistics();
+    sized(statistics, "statistics").runs = counts.runs;
+    statistics->shapes_prepared = counts.shapes_prepared;
+    statistics->graph_replays = counts.graph_replays;
+  });
 }
 
 void lissom_context_free(lissom_context* context) { delete context; }

@@ -1,10 +1,12 @@
 #include "capi/model.h"
 
+#include <algorithm>
 #include <iterator>
 #include <span>
 
 #include "capi/dlpack_types.h"
 #include "capi/guard.h"
+#include "runtime/decoder.h"
 #include "runtime/program_file.h"
 #include "runtime/selection.h"
 
@@ -130,6 +132,8 @@ lissom_error* lissom_model_input(const lissom_model* model, size_t index, lissom
   return guard([&] {
     require_index(index, required(model, "model")->program.inputs.size(), "input");
     describe(model->program.inputs[index], model->input_sizes[index], sized(port, "port"));
+    const auto& decoder = model->program.decoder;
+    port->is_cache = decoder && std::ranges::count(decoder->pasts, port->name) > 0;
   });
 }
 
@@ -137,6 +141,8 @@ lissom_error* lissom_model_output(const lissom_model* model, size_t index, lisso
   return guard([&] {
     require_index(index, required(model, "model")->program.outputs.size(), "output");
     describe(model->program.outputs[index], model->output_sizes[index], sized(port, "port"));
+    const auto& decoder = model->program.decoder;
+    port->is_cache = decoder && std::ranges::count(decoder->presents, port->name) > 0;
   });
 }
 

@@ -44,11 +44,13 @@ std::set<std::string> place_kernels(const graph::Module& module, const kernel::T
 }  // namespace
 
 schedule::Settings schedule_settings(const Options& options) {
-  if (!options.allows_tf32) return {};
-  return {.allows_tf32 = [pinned = options.keep_fp32](const graph::Node& call) {
+  schedule::Settings settings = {.is_decoder = !options.entry.empty()};
+  if (!options.allows_tf32) return settings;
+  settings.allows_tf32 = [pinned = options.keep_fp32](const graph::Node& call) {
     const std::vector<std::string_view> names = graph::node_names(call.origin);
     return std::ranges::find_first_of(names, pinned) == names.end();
-  }};
+  };
+  return settings;
 }
 
 Backend::Backend(const graph::Module& module, kernel::Target target, schedule::Settings settings)
@@ -61,6 +63,7 @@ Backend::Built Backend::build(std::span<const Plan> plans, const schedule::Choic
   for (const Plan& plan : plans) {
     auto [module, sites] = scheduler_.run(plan.likely, choices);
     graph::verify(module);
+    if (after_scheduling) after_scheduling(module);
     on_cpu.merge(place_kernels(module, target_));
     std::ranges::move(sites, std::back_inserter(built.sites));
     variants.push_back({std::move(module), plan.likely, plan.shapes, plan.guard});

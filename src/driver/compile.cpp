@@ -10,12 +10,16 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "driver/backend.h"
+#include "driver/entries.h"
+#include "driver/entry_plans.h"
 #include "driver/likely_sizes.h"
 #include "graph/builder.h"
 #include "graph/copy.h"
 #include "graph/origin.h"
 #include "onnx/import.h"
 #include "passes/canonicalize.h"
+#include "passes/decoder/entry.h"
+#include "passes/decoder/passes.h"
 #include "passes/fold_norms.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
@@ -104,7 +108,12 @@ void widen_convolutions(Module& module, const Options& options) {
   }
 }
 
-void fuse_with(Module& module, DType precision, const passes::FuseOptions& options) {
+void slice_early(Module& module, const Options& /*options*/) {
+  if (passes::entry_sizes(module.main)) module.main = passes::slice_early(module.main);
+}
+
+void fuse_with(Module& module, DType precision, const passes::FuseOptions& options,
+               bool has_few_rows = false) {
   if (!module.functions.empty()) fail("fuse: the module has several graphs; inline them first");
   if (any_node(module, [](const graph::Node& node) { return node.op.name() == "call"; })) {
     fail("fuse: the module is fused already");
@@ -112,6 +121,7 @@ void fuse_with(Module& module, DType precision, const passes::FuseOptions& optio
   Module fused = passes::fuse(module.main, precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);
+  if (has_few_rows) passes::join_readers(module);
   if (!options.is_plain) passes::update_in_place(module);
 }
 
@@ -120,12 +130,15 @@ void fuse(Module& module, const Options& options) {
     fail("the precision tf32 is for NVIDIA GPUs; on a CPU, use fp32 or bf16");
   }
   fuse_with(module, options.precision,
-            {.keep_fp32 = options.keep_fp32, .carries_moments = folds_norms(options)});
+            {.keep_fp32 = options.keep_fp32, .carries_moments = folds_norms(options)},
+            options.entry == "step");
 }
 
 void schedule(Module& module, const Options& options) {
   if (!module.functions.empty()) fail("schedule: the module has several graphs; inline them first");
-  const Bindings likely = likely_sizes(module.main, options.likely_shapes());
+  const Bindings likely = passes::entry_sizes(module.main)
+                              ? entry_plans(module, target_of(options), options)[0].likely
+                              : likely_sizes(module.main, options.likely_shapes());
   module = schedule::Scheduler(module, target_of(options), schedule_settings(options))
                .run(likely)
                .module;
@@ -175,6 +188,9 @@ const std::vector<Stage>& pipeline() {
            kCommon,
            {"attention", "finds attention among matmuls and softmaxes",
             on_graph<passes::recognize_attention>},
+           {"group-heads", "lets heads share their keys without a copy",
+            on_graph<passes::group_heads>},
+           {"slice-early", "spares a decoder the outputs of tokens that are not kept", slice_early},
            {"merge-siblings", "joins the matmuls of one value", on_graph<passes::merge_siblings>},
            {"fold-norms", "moves norms into the matmuls after them", fold_norms},
            {"widen-convolutions", "pads few channels for tensor cores", widen_convolutions},
@@ -235,7 +251,7 @@ void run_pass(const Pass& pass, Module& module, const Options& options, const Pa
   if (verifies) with_context(str("after the pass {}", pass.name), [&] { graph::verify(module); });
 }
 
-Module read_source(const Source& source, const Options& options) {
+Module read_source(const Source& source, const Options& options, std::optional<bool> has_past) {
   const auto* path = std::get_if<std::string>(&source);
   const auto* given = std::get_if<std::shared_ptr<const Module>>(&source);
   if (given != nullptr || (path != nullptr && path->ends_with(".lir"))) {
@@ -245,7 +261,8 @@ Module read_source(const Source& source, const Options& options) {
     }
     return given != nullptr ? copy_of(**given) : text::load(*path);
   }
-  const onnx::ImportOptions import = import_options(options);
+  onnx::ImportOptions import = import_options(options);
+  import.has_past = has_past;
   if (const auto* read = std::get_if<std::shared_ptr<const onnx::Model>>(&source)) {
     return onnx::import_model(**read, import);
   }
@@ -274,7 +291,11 @@ onnx::ImportOptions import_options(const Options& options) {
 }
 
 Module read_model(const Source& source, const Options& options) {
-  Module module = read_source(source, options);
+  if (!options.entry.empty() && options.entry != "plain") {
+    return read_entry([&](bool has_past) { return read_source(source, options, has_past); },
+                      options);
+  }
+  Module module = read_source(source, options, std::nullopt);
   refuse_unknown_nodes(module, options.keep_fp32);
   return module;
 }

@@ -4,6 +4,7 @@
 #include "base/stopwatch.h"
 #include "driver/cache.h"
 #include "driver/cache_key.h"
+#include "driver/entries.h"
 #include "runtime/selection.h"
 
 namespace lissom::driver {
@@ -26,7 +27,13 @@ runtime::Program compile_for_target(const Source& source, const Options& options
     if (tuner) choices = tuner(backend, plans, choices);
     return choices;
   };
-  runtime::Program program = compile(read_model(source, options), options, choose);
+  graph::Module module = read_model(source, options);
+  const auto caches =
+      options.entry.empty() ? passes::pair_caches(module.main) : std::vector<passes::CachePorts>();
+  Options plain = options;
+  if (!caches.empty()) plain.entry = "plain";
+  runtime::Program program = compile(std::move(module), plain, choose);
+  if (!caches.empty()) add_entries(program, caches, source, options);
 
   const bool is_worth_keeping =
       options.cache == true || tuner || watch.seconds() > kSecondsWorthKeeping;

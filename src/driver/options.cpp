@@ -176,6 +176,10 @@ void Options::set(std::string_view key, std::string_view value) {
     if (value != "equal" && value != "ignore")
       fail("size_names is equal or ignore, not \"{}\"", value);
     equal_names = value == "equal";
+  } else if (key == "entry") {
+    if (value != "plain" && value != "first" && value != "prompt" && value != "step")
+      fail("entry is plain, first, prompt or step, not \"{}\"", value);
+    entry = value;
   } else if (key == "cache") {
     if (value != "true" && value != "false") fail("cache must be true or false, not \"{}\"", value);
     cache = value == "true";
@@ -209,7 +213,7 @@ void Options::set(std::string_view key, std::string_view value) {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
         "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, "
-        "cache_dir, tune, "
+        "cache_dir, tune, entry, "
         "offload, workspace, save_regions, threads and check_weights",
         key);
   }

@@ -5,12 +5,14 @@
 
 #include <set>
 #include "base/error.h"
+#include "driver/entry_plans.h"
 #include "driver/likely_sizes.h"
 #include "driver/profiles.h"
 #include "graph/builder.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "kernel/walk.h"
+#include "passes/decoder/entry.h"
 #include "text/text.h"
 
 namespace lissom::driver {
@@ -116,6 +118,7 @@ void set_guards(const Function& function, std::vector<Plan>& plans) {
 std::vector<Plan> choose_plans(const graph::Module& module, const kernel::Target& target,
                                const Options& options) {
   const Function& function = module.main;
+  if (passes::entry_sizes(function)) return entry_plans(module, target, options);
   std::vector<Plan> plans;
   const auto add = [&](const Bindings& sizes, bool is_primary) {
     const Shapes shapes = input_shapes(function, sizes);

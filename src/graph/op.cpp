@@ -6,6 +6,7 @@
 #include "graph/difference.h"
 #include "graph/graph.h"
 #include "graph/ops/assemble.h"
+#include "graph/ops/cache.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/effects.h"
 #include "graph/ops/elementwise.h"
@@ -124,12 +125,12 @@ std::string_view spelling(const Op& op) {
 
 std::optional<Op> find_op(std::string_view name) {
   static const std::vector<Op> kAll = {
-      Input{},   Constant{},   Sizes{},    Iota{},      Check{},     Map{},      Cast{},
-      Reduce{},  Pool{},       MatMul{},   Attention{}, Conv{},      Concat{},   Gather{},
-      Pad{},     Alloc{},      Reshape{},  Transpose{}, Broadcast{}, Slice{},    MatchCast{},
-      View{},    Call{},       Bind{},     Read{},      External{},  ToDevice{}, Print{},
-      Assert{},  Invoke{},     If{},       Loop{},      Bitcast{},   Scan{},     Sort{},
-      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}};
+      Input{},   Constant{},   Sizes{},    Iota{},       Check{},     Map{},      Cast{},
+      Reduce{},  Pool{},       MatMul{},   Attention{},  Conv{},      Concat{},   Gather{},
+      Pad{},     Alloc{},      Reshape{},  Transpose{},  Broadcast{}, Slice{},    MatchCast{},
+      View{},    Call{},       Bind{},     Read{},       External{},  ToDevice{}, Print{},
+      Assert{},  Invoke{},     If{},       Loop{},       Bitcast{},   Scan{},     Sort{},
+      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -9,6 +9,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "onnx/custom.h"
+#include "onnx/decoder.h"
 #include "onnx/facts.h"
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
@@ -313,6 +314,11 @@ std::vector<Value> import_main(const Model& model, const graph::Module& library,
 }  // namespace
 
 graph::Module import_model(const Model& model, const ImportOptions& options) {
+  if (options.has_past) {
+    ImportOptions rest = options;
+    rest.has_past.reset();
+    return import_model(with_state(model, *options.has_past), rest);
+  }
   const graph::Module none;
   const graph::Module& library = options.operators ? *options.operators : none;
   refuse_unsupported_operators(model, library);

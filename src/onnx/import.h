@@ -21,6 +21,8 @@ struct ImportOptions {
   std::shared_ptr<const graph::Module> operators;
   // Hears the position of each of the main graph's nodes, before that is imported.
   std::function<void(size_t position)> on_node;
+  // If set, a decoder is imported for runs with a state, which have a past or have none.
+  std::optional<bool> has_past;
 };
 
 // Weights stay in the mapped file. Errors name the file, and the node where there is one.

@@ -73,6 +73,14 @@ void match_arrays(std::span<const Port> ports, std::span<const Array> arrays, st
   }
 }
 
+Pointer pointer_of_shape(const Array& output, std::span<const int64_t> shape) {
+  if (!std::ranges::equal(output.shape, shape)) {
+    fail("output \"{}\" must have the shape {} for these inputs, but has {}", output.name, shape,
+         output.shape);
+  }
+  return output.pointer;
+}
+
 std::vector<Object> match_objects(std::span<const Port> ports,
                                   std::span<const NamedObject> inputs) {
   std::vector<const NamedObject*> matched;

@@ -16,7 +16,10 @@ namespace lissom::runtime {
 void match_arrays(std::span<const Port> ports, std::span<const Array> arrays, std::string_view role,
                   std::vector<const Array*>& matched);
 
-// The same for inputs of any kind, which are copied. One that is optional may be left out.
+// Throws an Error unless the caller's array for an output has that shape.
+Pointer pointer_of_shape(const Array& output, std::span<const int64_t> shape);
+
+// As match_arrays, for inputs of any kind, which are copied. One that is optional may be left out.
 std::vector<Object> match_objects(std::span<const Port> ports, std::span<const NamedObject> inputs);
 
 class SymbolValues {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "runtime/decoder_run.h"
 #include "runtime/device.h"
 #include "runtime/executor.h"
 #include "runtime/machine.h"
@@ -75,6 +76,7 @@ class Context::State {
 
   const Model model;
   Executor executor;
+  DecoderRun decoder{executor};
 
  private:
   const Program& program() const { return model.program(); }
@@ -95,9 +97,7 @@ class Context::State {
     placements_.clear();
     const auto add = [&](Pointer pointer, std::string_view role, const Port& port) {
       const int64_t bytes = sized.bytes(placements_.size());
-      check_pointer(pointer, bytes, role, port.name);
-      const bool staged = bytes > 0 && (pointer.device != device() || !is_aligned(pointer.data));
-      placements_.push_back({pointer, bytes, staged});
+      placements_.push_back(executor.placement_for(pointer, bytes, role, port.name));
     };
     for (size_t i = 0; i < inputs_.size(); ++i)
       add(inputs_[i]->pointer, "input", program().inputs[i]);
@@ -110,11 +110,7 @@ class Context::State {
 
   void check_pointer(Pointer pointer, int64_t bytes, std::string_view role,
                      std::string_view name) const {
-    if (pointer.device != DeviceKind::Cpu && pointer.device != device()) {
-      fail("{} \"{}\" is in {} memory, but the model runs on the {}", role, name, pointer.device,
-           device());
-    }
-    if (bytes > 0 && pointer.data == nullptr) fail("{} \"{}\" has no data", role, name);
+    executor.placement_for(pointer, bytes, role, name);
   }
 
   void run_script(std::span<const Array> inputs, const Allocator& allocate, Stream stream) {
@@ -179,12 +175,7 @@ void Context::run(std::span<const Array> inputs, std::span<const Array> outputs,
   std::vector<const Array*> matched;
   match_arrays(model().program().outputs, outputs, "output", matched);
   const auto take = [&](int position, std::span<const int64_t> shape) {
-    const Array& output = *matched[position];
-    if (!std::ranges::equal(output.shape, shape)) {
-      fail("output \"{}\" must have the shape {} for these inputs, but has {}", output.name, shape,
-           output.shape);
-    }
-    return output.pointer;
+    return pointer_of_shape(*matched[position], shape);
   };
   run(inputs, take, stream);
 }
@@ -208,6 +199,11 @@ std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
     return Pointer{outputs.back().mutable_data()};
   });
   return outputs;
+}
+
+void Context::decode(DecoderState& state, bool last_token_only, std::span<const Array> inputs,
+                     const Allocator& allocate, Stream stream) {
+  state_->decoder.run(state, last_token_only, inputs, allocate, stream);
 }
 
 std::vector<Object> Context::run_objects(std::span<const NamedObject> inputs, Stream stream) {

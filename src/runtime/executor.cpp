@@ -21,7 +21,7 @@ constexpr uint8_t kPoison = 0xff;
 
 Executor::Executor(const Device& device)
     : device(device),
-      remembered_(std::max<size_t>(device.program.stretches.size(), 1)),
+      remembered_(std::max<size_t>(device.program.stretches.size(), 1) + 1),
       queue_(device.make_queue()) {}
 
 void Executor::begin_run() {
@@ -41,6 +41,11 @@ SizedProgram& Executor::work_out(int stretch, const std::vector<int64_t>& sizes,
   const Stretch& steps = device.program.script.empty()
                              ? stretch_of(device.program, plan_for(device.program, value_of))
                              : device.program.stretches[stretch];
+  return work_out(stretch, steps, sizes, value_of);
+}
+
+SizedProgram& Executor::work_out(int number, const Stretch& steps,
+                                 const std::vector<int64_t>& sizes, const SymbolValues& value_of) {
   SizedProgram program(device.program, steps, value_of, device.constants(), queue_->status(),
                        device.info.images,
                        [&](const Launch& launch) { return queue_->hand_over(launch, value_of); });
@@ -49,7 +54,7 @@ SizedProgram& Executor::work_out(int stretch, const std::vector<int64_t>& sizes,
   }
   ++statistics.shapes_prepared;
 
-  auto& shapes = remembered_[stretch];
+  auto& shapes = remembered_[number];
   if (shapes.size() == kRememberedShapes) {
     const auto last_use = [](const auto& entry) { return entry.second.last_use; };
     const auto oldest = std::ranges::min_element(shapes, {}, last_use);
@@ -58,6 +63,17 @@ SizedProgram& Executor::work_out(int stretch, const std::vector<int64_t>& sizes,
     shapes.erase(oldest);
   }
   return shapes.emplace(sizes, Remembered{std::move(program), ++clock_}).first->second.program;
+}
+
+Placement Executor::placement_for(Pointer pointer, int64_t bytes, std::string_view role,
+                                  std::string_view name) const {
+  const DeviceKind own = device.info.kind;
+  if (pointer.device != DeviceKind::Cpu && pointer.device != own) {
+    fail("{} \"{}\" is in {} memory, but the model runs on the {}", role, name, pointer.device,
+         own);
+  }
+  if (bytes > 0 && pointer.data == nullptr) fail("{} \"{}\" has no data", role, name);
+  return {pointer, bytes, bytes > 0 && (pointer.device != own || !is_aligned(pointer.data))};
 }
 
 // Staged arrays lie above the program's own buffers.
@@ -70,7 +86,7 @@ void Executor::place(SizedProgram& program, std::span<Placement> placements) {
   for (Placement& at : placements) {
     // A library's arrays are aligned to more, and a CUDA graph cannot be told that they have moved.
     at.staged |= at.bytes > 0 && program.is_given_to_a_library(&at - placements.data());
-    if (at.staged) bytes += padded(at.bytes);
+    if (at.staged) bytes += padded(std::max(at.bytes, at.room));
   }
   statistics.arena_bytes = std::max(statistics.arena_bytes, bytes);
   // With room to spare, an index that is clamped into an empty array still reads our memory.
@@ -81,7 +97,7 @@ void Executor::place(SizedProgram& program, std::span<Placement> placements) {
   for (size_t i = 0; i < placements.size(); ++i) {
     Placement& at = placements[i];
     at.start = at.staged || at.bytes == 0 ? next : at.caller.data;
-    if (at.staged) next += padded(at.bytes);
+    if (at.staged) next += padded(std::max(at.bytes, at.room));
     program.place(i, at.start);
   }
 
@@ -89,7 +105,7 @@ void Executor::place(SizedProgram& program, std::span<Placement> placements) {
   if (device.options.poison) {
     queue_->fill(arena_.get(), kPoison, capacity_);
     for (const Placement& output : placements.subspan(inputs)) {
-      if (output.bytes > 0) queue_->fill(output.start, kPoison, output.bytes);
+      if (output.bytes > 0 && !output.is_kept) queue_->fill(output.start, kPoison, output.bytes);
     }
   }
   for (const Placement& input : placements.first(inputs)) {

@@ -19,6 +19,8 @@ struct Placement {
   int64_t bytes = 0;
   bool staged = false;  // Kernels cannot use the caller's array, and use a copy in the arena.
   void* start = nullptr;
+  int64_t room = 0;      // What such a copy takes, if more, so that it can grow without moving.
+  bool is_kept = false;  // An output that holds values already.
 };
 
 class Executor {
@@ -32,6 +34,15 @@ class Executor {
   SizedProgram& work_out(int stretch, const std::vector<int64_t>& sizes,
                          const SymbolValues& value_of);
 
+  // The same for steps that have no number, such as an entry's, under entry_number().
+  SizedProgram& work_out(int number, const Stretch& steps, const std::vector<int64_t>& sizes,
+                         const SymbolValues& value_of);
+  int entry_number() const { return static_cast<int>(remembered_.size()) - 1; }
+
+  // Throws an Error that names the array if the device cannot have it. `role` is "input" or
+  // "output".
+  Placement placement_for(Pointer pointer, int64_t bytes, std::string_view role,
+                          std::string_view name) const;
   // Does all that comes before the launches. The placements are those of the stretch's inputs, and
   // then of its outputs.
   void place(SizedProgram& program, std::span<Placement> placements);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "program_generated.h"
+#include "runtime/decoder.h"
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
 
@@ -195,6 +196,29 @@ std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<store
   return ports;
 }
 
+std::vector<Plan> read_plans(const flatbuffers::Vector<flatbuffers::Offset<stored::Plan>>& stored,
+                             const Dims& dims) {
+  std::vector<Plan> plans;
+  for (const stored::Plan* plan : stored) {
+    plans.push_back({plan->shapes()->str(), dims(plan->guard()), plan->first_step(),
+                     plan->end_step(), plan->first_buffer(), plan->end_buffer()});
+  }
+  return plans;
+}
+
+std::shared_ptr<const Decoder> read_decoder(const stored::Decoder& stored, const Dims& dims) {
+  Decoder decoder{.refusal = stored.refusal()->str()};
+  for (const flatbuffers::String* name : *stored.pasts()) decoder.pasts.push_back(name->str());
+  for (const flatbuffers::String* name : *stored.presents())
+    decoder.presents.push_back(name->str());
+  for (const stored::DecoderEntry* entry : *stored.entries()) {
+    decoder.entries.push_back({read_ports(*entry->inputs(), dims),
+                               read_ports(*entry->outputs(), dims),
+                               read_plans(*entry->plans(), dims)});
+  }
+  return std::make_shared<const Decoder>(std::move(decoder));
+}
+
 Instruction read_instruction(const stored::Instruction& stored, const Dims& dims) {
   Instruction instruction{.kind = read_enum(stored.kind(), Instruction::Kind::Jump, "instruction"),
                           .origin = stored.origin()->str(),
@@ -303,10 +327,8 @@ Program read_program(const stored::Program& stored, Blobs& blobs, bool check_wei
     program.code.back().cpu_level = code->cpu_level();
     if (code->ptx() != -1) program.code.back().ptx = blobs.take(code->ptx(), true, what);
   }
-  for (const stored::Plan* plan : *stored.plans()) {
-    program.plans.push_back({plan->shapes()->str(), dims(plan->guard()), plan->first_step(),
-                             plan->end_step(), plan->first_buffer(), plan->end_buffer()});
-  }
+  program.plans = read_plans(*stored.plans(), dims);
+  if (stored.decoder() != nullptr) program.decoder = read_decoder(*stored.decoder(), dims);
   for (const stored::Buffer* buffer : *stored.buffers()) {
     program.buffers.push_back(
         {dims(buffer->bytes()), {buffer->below()->begin(), buffer->below()->end()}});

@@ -3,6 +3,7 @@
 
 #include <map>
 #include "program_generated.h"
+#include "runtime/decoder.h"
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
 
@@ -55,12 +56,13 @@ class ProgramWriter {
     const auto plans = write_all<Offset<stored::Plan>>(program.plans);
     const auto textures = write_all<Offset<stored::ConstantTexture>>(program.constant_textures);
     const auto offloads = write_all<Offset<stored::Offload>>(program.offloads);
+    const auto decoder = program.decoder ? write(*program.decoder) : Offset<stored::Decoder>();
     const auto atoms = out_.CreateVector(atoms_);
     const auto dims = out_.CreateVector(dims_);
     return stored::CreateProgram(out_, static_cast<uint8_t>(program.device), target,
                                  program.architecture, atoms, dims, inputs, outputs, metadata,
                                  constants, code, buffers, steps, stretches, script, program.slots,
-                                 plans, textures, offloads);
+                                 plans, textures, offloads, decoder);
   }
 
  private:
@@ -157,6 +159,21 @@ class ProgramWriter {
     const auto opt = out_.CreateVector(offload.opt);
     return stored::CreateOffload(out_, library, blob, inputs, outputs, names, min, opt,
                                  out_.CreateVector(offload.max));
+  }
+
+  Offset<stored::DecoderEntry> write(const Entry& entry) {
+    const auto inputs = write_all<Offset<stored::Port>>(entry.inputs);
+    const auto outputs = write_all<Offset<stored::Port>>(entry.outputs);
+    return stored::CreateDecoderEntry(out_, inputs, outputs,
+                                      write_all<Offset<stored::Plan>>(entry.plans));
+  }
+
+  Offset<stored::Decoder> write(const Decoder& decoder) {
+    const auto pasts = out_.CreateVectorOfStrings(decoder.pasts);
+    const auto presents = out_.CreateVectorOfStrings(decoder.presents);
+    const auto entries = write_all<Offset<stored::DecoderEntry>>(decoder.entries);
+    return stored::CreateDecoder(out_, pasts, presents, entries,
+                                 out_.CreateString(decoder.refusal));
   }
 
   Offset<stored::Buffer> write(const Buffer& buffer) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/cpu_part.h"
+#include "runtime/decoder.h"
 
 namespace lissom::runtime {
 namespace {
@@ -156,6 +157,22 @@ void verify_script(const Program& program) {
   }
 }
 
+void verify_entry(const Program& program, const Entry& entry) {
+  const size_t inputs = entry.inputs.size();
+  if (inputs < EntrySizes::kOwnInputs || entry.outputs.size() < program.decoder->pasts.size() ||
+      entry.inputs[inputs - EntrySizes::kOwnInputs].shape.size() < EntrySizes::kLeastRank ||
+      entry.plans.empty() || entry.plans.back().guard != 1) {
+    fail("an entry is malformed");
+  }
+  const EntrySizes sizes = entry.sizes();
+  if (!std::ranges::all_of(Shape{sizes.past, sizes.capacity, sizes.kept}, &Dim::is_symbol) ||
+      !std::ranges::all_of(sizes.others, &Dim::is_symbol)) {
+    fail("an entry is malformed");
+  }
+  for (const Port& input : entry.inputs) verify_input(input);
+  for (const Plan& plan : entry.plans) verify_stretch(program, entry.stretch(plan));
+}
+
 }  // namespace
 
 std::string type_of(const Port& port) {
@@ -207,6 +224,8 @@ void verify(const Program& program) {
     (program.script.empty() ? verify_stretch : verify_extent)(program, stretch_of(program, plan));
   }
   if (!program.script.empty()) verify_script(program);
+  if (!program.decoder) return;
+  for (const Entry& entry : program.decoder->entries) verify_entry(program, entry);
 }
 
 }  // namespace lissom::runtime

@@ -13,16 +13,6 @@ constexpr int64_t kMostBytes = int64_t{1} << 52;
 
 int64_t as_argument(const void* address) { return reinterpret_cast<intptr_t>(address); }
 
-void run_check(const Check& check, const SymbolValues& value_of) {
-  if (value_of(check.condition) != 0) return;
-  std::string message = check.message;
-  for (const Dim& value : check.values) {
-    const size_t at = message.find("{}");
-    if (at != std::string::npos) message.replace(at, 2, std::to_string(value_of(value)));
-  }
-  fail_at(check.origin, message);
-}
-
 int64_t bytes_of(const Port& port, const std::vector<int64_t>& shape) {
   int64_t bytes = size_of(port.dtype);
   for (const int64_t size : shape) {
@@ -106,6 +96,16 @@ Arena lay_out(std::span<const Buffer> buffers, std::span<const Chosen> launches,
 }
 
 }  // namespace
+
+void run_check(const Check& check, const SymbolValues& value_of) {
+  if (value_of(check.condition) != 0) return;
+  std::string message = check.message;
+  for (const Dim& value : check.values) {
+    const size_t at = message.find("{}");
+    if (at != std::string::npos) message.replace(at, 2, std::to_string(value_of(value)));
+  }
+  fail_at(check.origin, message);
+}
 
 void fail_at(std::string_view origin, std::string_view message) {
   fail("{}{}{}", origin, origin.empty() ? "" : ": ", message);

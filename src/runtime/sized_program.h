@@ -92,6 +92,9 @@ class SizedProgram {
   int64_t library_calls_ = 0;
 };
 
+// Throws an Error with the check's message unless it holds.
+void run_check(const Check& check, const SymbolValues& value_of);
+
 // `message`, after the place in the model that it is about, if that is known.
 [[noreturn]] void fail_at(std::string_view origin, std::string_view message);
 

@@ -1,5 +1,6 @@
 // The attention operators of ONNX Runtime, which its optimisers and model builders write.
 #include "graph/ops/assemble.h"
+#include "onnx/decoder.h"
 #include "onnx/operators.h"
 #include "onnx/ops/attention.h"
 #include "onnx/ops/indexing.h"
@@ -166,7 +167,8 @@ Results multi_head_attention(Context& cx) {
   return results;
 }
 
-// The sequences of a batch may have cached different numbers of tokens, each from row 0 on.
+// The sequences of a batch may have cached different numbers of tokens, each from row 0 on. With a
+// mask of tokens they all have the same rows, and the mask hides those that are padding.
 class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(Context& cx)
@@ -174,10 +176,13 @@ class GroupQueryAttention {
         heads_(read_heads(cx)),
         batch_(heads_.q.shape()[0]),
         length_(heads_.q.shape()[2]),
-        longest_(cx.size(kTotalLength)),
+        has_mask_(cx.has_input(kTokenMaskInput)),
         past_rows_(cx.has_input(kPastKey) ? input_of_rank(cx, kPastKey, 4).shape()[2] : 0),
-        total_(at_most(cx, per_sequence(kLastPlaces) + 1, longest_)),
-        cached_(at_most(cx, count_cached(), past_rows_)) {}
+        longest_(has_mask_ ? past_rows_ + length_ : cx.size(kTotalLength)),
+        total_(has_mask_ ? in_all(longest_) : at_most(cx, per_sequence(kLastPlaces) + 1, longest_)),
+        cached_(has_mask_ ? in_all(past_rows_) : at_most(cx, count_cached(), past_rows_)) {
+    for (const int input : {kLastPlaces, kTotalLength}) cx.ignore_input(input);
+  }
 
   Results import() && {
     if (cx_.has_input(kPastKey) != cx_.has_input(kPastValue)) {
@@ -240,6 +245,25 @@ class GroupQueryAttention {
     return cx_(reshape(cx_.build, cx_.input(input), {batch_, 1})).to(DType::I64);
   }
 
+  Formula in_all(const Dim& count) const {
+    return cx_(broadcast_to(cx_.build, size_scalar(cx_.build, count), {batch_, 1}));
+  }
+
+  // [batch, 1, 1, keys]
+  Formula is_token() const {
+    const Formula mask = input_of_shape(cx_, kTokenMaskInput, {batch_, longest_});
+    return cx_(reshape(cx_.build, mask, {batch_, 1, 1, longest_})).to(DType::Bool);
+  }
+
+  // Of the new tokens: how many tokens come before each, without the padding.
+  Formula counted_places() const {
+    const Formula is_earlier =
+        positions(cx_, longest_, 3, 4) < positions(cx_, length_, 2, 4) + past_rows_;
+    const Value counted = is_earlier(Fn::And, is_token()).to(DType::I32);
+    const Value sums = reduce(cx_.build, kernel::Reducer::Sum, counted, {3});
+    return cx_(reshape(cx_.build, sums, {batch_, length_}));
+  }
+
   // A first prompt may be padded on the right, and is then longer than the total.
   Formula count_cached() const {
     if (cx_.has_input(kQueryLengths)) return total_ - per_sequence(kQueryLengths);
@@ -252,7 +276,7 @@ class GroupQueryAttention {
   // A first prompt counts up from the first of them.
   Formula given_places() const {
     const Formula all = cx_(graph::slice(cx_.build, input_of_rank(cx_, kPlaces, 2), 1, 0, length_));
-    if (cx_.has_input(kQueryLengths)) return all;
+    if (has_mask_ || cx_.has_input(kQueryLengths)) return all;
     const Formula counted = positions(cx_, length_, 1, 2) + item(cx_, item(cx_, all, 0, 0), 0, 0);
     return counted.where(cx_(size_scalar(cx_.build, longest_))(Fn::Equal, length_), all);
   }
@@ -269,13 +293,15 @@ class GroupQueryAttention {
     for (const int input : {kCos, kSin, kPlaces}) cx_.ignore_input(input);
     if (!cx_.flag("do_rotary")) return x;
     // Padding may lie beyond the tables' ends.
-    const Formula places =
-        cx_.has_input(kPlaces) ? given_places() : own_places()(Fn::Min, longest_ - 1);
+    const Formula places = cx_.has_input(kPlaces) ? given_places()
+                           : has_mask_            ? counted_places()
+                                                  : own_places()(Fn::Min, longest_ - 1);
     return rotate(cx_, x, rows_at(cx_, kCos, places), rows_at(cx_, kSin, places), is_interleaved);
   }
 
   // Each sequence's cached rows, its new ones, and zeros. A roomy cache keeps its size.
   Formula cache(int past_input, Formula fresh) const {
+    if (has_mask_) return after_past(cx_, past_input, fresh);
     graph::Builder& build = cx_.build;
     const Dim rows = max(longest_, past_rows_);
     const Formula offset = positions(cx_, rows, 1, 2) - cached_;
@@ -299,6 +325,7 @@ class GroupQueryAttention {
     const Formula next = cx_(reshape(cx_.build, own_places() + 1, {batch_, 1, length_, 1}));
     const Formula total = cx_(reshape(cx_.build, total_, {batch_, 1, 1, 1}));
     bias.keep(key < (cx_.flag("causal", true) ? next(Fn::Min, total) : total));
+    if (has_mask_) bias.keep(is_token());
     const int64_t window = std::min(cx_.integer("local_window_size", -1), kSizeRange.max);
     if (window >= 0) bias.keep((next - min(window, longest_))(Fn::LessEqual, key));
     return bias.total();
@@ -317,8 +344,9 @@ class GroupQueryAttention {
   Heads heads_;
   Dim batch_;
   Dim length_;
-  Dim longest_;
+  bool has_mask_;
   Dim past_rows_;
+  Dim longest_;
   Formula total_;   // [batch, 1]: each sequence's tokens, with the new ones.
   Formula cached_;  // And without them.
 };

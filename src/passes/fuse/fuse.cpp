@@ -6,6 +6,7 @@
 
 #include "dim/analysis.h"
 #include "graph/ops/assemble.h"
+#include "graph/ops/cache.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/host.h"
 #include "graph/ops/kernel_call.h"
@@ -62,6 +63,8 @@ class Fuser {
       } else if (node->op.as<graph::Input>() != nullptr || stands_alone(*node)) {
         if (node->op.on_host()) show_watched();
         keep(*node);
+      } else if (const auto* cache = node->op.as<graph::Cache>()) {
+        append_to(*cache, *node);
       } else {
         compute(*node);
       }
@@ -105,6 +108,19 @@ class Fuser {
       memory_.places[node.result(i)] = {made[i], shape, row_major_strides(shape)};
     }
   }
+
+  void append_to(const graph::Cache& cache, const Node& node) {
+    Shape roomy = cache.shape;
+    roomy[cache.axis] = cache.capacity;
+    Value& storage = caches_[cache.label];
+    if (!storage) storage = build_(graph::Alloc{cache.stored, roomy});
+    Place place = memory_.places[node.result()] = {storage, cache.shape, row_major_strides(roomy)};
+    if (node.operands.empty()) return;
+    place.shape = node.operands[0].shape();
+    place.offset = (cache.shape[cache.axis] - place.shape[cache.axis]) * place.strides[cache.axis];
+    write(node.operands[0], place);
+  }
+
   void compute(const Node& node) {
     if (multiplies_matrices(node)) stage_factors(node);
     if (!decisions_[node].is_stored) return;
@@ -264,6 +280,7 @@ class Fuser {
   std::unordered_map<Value, Place> reserved_;      // Places that may not be written yet.
   std::unordered_map<Value, std::map<std::pair<int, DType>, Place>> copies_;  // By innermost axis.
   std::unordered_map<const Node*, std::vector<Value>> carried_;               // By carrier.
+  std::map<std::string, Value> caches_;                                       // By label.
   std::map<int, int64_t> watched_;
   std::vector<Value> unshown_;  // Copies of watched values.
   Shape unshown_numbers_;

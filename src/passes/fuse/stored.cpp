@@ -6,6 +6,7 @@
 #include <climits>
 #include "graph/builder.h"
 #include "graph/ops/assemble.h"
+#include "graph/ops/cache.h"
 #include "graph/ops/kernel_call.h"
 #include "graph/ops/quantization.h"
 #include "graph/ops/reductions.h"
@@ -72,6 +73,7 @@ class Chooser {
       if (stands_alone(*node)) {
         for (const Value operand : node->operands) hand_over(operand);
       }
+      if (node->op.as<graph::Cache>() != nullptr) hand_over(node->result());
       last_host_node_[node->position] = host_node;
     }
     // Where two anchors meet in a sum, the later takes the sum: its other operand is ready.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "graph/ops/assemble.h"
+#include "graph/ops/cache.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/quantization.h"
 #include "graph/ops/sources.h"
@@ -134,6 +135,7 @@ Value evaluate_small(Rewriter& make, const Value& value) {
   const Node& node = *value.node;
   if (node.operands.empty() || value.made_by<Broadcast>() != nullptr) return {};
   if (value.made_by<Dequantize>() != nullptr) return {};  // An integer product may want the codes.
+  if (value.made_by<Cache>() != nullptr) return {};
   std::vector<Tensor> operands;
   for (const Value& operand : node.operands) {
     std::optional<Tensor> tensor = as_tensor(operand);

@@ -1,0 +1,57 @@
+#include "driver/entry_plans.h"
+
+#include <algorithm>
+
+#include "driver/likely_sizes.h"
+#include "passes/decoder/entry.h"
+
+namespace lissom::driver {
+namespace {
+
+constexpr int64_t kFewRows = 8;
+constexpr int64_t kLikelyPast = 256;
+constexpr int64_t kLikelyPrompt = 128;
+
+// The user's hints are for plain calls, whose caches and masks have other shapes.
+Bindings likely_for(const graph::Function& function, const EntrySizes& sizes, Shapes hints) {
+  std::erase_if(hints, [&](const auto& hint) {
+    const graph::Value input = passes::input_named(function, hint.first);
+    return !input || std::ranges::count(input.shape(), sizes.capacity) > 0;
+  });
+  Bindings likely = hinted_sizes(function, hints, "opt_shapes");
+  if (sizes.batch.is_symbol()) likely.try_emplace(sizes.batch, 1);
+  if (sizes.tokens.is_symbol()) likely.try_emplace(sizes.tokens, kLikelyPrompt);
+  likely.merge(likely_sizes(function, {}));
+  return likely;
+}
+
+}  // namespace
+
+Dim takes_step(const EntrySizes& sizes, const kernel::Target& /*target*/) {
+  return less_equal(sizes.batch * sizes.tokens, kFewRows);
+}
+
+std::vector<Plan> entry_plans(const graph::Module& module, const kernel::Target& /*target*/,
+                              const Options& options) {
+  const EntrySizes sizes = passes::entry_sizes(module.main).value();
+  const Bindings hinted = likely_for(module.main, sizes, options.likely_shapes());
+  const auto plan = [&](int64_t batch, int64_t tokens, int64_t past, int64_t kept,
+                        const Dim& guard) {
+    Bindings likely = hinted;
+    if (sizes.batch.is_symbol()) likely[sizes.batch] = batch;
+    if (sizes.tokens.is_symbol()) likely[sizes.tokens] = tokens;
+    likely[sizes.past] = past;
+    likely[sizes.capacity] = 2 * (past + tokens);
+    likely[sizes.kept] = kept;
+    return Plan{likely, spell_shapes(input_shapes(module.main, likely)), true, guard};
+  };
+  const int64_t batch = evaluate(sizes.batch, hinted);
+  if (options.entry == "step") return {plan(std::min(batch, kFewRows), 1, kLikelyPast, 1, 1)};
+
+  const int64_t wanted = evaluate(sizes.tokens, hinted);
+  const int64_t tokens = batch * wanted > kFewRows ? wanted : kLikelyPrompt;
+  const Dim keeps_few = less_equal(sizes.batch * sizes.kept, kFewRows);
+  return {plan(batch, tokens, 0, 1, keeps_few), plan(batch, tokens, 0, tokens, 1)};
+}
+
+}  // namespace lissom::driver
