@@ -61,6 +61,7 @@ test-suite: all .venv/suite.installed
 	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py
 
 test-zoo: all .venv/suite.installed build/zoo/exporters
+	@scripts/install-packages pocketsphinx-testdata
 	$(RUN) -m pytest -s tests/zoo
 
 build/zoo/exporters: pyproject.toml .venv/pip.ready

@@ -49,6 +49,23 @@ def exported(model, task):
     return made_once(model.split("/")[1] + "-seeded" * SEEDED, export)
 
 
+def in_four_bits(model):
+    """With the operators of com.microsoft, and products in f32."""
+    if SEEDED:
+        pytest.skip("the builder has no form with seeded weights")
+
+    def build(folder):
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", model]
+        command = [*builder, "-p", "int4", "-e", "cpu", "-o", folder, "-c", folder.with_name("hub")]
+        subprocess.run(
+            [*command, "--extra_options", "hf_token=false", "accuracy_level=1"],
+            check=True,
+            env=os.environ | {"PYTHONPATH": str(FOLDER / "exporters")},
+        )
+
+    return made_once(model.split("/")[1] + "-int4", build)
+
+
 def photographs(height, width):
     """The two that come with ultralytics, as a batch of values in [0, 1]."""
     from PIL import Image
