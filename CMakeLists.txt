@@ -15,6 +15,7 @@ foreach(layer base dim runtime kernel graph text interpret onnx passes offload s
   add_subdirectory(src/${layer})
 endforeach()
 
+add_subdirectory(src/tensorrt)
 add_subdirectory(cli)
 if(LISSOM_PYTHON)
   add_subdirectory(python)

@@ -35,3 +35,4 @@ set_source_files_properties(gpu/tiles_test.cpp PROPERTIES
 lissom_test(driver driver)
 lissom_test(tools tools)
 add_subdirectory(capi)
+add_subdirectory(tensorrt)

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/cache_folder.h"
 #include "base/file.h"
 #include "kernel/target.h"
 #include "offload/profile.h"
@@ -22,7 +24,7 @@ struct Settings {
   int device_index = 0;
   int64_t workspace_bytes = 0;  // 0 for TensorRT's own limit.
   bool allows_tf32 = false;
-  bool uses_cache = true;
+  std::optional<CacheFolder> cache;  // For engines.
 };
 
 // One serves all regions of a compile.
