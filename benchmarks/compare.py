@@ -83,6 +83,7 @@ class Preparation:
         self.slots = asyncio.Semaphore(args.jobs)
         self.deadline = args.deadline and asyncio.get_running_loop().time() + args.deadline
         self.tasks: dict[object, asyncio.Task[None]] = {}
+        self.quiet = asyncio.Event()
 
     async def work(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
         async with asyncio.timeout_at(self.deadline), self.slots:
@@ -105,11 +106,19 @@ class Preparation:
         source = None if path.exists() else self.once(path, None, export, case, exporter, path)
         if form := build.quantized:
             source = self.once((path, form), source, quantize, case, path, form)
+        if build.tune and build not in self.tasks:
+            source = asyncio.create_task(self.when_quiet(source))
         return self.once(build, source, trial.make, build, self.args)
 
-    async def checked(self, row: Row, worker: Worker) -> Result:
+    async def when_quiet(self, source: Awaitable[None] | None) -> None:
+        """A tuner cannot tell a gain of one percent while others use the device."""
+        await self.quiet.wait()
+        if source is not None:
+            await source
+
+    async def checked(self, row: Row, worker: Worker, begun: Awaitable[None]) -> Result:
         try:
-            await self.work(worker, trial.begin, row, self.args)
+            await begun
             failed = {}
             for engine, build in row.builds.items():
                 try:
@@ -124,10 +133,16 @@ class Preparation:
     async def run(self, chosen: list[Row], workers: list[Worker]) -> list[Result]:
         """Exports start first, then the peers, and then the builds that waited for an export."""
         order = sorted(range(len(chosen)), key=lambda i: -chosen[i].case.effort)
-        builds = [build for i in order for build in chosen[i].builds.values()]
-        for build in sorted(builds, key=lambda build: -build.tune):
-            self.built(build)
-        tasks = {i: asyncio.create_task(self.checked(chosen[i], workers[i])) for i in order}
+        builds = {build: self.built(build) for i in order for build in chosen[i].builds.values()}
+        others: list[Awaitable[Any]] = [task for build, task in builds.items() if not build.tune]
+        tasks = {}
+        for i in order:
+            begun = asyncio.create_task(self.work(workers[i], trial.begin, chosen[i], self.args))
+            tasks[i] = asyncio.create_task(self.checked(chosen[i], workers[i], begun))
+            is_tuned = any(build.tune for build in chosen[i].builds.values())
+            others.append(begun if is_tuned else tasks[i])
+        await asyncio.gather(*others, return_exceptions=True)
+        self.quiet.set()
         await asyncio.gather(*tasks.values(), *self.tasks.values(), return_exceptions=True)
         return [tasks[i].result() for i in range(len(chosen))]
 

@@ -73,13 +73,18 @@ void sink_constants(Module& module, const Options& /*options*/) {
   }
 }
 
-// A GPU has no kernels for bytes that are as fast as those for floats.
+passes::CodeProducts code_products(const Options& options) {
+  if (!is_for_gpu(options)) return passes::CodeProducts::All;
+  return options.device == DeviceKind::Cuda ? passes::CodeProducts::OnTensorCores
+                                            : passes::CodeProducts::None;
+}
+
 void quantization(Module& module, const Options& options) {
   if (!any_node(module,
                 [](const graph::Node& node) { return node.op.name().ends_with("quantize"); }))
     return;
   module.main = graph::apply_everywhere(module.main, [&](const graph::Function& function) {
-    return passes::propagate_quantization(function, !is_for_gpu(options));
+    return passes::propagate_quantization(function, code_products(options));
   });
 }
 

@@ -36,17 +36,28 @@ Type pin(Operands operands, Immediates immediates) {
   return kInt;
 }
 
+bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
+
 // That many registers of a tensor core's factor.
 Type fragment(DType dtype, int registers) {
-  if (!is_half(dtype) && dtype != DType::F32) fail("multiplies f16, bf16 or f32, got {}", dtype);
+  if (!is_half(dtype) && dtype != DType::F32 && !is_byte(dtype))
+    fail("multiplies f16, bf16, f32, i8 or u8, got {}", dtype);
   return {dtype, registers * 4 / size_of(dtype)};
+}
+
+DType type_of_sums(DType a, DType b) {
+  if (is_byte(a) && is_byte(b)) return DType::I32;
+  if (a != b) fail("multiplies factors of one type, got {} and {}", a, b);
+  return DType::F32;
 }
 
 Type mma(Operands operands, Immediates immediates) {
   require_counts(operands, 3, immediates, 0);
-  require_type(operands[0], fragment(operands[0].type().dtype, 4));
-  require_type(operands[1], fragment(operands[0].type().dtype, 2));
-  require_type(operands[2], {DType::F32, 4});
+  const DType a = operands[0].type().dtype;
+  const DType b = operands[1].type().dtype;
+  require_type(operands[0], fragment(a, 4));
+  require_type(operands[1], fragment(b, 2));
+  require_type(operands[2], {type_of_sums(a, b), 4});
   return operands[2].type();
 }
 
@@ -58,22 +69,28 @@ Type round_to_tf32(Operands operands, Immediates immediates) {
 
 void require_sums(const Expr& operand) {
   if (operand->kind != ExprKind::Address || operand->buffer->scope != Scope::Local ||
-      operand->buffer->dtype != DType::F32) {
-    fail("takes the address of sums in a local f32 buffer");
+      (operand->buffer->dtype != DType::F32 && operand->buffer->dtype != DType::I32)) {
+    fail("takes the address of sums in a local f32 or i32 buffer");
   }
 }
 
 Type warpgroup_mma(Operands operands, Immediates immediates) {
-  require_counts(operands, 3, immediates, 3);
+  require_counts(operands, 3, immediates, std::clamp<size_t>(immediates.size(), 3, 4));
   require_sums(operands[0]);
-  const Type a = fragment(require_shared(operands[2]), 4);
-  if (operands[1]->kind != ExprKind::Address) {
-    require_type(operands[1], a);
-  } else if (require_shared(operands[1]) != a.dtype) {
-    fail("multiplies factors of one type");
+  const DType b = fragment(require_shared(operands[2]), 4).dtype;
+  const bool is_shared = operands[1]->kind == ExprKind::Address;
+  const DType a = is_shared ? require_shared(operands[1]) : operands[1].type().dtype;
+  const DType sums = type_of_sums(a, b);
+  if (!is_shared) require_type(operands[1], fragment(a, 4));
+  if (operands[0]->buffer->dtype != sums) fail("adds products of {} to sums of {}", b, sums);
+  const int step = is_byte(b) ? 16 : 8;
+  if (immediates[0] < step || immediates[0] > 256 || immediates[0] % step != 0) {
+    fail("takes {0} to 256 columns, in steps of {0}, got {1}", step, immediates[0]);
   }
-  if (immediates[0] < 8 || immediates[0] > 256 || immediates[0] % 8 != 0) {
-    fail("takes 8 to 256 columns, in eights, got {}", immediates[0]);
+  if (immediates.size() == 4) {
+    require_among(immediates[3], {1});
+    if (!is_half(b) || 2 * immediates[0] != immediates[2])
+      fail("transposes only halves, whose columns fill the swizzle");
   }
   if (immediates[1] <= 0 || immediates[1] >= 1 << 18 || immediates[1] % 16 != 0) {
     fail("takes a stride that is a multiple of 16 bytes, below 256 KB, got {}", immediates[1]);
@@ -153,8 +170,9 @@ Type bulk_prefetch(Operands operands, Immediates immediates) {
 
 Type store_remote(Operands operands, Immediates immediates) {
   require_counts(operands, 4, immediates, 0);
-  if (require_shared(operands[0]) != DType::F32) fail("stores into an f32 buffer");
-  require_type(operands[1], {DType::F32, 4});
+  const DType dtype = require_shared(operands[0]);
+  if (dtype != DType::F32 && dtype != DType::I32) fail("stores into an f32 or i32 buffer");
+  require_type(operands[1], {dtype, 4});
   require_mbarrier(operands[2]);
   require_type(operands[3], kInt);
   return kNothing;
@@ -245,6 +263,8 @@ const std::vector<Intrinsic>& table() {
       // (number: i32)[threads]: the same among that many threads, in whole warps, which all name
       // one of the barriers 1 to 15.
       {"named_barrier", kCuda, 0, true, named_barrier},
+      // The same among the threads of a warp.
+      {"warp_barrier", kCuda, 0, true, no_arguments},
       // (value)[mask]: the value of the thread whose lane in the warp is ours xor `mask`.
       {"shuffle_xor", kCuda, 0, true, lane_exchange},
       // (value)[lane] or [lane, width]: the value of the thread with that lane in the warp, or in
@@ -259,11 +279,11 @@ const std::vector<Intrinsic>& table() {
       // arithmetic down to its first use, and so from before a wait to after it.
       {"pin", kCuda, 0, true, pin},
 
-      // Tensor cores multiply f16, bf16, or f32 of which they ignore the last 13 bits. The next two
-      // are run by all 32 threads of a warp together. Below, a word is 4 bytes of neighbouring
-      // terms, r = lane / 4 and q = lane % 4.
+      // Tensor cores multiply f16, bf16, or f32 of which they ignore the last 13 bits, into f32;
+      // and any mix of i8 and u8 into i32. The next two are run by all 32 threads of a warp
+      // together. Below, a word is 4 bytes of neighbouring terms, r = lane / 4 and q = lane % 4.
       //
-      // (a: 4 words, b: 2 words, sum: f32x4): this thread's part of Sum + A B, for 16 rows of A and
+      // (a: 4 words, b: 2 words, sum: 4): this thread's part of Sum + A B, for 16 rows of A and
       // 8 columns of B with 8 words each. Word i of a is word q + 4 * (i / 2) of row
       // r + 8 * (i % 2), and of b is word q + 4 * i of column r. Element i of the sum and of the
       // result is [r + 8 * (i / 2), 2 * q + i % 2].
@@ -284,6 +304,8 @@ const std::vector<Intrinsic>& table() {
       // swizzle of 32, 64 or 128 that is stride * (j / 8) + swizzle * (j % 8) + x, and then the
       // bits from 7 up of the place in a buffer aligned to 8 * swizzle are xored into those from 4
       // up that count within the swizzle. `a` may be an address too, of rows that lie likewise.
+      // A fourth immediate of 1 says that B's halves are transposed: term k of column j then lies
+      // at stride * (k / 8) + swizzle * (k % 8) + 2 * j before the xor.
       {"warpgroup_mma", kCuda, 90, true, warpgroup_mma},
       // Comes after a thread has written sums or an `a`, and before the warpgroup_mma that reads
       // it.
@@ -339,7 +361,8 @@ const std::vector<Intrinsic>& table() {
       // A barrier over all threads of the cluster, in two halves. It orders no memory accesses.
       {"cluster_arrive", kCuda, 90, true, no_arguments},
       {"cluster_wait", kCuda, 90, true, no_arguments},
-      // (shared address, value: f32x4, mbarrier, rank: i32): starts a store to that address in the
+      // (shared address, value: 4 words, mbarrier, rank: i32): starts a store to that address in
+      // the
       // block of the cluster with grid[0] % cluster == rank, which may be this one. Its 16 aligned
       // bytes are delivered to that block's mbarrier.
       {"store_remote", kCuda, 90, true, store_remote},

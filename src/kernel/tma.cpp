@@ -66,17 +66,16 @@ Type tma_store(Operands operands, Immediates box) {
 }
 
 constexpr std::array<Intrinsic, 3> kTable = {{
-    // (shared address, parameter's address, mbarrier)[box]: starts to copy the box whose corner
-    // that
-    // is, row after row, with zeros for what lies outside the parameter. All its bytes are
-    // delivered
-    // to the mbarrier. A fourth operand (i32) has a bit for each block of the cluster that gets the
-    // box, at the same address and on its own mbarrier.
+    // (shared address, parameter's address, mbarrier)[box]: starts to copy the box with that
+    // corner, row after row, with zeros for what lies outside the parameter. All its bytes are
+    // delivered to the mbarrier. A fourth operand (i32) has a bit for each block of the cluster
+    // that gets the box, at the same address and on its own mbarrier.
     {"tma_load", DeviceKind::Cuda, 90, true, tma_load},
     // (output's address, shared address)[box]: starts the opposite copy, which leaves out what lies
     // outside the output. It sees shared memory as warpgroup_mma does.
     {"tma_store", DeviceKind::Cuda, 90, true, tma_store},
-    // [pending]: waits for all of this thread's tma_store but the latest `pending`.
+    // [pending]: waits until all of this thread's tma_store but the latest `pending` have read
+    // their boxes. A thread must wait for all before it ends. Only later kernels see the output.
     {"tma_wait", DeviceKind::Cuda, 90, true, wait_groups},
 }};
 

@@ -28,6 +28,16 @@ std::optional<double> scalar_of(const Value& value) {
   return tensor->get_float(0);
 }
 
+bool is_all(Value value, double number) {
+  while (value.node->op.is_view()) value = value.operand(0);
+  const Tensor* tensor = constant_of(value);
+  if (tensor == nullptr) return false;
+  for (int64_t i = 0; i < tensor->count(); ++i) {
+    if (tensor->get_float(i) != number) return false;
+  }
+  return true;
+}
+
 std::optional<Tensor::Sizes> static_sizes(const Shape& shape) {
   Tensor::Sizes sizes;
   for (const Dim& size : shape) {

@@ -18,6 +18,8 @@ graph::Value before_broadcast(const graph::Value& value);
 const Tensor* constant_of(const graph::Value& value);
 // The number in every element, if the value is a constant of one element or a broadcast of one.
 std::optional<double> scalar_of(const graph::Value& value);
+// Whether it is a constant, or a view of one, that has this number in every element.
+bool is_all(graph::Value value, double number);
 std::optional<Tensor::Sizes> static_sizes(const Shape& shape);
 
 // The value, with sizes that are equal to its own but may be written differently.

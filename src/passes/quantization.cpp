@@ -207,14 +207,32 @@ Value convolve_codes(Builder& build, const Conv& conv, Value image, Value filter
   return scaled(build, sums, grid_of(image).scale, move_axis(build, grid.scale, 0, 1));
 }
 
-Value as_integer_product(Builder& build, const Op& op, const std::vector<Value>& operands) {
+// They take constant, symmetric weights, terms in whole vectors, and padding that is zeros.
+bool suits_tensor_cores(const Op& op, Value x, Value weights) {
+  constexpr int kVector = 16;
+  const Codes codes = codes_of(weights);
+  const int middle = is_signed(codes.values.dtype()) ? 0 : -INT8_MIN;
+  if (constant_of(codes.values) == nullptr || !is_all(codes.zero, middle)) return false;
+  const auto* conv = op.as<Conv>();
+  if (conv == nullptr) return weights.rank() == 2 && weights.shape()[0] % kVector == 0;
+  const Shape none(conv->window.before.size(), 0);
+  const bool is_padded = conv->window.before != none || conv->window.after != none;
+  return weights.shape()[1] % kVector == 0 && (!is_padded || is_all(codes_of(x).zero, 0));
+}
+
+Value as_integer_product(Builder& build, const Op& op, const std::vector<Value>& operands,
+                         CodeProducts products) {
   if (operands.size() != 2 || !std::ranges::all_of(operands, is_dequantized)) return {};
+  if (products == CodeProducts::None || (products == CodeProducts::OnTensorCores &&
+                                         !suits_tensor_cores(op, operands[0], operands[1]))) {
+    return {};
+  }
   if (const auto* conv = op.as<Conv>())
     return convolve_codes(build, *conv, operands[0], operands[1]);
   return op.as<MatMul>() != nullptr ? multiply_codes(build, operands[0], operands[1]) : Value();
 }
 
-Function keep_codes(const Function& function, bool multiplies_codes) {
+Function keep_codes(const Function& function, CodeProducts products) {
   std::vector<bool> follows_product(function.nodes.size());
   const std::vector<bool> is_passing = find_passing_values(function);
   const auto replace = [&](Builder& build, const Node& node, const std::vector<Value>& operands) {
@@ -229,7 +247,7 @@ Function keep_codes(const Function& function, bool multiplies_codes) {
       if (weights || !Grid(operands).is_ordinary()) return weights;
       return quantize_early(build, operands[0], Grid(operands), follows_product[node.position]);
     }
-    const Value product = multiplies_codes ? as_integer_product(build, node.op, operands) : Value();
+    const Value product = as_integer_product(build, node.op, operands, products);
     if (product) follows_product[node.position] = true;
     return product;
   };
@@ -253,9 +271,8 @@ Function work_out_weights(const Function& function) {
 
 }  // namespace
 
-Function propagate_quantization(const Function& function, bool multiplies_codes) {
-  return remove_dead_code(
-      work_out_weights(remove_dead_code(keep_codes(function, multiplies_codes))));
+Function propagate_quantization(const Function& function, CodeProducts products) {
+  return remove_dead_code(work_out_weights(remove_dead_code(keep_codes(function, products))));
 }
 
 }  // namespace lissom::passes

@@ -123,7 +123,7 @@ class Matcher {
       const Value bias = sum.operand(1 - side);
       if (bias.dtype() != dtype || uses_.count(sum.operand(side)) != 1) continue;
       if (!match_scaled(sum.operand(side), dtype)) continue;
-      if (scalar_of(bias) != 0) match_.bias = bias;
+      if (!is_all(bias, 0)) match_.bias = bias;
       return true;
     }
     return false;

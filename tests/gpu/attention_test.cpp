@@ -36,6 +36,8 @@ class Attention {
         subject_.uses(is_half(which.dtype) || which.tf32 ? "attention_mma" : "attention_simt"));
   }
 
+  bool uses_warpgroups() const { return subject_.uses("attention_mma_warpgroups"); }
+
   std::vector<Tensor> inputs(int64_t batch, int64_t queries, int64_t keys) const {
     std::vector<Tensor> tensors;
     for (const auto& shape : shapes<int64_t>(batch, queries, keys)) {
@@ -141,6 +143,20 @@ TEST_P(AttentionTest, Masks) {
       }
       attention.check(inputs);
     }
+  }
+}
+
+// The sizes of the heads give each width of swizzle, and several bands.
+TEST(WarpgroupAttention, TakesHeadsOfAnySize) {
+  for (const auto& [depth, width] : {std::pair(64, 64), {32, 128}, {44, 29}, {128, 46}}) {
+    const Attention attention({.dtype = depth == 32 ? DType::BF16 : DType::F16,
+                               .depth = depth,
+                               .width = width,
+                               .bias = depth == 64 ? Bias::ByKey : Bias::None,
+                               .likely = {192, 512, 512}});
+    ASSERT_TRUE(attention.uses_warpgroups()) << depth;
+    attention.check(1, 65, 211);
+    attention.check(1, 1, depth == 64 ? 0 : 1);
   }
 }
 

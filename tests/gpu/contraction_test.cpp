@@ -6,6 +6,7 @@
 #include "driver/likely_sizes.h"
 #include "gpu/harness.h"
 #include "graph/compose.h"
+#include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/sources.h"
 #include "interpret/interpret.h"
@@ -38,6 +39,13 @@ Value weights(Builder& build, DType dtype, Ints shape) {
 
 graph::Module finish(Builder& build, Value result) {
   return {std::move(build).finish({{"y", result}})};
+}
+
+Value codes(Builder& build, Ints shape) {
+  Tensor values = random_tensor(DType::I32, std::move(shape), 255);
+  Tensor bytes(DType::I8, values.shape());
+  for (int64_t i = 0; i < bytes.count(); ++i) bytes.set_int(i, values.get_int(i) + INT8_MIN);
+  return build(graph::Constant{bytes});
 }
 
 // max(x w + bias + residual, -1)
@@ -89,9 +97,10 @@ void check_with(const schedule::Preference& preferred, std::string_view kind,
   for (const std::vector<Ints>& shapes : runs) {
     std::vector<Tensor> inputs;
     inputs.reserve(shapes.size());
-    for (const Ints& shape : shapes) inputs.push_back(random_tensor(dtype, shape));
+    for (const Ints& shape : shapes)
+      inputs.push_back(random_tensor(dtype, shape, is_float(dtype) ? 1 : UINT8_MAX));
     subject.expect(inputs, interpret::run(module, inputs),
-                   std::max(least_tolerance, tolerance(dtype)));
+                   is_float(dtype) ? std::max(least_tolerance, tolerance(dtype)) : 0);
   }
 }
 
@@ -140,6 +149,14 @@ TEST_P(TensorCoreTile, MultipliesInTf32) {
   check(dense_layer(DType::F32, depth, 36), {{{19, depth}, {19, 36}}});
 }
 
+TEST_P(TensorCoreTile, MultipliesBytesExactly) {
+  const int64_t depth = 64 * 6 * GetParam().tile.cluster - 16;
+  Builder build;
+  const DType dtype = GetParam().tile.panels == 1 ? DType::U8 : DType::I8;
+  const Value x = build.input("x", dtype, {Dim::symbol("rows"), depth});
+  check(finish(build, matmul(build, x, codes(build, {depth, 36}))), {{{19, depth}}});
+}
+
 TEST_P(TensorCoreTile, Convolves) {
   const graph::Window window = {{2, 1}, {1, 2}, {1, 2}, {1, 0}};
   check(convolution(DType::F16, {40, 36, {3, 3}, window}), {{{2, 40, 5, 7}}, {{1, 40, 1, 3}}});
@@ -158,7 +175,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Variant{"RingWarpgroups", {2, 2, 8, 1, 1, 1, 3, true}},
                     Variant{"OneTeam", {2, 2, 8, 1, 1, 1, 3, true, 1}},
                     Variant{"TwoTeams", {4, 1, 4, 1, 1, 1, 4, true, 2}},
-                    Variant{"LateRelease", {1, 1, 4, 1, 1, 1, 0, false, 0, true}},
+                    Variant{"LateRelease", {.row_warps = 4, .releases_late = true}},
                     Variant{"Ring", {3, 1, 2, 2, 1, 1, 3}},
                     Variant{"RingThatHoldsAll", {1, 1, 2, 1, 4, 1, 3}},
                     Variant{"RingOverBoth", {2, 2, 2, 1, 2, 2, 3}},
@@ -180,6 +197,47 @@ INSTANTIATE_TEST_SUITE_P(, PersistentTile,
                                          Variant{"ThreeTeams", {2, 1, 4, 1, 1, 1, 3, true, 3}},
                                          Variant{"TwoLargeTeams", {2, 2, 8, 1, 1, 1, 3, true, 2}}),
                          [](const auto& info) { return info.param.name; });
+
+class StagedTile : public TensorCoreTile {
+ protected:
+  // Two tiles, the second of which is not full.
+  static int64_t columns() { return 64 * GetParam().tile.panels - 16; }
+  static int64_t rows() { return 8 * GetParam().tile.strips * GetParam().tile.row_warps * 2 + 1; }
+  static bool holds_all() { return GetParam().tile.slabs > 1 || GetParam().tile.panels == 1; }
+};
+
+TEST_P(StagedTile, TakesManyTilesInTurn) {
+  if (holds_all()) {
+    const auto shapes = [](int64_t rows) {
+      return std::vector<Ints>{{rows, 72}, {rows, columns()}};
+    };
+    return check(dense_layer(DType::F16, 72, columns()), {shapes(0), shapes(1), shapes(rows())});
+  }
+  Builder build;
+  const Value x = build.input("x", DType::BF16, {Dim::symbol("batch"), Dim::symbol("tokens"), 136});
+  const Value y = matmul(build, x, weights(build, DType::BF16, {136, columns()}));
+  check(finish(build, y), {{{3, rows() / 2, 136}}});
+}
+
+INSTANTIATE_TEST_SUITE_P(, StagedTile,
+                         testing::Values(Variant{"Narrow", {4, 1, 4, 1, 1, 1, 3, true, 2, 1}},
+                                         Variant{"Wide", {2, 4, 8, 1, 1, 1, 3, true, 1, 2}},
+                                         Variant{"OneSlab", {2, 3, 4, 1, 1, 1, 3, true, 3, 1}},
+                                         Variant{"Pairs", {2, 4, 4, 1, 1, 1, 3, true, 2, 2, true}},
+                                         Variant{"TallPairs",
+                                                 {2, 1, 12, 1, 1, 1, 4, true, 1, 1, true}}),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(TensorCore, StagesOnlyItsOwnColumns) {
+  Builder build;
+  const Value x = build.input("x", DType::F16, {Dim::symbol("rows"), 192});
+  const Value y = matmul(build, slice(build, x, 1, 64, 64), weights(build, DType::F16, {64, 64}));
+  const auto with_tile = [](const schedule::Task& task) {
+    return tensor_core::schedule_with_tile(task, {2, 4, 4, 1, 1, 1, 3, true, 2, 2});
+  };
+  const Value joined = build(graph::Concat{1}, {x, y, x});
+  check_with(with_tile, "mma_persistent", finish(build, joined), {{{67, 192}}});
+}
 
 void check_convolution(std::string_view kind, DType dtype, const Convolution& conv,
                        const std::vector<Ints>& shapes) {

@@ -51,6 +51,7 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
   static const std::unordered_map<std::string_view, std::string_view> all = {
       {"barrier", "bar.sync 0;"},
       {"named_barrier", "bar.sync {1}, {5};"},
+      {"warp_barrier", "bar.warp.sync -1;"},
       {"release_next", "griddepcontrol.launch_dependents;"},
       {"pin", "mov.b32 {0}, {1};"},
       {"commit_copies", "cp.async.commit_group;"},
@@ -75,7 +76,7 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
       {"warpgroup_commit", "wgmma.commit_group.sync.aligned;"},
       {"release_registers", "setmaxnreg.dec.sync.aligned.u32 {5};"},
       {"claim_registers", "setmaxnreg.inc.sync.aligned.u32 {5};"},
-      {"tma_wait", "cp.async.bulk.wait_group {5};"},
+      {"tma_wait", "cp.async.bulk.wait_group.read {5};"},
       {"tcgen05_allocate", "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{1}], {5};"},
       {"tcgen05_free",
        "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned; "
@@ -88,7 +89,7 @@ const std::unordered_map<std::string_view, std::string_view>& patterns() {
       {"store_remote",
        "{{.reg .b32 to, counter; mapa.shared::cluster.u32 to, {1}, {4}; "
        "mapa.shared::cluster.u32 counter, {3}, {4}; "
-       "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {2}, [counter];}}"},
+       "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {2}, [counter];}}"},
   };
   return all;
 }
@@ -127,8 +128,10 @@ Value shuffle_xor(Writer& writer, const ExprNode& call) { return exchange(writer
 Value shuffle_from(Writer& writer, const ExprNode& call) { return exchange(writer, call, "idx"); }
 
 std::string_view factor_type(DType dtype) {
-  return dtype == DType::F32 ? "tf32" : to_string(dtype);
+  return dtype == DType::F32 ? "tf32" : dtype == DType::I8 ? "s8" : to_string(dtype);
 }
+
+std::string_view sum_type(DType factor) { return is_float(factor) ? "f32" : "s32"; }
 
 // Tensor cores take their factors in untyped registers.
 std::string fragment(Assembly& code, source::Text& text, const Value& value) {
@@ -139,14 +142,15 @@ std::string fragment(Assembly& code, source::Text& text, const Value& value) {
 Value mma(Writer& writer, const ExprNode& call) {
   const DType dtype = call.operands[0].type().dtype;
   Assembly code(writer.text());
-  const std::string to = code.outputs(DType::F32, 4);
+  const std::string to = code.outputs(call.type.dtype, 4);
   const std::string a = fragment(code, writer.text(), writer.value(call.operands[0]));
   const std::string b = fragment(code, writer.text(), writer.value(call.operands[1]));
   const std::string sum = code.inputs(writer.value(call.operands[2]));
   return source::from_registers(
       call.type,
-      code.write(str("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};",
-                     32 / size_of(dtype), factor_type(dtype), to, a, b, sum)));
+      code.write(str("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {4}, {5}, {6}, {7};",
+                     32 / size_of(dtype), sum_type(dtype), factor_type(dtype),
+                     factor_type(call.operands[1].type().dtype), to, a, b, sum)));
 }
 
 Value round_to_tf32(Writer& writer, const ExprNode& call) {
@@ -162,7 +166,7 @@ std::string update_sums(Writer& writer, Assembly& code, const kernel::Buffer& su
   std::vector<std::string> names;
   names.reserve(count);
   for (int i = 0; i < count; ++i) names.push_back(writer.slot(sums, first, i));
-  return code.updates(DType::F32, names);
+  return code.updates(sums->dtype, names);
 }
 
 // A descriptor counts in 16 bytes: the address, and at bits 16 and 32 the distances from one matrix
@@ -185,11 +189,15 @@ Value warpgroup_mma(Writer& writer, const ExprNode& call) {
   if (is_shared) descriptors += describe(writer, code, call, 1);
   const std::string a =
       is_shared ? "matrix1" : fragment(code, writer.text(), writer.value(call.operands[1]));
-  const char* transposes = !is_half(dtype) ? "" : is_shared ? ", 0, 0" : ", 0";
-  code.write(str(
-      "{{.reg .b32 low; .reg .b64 matrix1, matrix2; {0}"
-      "wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {4}, {5}, matrix2, 1, 1, 1{6};}}",
-      descriptors, call.picks[0], 32 / size_of(dtype), factor_type(dtype), sums, a, transposes));
+  const DType first = is_shared ? call.operands[1]->buffer->dtype : call.operands[1].type().dtype;
+  // The signs of the factors, and then which of those in shared memory are transposed.
+  std::string flags = is_float(dtype) ? ", 1, 1" : "";
+  if (is_half(dtype)) flags += str("{}, {}", is_shared ? ", 0" : "", call.picks.size() > 3 ? 1 : 0);
+  code.write(
+      str("{{.reg .b32 low; .reg .b64 matrix1, matrix2; {}"
+          "wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {}, {}, matrix2, 1{};}}",
+          descriptors, call.picks[0], 32 / size_of(dtype), sum_type(dtype), factor_type(first),
+          factor_type(dtype), sums, a, flags));
   return {};
 }
 

@@ -49,6 +49,11 @@ Registers barrier(Program& program, const ExprNode& /*call*/) {
   return {};
 }
 
+Registers warp_barrier(Program& program, const ExprNode& /*call*/) {
+  program.add([](Warp& warp) { require_converged(warp, "a barrier"); });
+  return {};
+}
+
 Registers named_barrier(Program& program, const ExprNode& call) {
   const int number = program.value(call.operands[0])[0];
   const auto chosen = [number](Warp& warp) -> Barrier& {
@@ -185,7 +190,8 @@ Registers translate_intrinsic(Program& program, const ExprNode& call) {
           {"store_remote", store_remote},
           {"tma_load", tma_load},
           {"tma_store", tma_store},
-          {"tma_wait", nothing},
+          {"tma_wait", tma_wait},
+          {"warp_barrier", warp_barrier},
           {"tcgen05_allocate", tcgen05_allocate},
           {"tcgen05_free", tcgen05_free},
           {"tcgen05_mma", tcgen05_mma},

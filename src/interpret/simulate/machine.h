@@ -60,6 +60,12 @@ struct Access {
   int alignment;  // In bytes.
 };
 
+struct Move {
+  std::byte* to;
+  const std::byte* from;
+  int bytes;
+};
+
 struct Warp {
   Block* block = nullptr;
   int id = 0;  // In the cluster.
@@ -79,6 +85,7 @@ struct Warp {
   size_t finished_groups = 0;
   // What each unfinished group of a warpgroup's products reads. The last is still open.
   std::deque<std::vector<Access>> product_groups;
+  std::map<int, std::deque<std::vector<Move>>> box_stores;  // By thread, those not waited for.
 
   template <class... Args>
   [[noreturn]] void fault(int thread, std::string_view pattern, const Args&... args) const {

@@ -110,13 +110,13 @@ Registers store_remote(Program& program, const ExprNode& call) {
   const Registers value = program.value(call.operands[1]);
   const Place at = program.place(call.operands[2]);
   const int rank = program.value(call.operands[3])[0];
-  return add_each(program, [=](Warp& warp, int thread) {
+  return add_each(program, [=, dtype = call.operands[1].type().dtype](Warp& warp, int thread) {
     Block& block = block_of_rank(warp, thread, warp.registers[rank][thread].integer);
     const Access access = {block.memories[to.memory], to.access(warp, thread, 4, kChunk).offset, 4,
                            kChunk};
     std::byte* bytes = deliver(warp, thread, access, mbarrier(warp, thread, block, at));
     for (size_t i = 0; i < 4; ++i)
-      interpret::store(DType::F32, warp.registers[value[i]][thread], bytes + 4 * i);
+      interpret::store(dtype, warp.registers[value[i]][thread], bytes + 4 * i);
   });
 }
 

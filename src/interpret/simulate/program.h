@@ -114,6 +114,7 @@ Registers store_remote(Program& program, const kernel::ExprNode& call);
 // In tma.cpp and tcgen05.cpp.
 Registers tma_load(Program& program, const kernel::ExprNode& call);
 Registers tma_store(Program& program, const kernel::ExprNode& call);
+Registers tma_wait(Program& program, const kernel::ExprNode& call);
 Registers tcgen05_allocate(Program& program, const kernel::ExprNode& call);
 Registers tcgen05_free(Program& program, const kernel::ExprNode& call);
 Registers tcgen05_mma(Program& program, const kernel::ExprNode& call);

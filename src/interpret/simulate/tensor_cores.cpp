@@ -13,13 +13,18 @@ constexpr int kRowBytes = 16;  // Of one matrix in shared memory.
 constexpr int kWords = 8;      // Of terms in one product.
 
 // A row of A or a column of B, as the hardware sees it.
-using Terms = std::array<double, 16>;
+struct Terms {
+  std::array<double, 32> values{};
+  int count = 0;
+
+  void append(DType dtype, Scalar term) {
+    values[count++] = !is_float(dtype)      ? static_cast<double>(term.integer)
+                      : dtype == DType::F32 ? truncate_to_tf32(static_cast<float>(term.real))
+                                            : term.real;
+  }
+};
 
 int per_word(DType dtype) { return 4 / size_of(dtype); }
-
-double as_factor(DType dtype, double value) {
-  return dtype == DType::F32 ? truncate_to_tf32(static_cast<float>(value)) : value;
-}
 
 // `rows` is 16 for an A and 8 for a B.
 Terms terms_in_registers(const Warp& warp, const Registers& fragment, DType dtype, int rows,
@@ -30,38 +35,60 @@ Terms terms_in_registers(const Warp& warp, const Registers& fragment, DType dtyp
     const int word = k / count;
     const int own = word / 4 * (rows / 8) + row / 8;
     const Scalar term = warp.registers[fragment[own * count + k % count]][row % 8 * 4 + word % 4];
-    terms[k] = as_factor(dtype, term.real);
+    terms.append(dtype, term);
   }
   return terms;
 }
 
-Terms terms_in_memory(Warp& warp, Place matrix, int row, int stride, int swizzle) {
-  Access access = matrix.access(warp, 0, 0, kRowBytes);
-  const DType dtype = access.memory.buffer->dtype;
-  if (access.memory.buffer->alignment < 8 * swizzle) {
-    warp.fault(0, "swizzles {}, which is not aligned to {} bytes", access.memory.buffer->name,
-               8 * swizzle);
-  }
-  const int64_t first = access.offset * size_of(dtype) + int64_t{stride} * (row / 8);
-  access.count = kRowBytes / size_of(dtype);
-  Terms terms{};
-  for (int64_t half = 0; half < 2; ++half) {
-    const int64_t byte = first + int64_t{std::max(kRowBytes, swizzle)} * (row % 8) +
-                         half * (swizzle == 0 ? 128 : kRowBytes);
-    access.offset = swizzled(byte, swizzle) / size_of(dtype);
+// A factor of a warpgroup's product in shared memory.
+struct Matrix {
+  Place place;
+  int stride;
+  int swizzle;
+
+  // Those of one of the 16-byte pieces of a row.
+  void append_terms(Warp& warp, int row, int piece, Terms& terms) const {
+    Access access = place.access(warp, 0, 0, kRowBytes);
+    const DType dtype = access.memory.buffer->dtype;
+    if (access.memory.buffer->alignment < 8 * swizzle) {
+      warp.fault(0, "swizzles {}, which is not aligned to {} bytes", access.memory.buffer->name,
+                 8 * swizzle);
+    }
+    const int distance = stride * (row / 8) + std::max(kRowBytes, swizzle) * (row % 8) +
+                         piece * (swizzle == 0 ? 128 : kRowBytes);
+    access.offset = swizzled(access.offset * size_of(dtype) + distance, swizzle) / size_of(dtype);
+    access.count = kRowBytes / size_of(dtype);
     const std::byte* bytes = read(warp, 0, access);
     warp.product_groups.back().push_back(access);
-    for (int64_t i = 0; i < access.count; ++i) {
-      terms[half * access.count + i] =
-          as_factor(dtype, load(dtype, bytes + i * size_of(dtype)).real);
-    }
+    for (int64_t i = 0; i < access.count; ++i)
+      terms.append(dtype, load(dtype, bytes + i * size_of(dtype)));
   }
-  return terms;
-}
 
-Scalar add_products(Scalar sum, const Terms& row, const Terms& column) {
-  return from_real(DType::F32,
-                   std::inner_product(row.begin(), row.end(), column.begin(), sum.real));
+  Terms row(Warp& warp, int index) const {
+    Terms terms;
+    for (int piece = 0; piece < 2; ++piece) append_terms(warp, index, piece, terms);
+    return terms;
+  }
+
+  std::vector<Terms> columns(Warp& warp, int count, bool is_transposed) const {
+    std::vector<Terms> all(count);
+    for (int j = 0; j < count && !is_transposed; ++j) all[j] = row(warp, j);
+    for (int piece = 0; piece < count / 8 && is_transposed; ++piece) {
+      for (int k = 0; k < 16; ++k) {
+        Terms across;
+        append_terms(warp, k, piece, across);
+        for (int j = 0; j < 8; ++j) all[8 * piece + j].values[k] = across.values[j];
+      }
+    }
+    return all;
+  }
+};
+
+Scalar add_products(DType dtype, Scalar sum, const Terms& row, const Terms& column) {
+  const double products = std::inner_product(row.values.begin(), row.values.begin() + row.count,
+                                             column.values.begin(), 0.0);
+  return dtype == DType::F32 ? from_real(dtype, sum.real + products)
+                             : from_integer(dtype, sum.integer + static_cast<int64_t>(products));
 }
 
 // Where a warp has a result: the thread, and the element among its sums.
@@ -75,14 +102,16 @@ Registers mma(Program& program, const ExprNode& call) {
   const Registers b = program.value(call.operands[1]);
   const Registers sum = program.value(call.operands[2]);
   Registers to = program.new_registers(4);
-  add_collective(program, call, [=, dtype = call.operands[0].type().dtype](Warp& warp) {
+  const DType a_type = call.operands[0].type().dtype;
+  const DType b_type = call.operands[1].type().dtype;
+  add_collective(program, call, [=, dtype = call.type.dtype](Warp& warp) {
     std::array<Terms, 8> columns{};
-    for (int j = 0; j < 8; ++j) columns[j] = terms_in_registers(warp, b, dtype, 8, j);
+    for (int j = 0; j < 8; ++j) columns[j] = terms_in_registers(warp, b, b_type, 8, j);
     for (int r = 0; r < 16; ++r) {
-      const Terms row = terms_in_registers(warp, a, dtype, 16, r);
+      const Terms row = terms_in_registers(warp, a, a_type, 16, r);
       for (int j = 0; j < 8; ++j) {
-        warp.registers[to[element_of(r, j)]][thread_of(r, j)] =
-            add_products(warp.registers[sum[element_of(r, j)]][thread_of(r, j)], row, columns[j]);
+        warp.registers[to[element_of(r, j)]][thread_of(r, j)] = add_products(
+            dtype, warp.registers[sum[element_of(r, j)]][thread_of(r, j)], row, columns[j]);
       }
     }
   });
@@ -128,27 +157,27 @@ Registers warpgroup_mma(Program& program, const ExprNode& call) {
   const int columns = call.picks[0];
   const auto sums =
       program.local_elements(call.operands[0]->buffer, call.operands[0]->dims, columns / 2);
-  const auto place = [&](int i) {
-    return program.place(call.operands[i]->buffer, call.operands[i]->dims);
+  const auto matrix = [&](int i) {
+    return Matrix{program.place(call.operands[i]), call.picks[1], call.picks[2]};
   };
   const bool is_shared = call.operands[1]->kind == kernel::ExprKind::Address;
   const Registers held = is_shared ? Registers() : program.value(call.operands[1]);
-  const Place a = is_shared ? place(1) : Place();
-  const Place b = place(2);
-  const DType dtype = call.operands[2]->buffer->dtype;
-  add_collective(program, call, [=, stride = call.picks[1], swizzle = call.picks[2]](Warp& warp) {
+  const Matrix a = is_shared ? matrix(1) : Matrix();
+  const Matrix b = matrix(2);
+  const DType a_type = call.operands[1].type().dtype;
+  const DType dtype = call.operands[0]->buffer->dtype;
+  add_collective(program, call, [=, is_transposed = call.picks.size() > 3](Warp& warp) {
     std::array<Terms, 16> rows{};
     for (int r = 0; r < 16; ++r) {
       const int row = warp.first_thread / kWarpSize % 4 * 16 + r;
-      rows[r] = is_shared ? terms_in_memory(warp, a, row, stride, swizzle)
-                          : terms_in_registers(warp, held, dtype, 16, r);
+      rows[r] = is_shared ? a.row(warp, row) : terms_in_registers(warp, held, a_type, 16, r);
     }
+    const std::vector<Terms> terms = b.columns(warp, columns, is_transposed);
     const int first = sums(warp, 0);
     for (int j = 0; j < columns; ++j) {
-      const Terms column = terms_in_memory(warp, b, j, stride, swizzle);
       for (int r = 0; r < 16; ++r) {
         Scalar& sum = warp.registers[first + element_of(r, j)][thread_of(r, j)];
-        sum = add_products(sum, rows[r], column);
+        sum = add_products(dtype, sum, rows[r], terms[j]);
       }
     }
   });

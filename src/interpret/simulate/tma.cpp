@@ -80,13 +80,23 @@ Registers tma_load(Program& program, const kernel::ExprNode& call) {
   });
 }
 
+// The bytes move only at the wait, so that whoever overwrites them too soon spoils the result.
 Registers tma_store(Program& program, const kernel::ExprNode& call) {
   const Box box(program, call, call.operands[1], call.operands[0]);
   return add_each(program, [=](Warp& warp, int thread) {
+    std::vector<Move>& moves = warp.box_stores[thread].emplace_back();
     box.for_each(warp, thread, *warp.block, [&](const Access& from, const Access* to) {
       if (to != nullptr)
-        std::memcpy(write(warp, thread, *to), read(warp, thread, from), from.alignment);
+        moves.push_back({write(warp, thread, *to), read(warp, thread, from), from.alignment});
     });
+  });
+}
+
+Registers tma_wait(Program& program, const kernel::ExprNode& call) {
+  return add_each(program, [pending = call.picks[0]](Warp& warp, int thread) {
+    for (auto& stores = warp.box_stores[thread]; std::ssize(stores) > pending; stores.pop_front()) {
+      for (const Move& move : stores.front()) std::memcpy(move.to, move.from, move.bytes);
+    }
   });
 }
 

@@ -75,7 +75,8 @@ std::optional<Problem> find_problem(const Task& task, const Attention& attention
                  .keys = likely(attention.key),
                  .depth = in_strips(depth),
                  .width = in_strips(width),
-                 .on_tensor_cores = (alike && is_half(dtype)) || task.allows_tf32};
+                 .on_tensor_cores = (alike && is_half(dtype)) || task.allows_tf32,
+                 .has_hook = !plain_scale(attention)};
 }
 
 void run_steps(const Worker& worker, const Factors& factors, const Products& products,
@@ -97,6 +98,7 @@ void run_steps(const Worker& worker, const Factors& factors, const Products& pro
     const Dim first_key = step * plan.step_keys() + worker.key_warp * plan.warp_keys;
     softmax.preload(first_key);
     worker.run("wait_copies", {}, {0});
+    if (plan.warpgroups) worker.run("warpgroup_fence");
     worker.run("barrier");
     if (plan.stages > 1) fetch_next(step);
     loops.when(equal(step, 0), [&] { products.take_queries(); });
@@ -120,7 +122,9 @@ std::optional<Scheduled> gpu::attention(const Task& task) {
   if (!found || plans.empty()) return std::nullopt;
   const flash::Plan* plan = &plans[task.choice % plans.size()];
 
-  Loops loops(task, plan->on_tensor_cores ? "attention_mma" : "attention_simt");
+  Loops loops(task, plan->warpgroups        ? "attention_mma_warpgroups"
+                    : plan->on_tensor_cores ? "attention_mma"
+                                            : "attention_simt");
   const int64_t turns = (plan->blocks() - 1) / task.target.multiprocessors + 1;
   loops.kernel().occupancy =
       static_cast<int>(std::min<int64_t>(turns, plan->occupancy(task.target)));
@@ -139,9 +143,9 @@ std::optional<Scheduled> gpu::attention(const Task& task) {
   Scheduled scheduled = std::move(loops).finish();
   scheduled.choices = static_cast<int>(plans.size());
   scheduled.description =
-      str("attention of {} x {} x {}: {} queries and {} keys a warp, {}x{} warps", plan->batch,
+      str("attention of {} x {} x {}: {} queries and {} keys a warp, {}x{} warps{}", plan->batch,
           plan->queries, plan->keys, plan->strips * flash::kStrip, plan->warp_keys,
-          plan->query_warps, plan->key_warps);
+          plan->query_warps, plan->key_warps, plan->warpgroups ? ", in warpgroups" : "");
   return scheduled;
 }
 

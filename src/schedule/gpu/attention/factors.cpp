@@ -31,13 +31,25 @@ Factors::Factors(const Worker& worker) : worker_(worker) {
                                  kernel::Scope::Shared);
   };
   queries = allocate("queries", plan.block_queries(), plan.depth);
-  keys = allocate("keys", plan.stages * plan.step_keys(), plan.depth);
-  values = allocate("values", plan.stages * plan.step_keys(), plan.width);
+  const auto allocate_ring = [&](std::string_view name, int columns) {
+    constexpr int kWidestBand = 64;
+    const int rows = plan.stages * plan.step_keys();
+    if (!plan.warpgroups) return allocate(name, rows, columns);
+    const int band = std::gcd(columns, kWidestBand);
+    return worker.loops.allocate_swizzled(name, plan.dtype, {columns / band, rows, band});
+  };
+  keys = allocate_ring("keys", plan.depth);
+  values = allocate_ring("values", plan.width);
+}
+
+Shape Factors::position(const kernel::Buffer& buffer, const Dim& row, const Dim& column) {
+  if (buffer->swizzle == 0) return {row, column};
+  return {column / buffer->shape[2], row, column % buffer->shape[2]};
 }
 
 void Factors::fetch_queries() const {
   const Attention& attention = worker_.attention;
-  fetch({attention.q, attention.query, attention.depth}, worker_.first_query,
+  fetch({attention.q, attention.query, attention.depth, worker_.plan.depth}, worker_.first_query,
         worker_.plan.block_queries(), queries, 0);
 }
 
@@ -45,8 +57,10 @@ void Factors::fetch_step(const Dim& step) const {
   const Attention& attention = worker_.attention;
   const int rows = worker_.plan.step_keys();
   const Dim to_row = step % worker_.plan.stages * rows;
-  fetch({attention.k, attention.key, attention.depth}, step * rows, rows, keys, to_row);
-  fetch({attention.v, attention.key, attention.width}, step * rows, rows, values, to_row);
+  fetch({attention.k, attention.key, attention.depth, worker_.plan.depth}, step * rows, rows, keys,
+        to_row);
+  fetch({attention.v, attention.key, attention.width, worker_.plan.width}, step * rows, rows,
+        values, to_row);
 }
 
 Dim Factors::warp_row(const Dim& step) const {
@@ -60,7 +74,7 @@ void Factors::fetch(const Source& source, const Dim& first, int rows, const kern
   const int threads = worker_.plan.threads();
   const int chunk = kChunkBytes / size_of(to->dtype);
   const Lanes lanes(static_cast<int>(std::gcd<int64_t>(chunk, source.columns.size().value())));
-  const int64_t per_row = (to->shape[1].value() - chunk) / lanes.width;
+  const int64_t per_row = source.padded_columns / lanes.width;
   const auto copy = as_copy(source.factor, source.columns, to->dtype);
 
   const auto fetch_piece = [&](const Dim& round) {
@@ -72,15 +86,16 @@ void Factors::fetch(const Source& source, const Dim& first, int rows, const kern
     source.rows.bind(first + row, point.axes);
     source.columns.bind(copy ? column : column + lanes.index, point.axes);
     const Expr wanted = kernel::size(point.guard, DType::Bool);
+    const Shape at = position(to, to_row + row, column);
     loops.when(less(row, rows), [&] {
       if (copy) {
         const Expr from = address(loops.flat(copy->buffer), {substitute(copy->offset, point.axes)});
-        return worker_.run("copy_async", {address(to, {to_row + row, column}), from, wanted}, {0});
+        return worker_.run("copy_async", {address(to, at), from, wanted}, {0});
       }
       const Expr value = cast(Evaluator(loops, point).value(source.factor), DType::F32);
       const Expr padded =
           apply(kernel::Function::Select, {wanted, value, constant(value.type(), 0)});
-      loops.store(to, {to_row + row, column}, cast(padded, to->dtype));
+      loops.store(to, at, cast(padded, to->dtype));
     });
   };
   const int64_t rounds = (rows * per_row + threads - 1) / threads;

@@ -14,13 +14,33 @@ constexpr int kSchedulers = 4;            // Of a multiprocessor.
 int registers(const Plan& plan) {
   constexpr int kOthers = 48;
   const int queries = plan.on_tensor_cores ? plan.depth * size_of(plan.dtype) / 8 : 8;
-  return kOthers + plan.strips * (plan.warp_keys / 2 + plan.width / 2 + queries);
+  if (!plan.warpgroups)
+    return kOthers + plan.strips * (plan.warp_keys / 2 + plan.width / 2 + queries);
+  constexpr int kOthersInWarpgroups = 24;
+  const int masks = plan.has_hook ? plan.warp_keys / 4 : 0;
+  return kOthersInWarpgroups + masks + plan.warp_keys / 2 + plan.width / 2 + queries;
 }
 
-std::vector<Plan> candidates(const Problem& problem) {
+void add_warpgroup_plans(const Problem& problem, std::vector<Plan>& plans) {
+  constexpr int kMostKeys = 208;
+  for (const auto& [query_warps, key_warps] :
+       {std::pair(4, 1), {8, 1}, {12, 1}, {16, 1}, {4, 2}, {4, 4}, {8, 2}}) {
+    int64_t steps_before = 0;
+    for (int warp_keys = 2 * kStrip; warp_keys <= kMostKeys; warp_keys += kStrip) {
+      Plan plan{problem, 1, query_warps, key_warps, warp_keys};
+      plan.stages = plan.steps() > 1 ? 2 : 1;
+      plan.warpgroups = true;
+      if (plan.steps() != steps_before) plans.push_back(plan);
+      steps_before = plan.steps();
+    }
+  }
+}
+
+std::vector<Plan> candidates(const Problem& problem, const kernel::Target& target) {
   // Without tensor cores each key costs much code.
   const int most_keys = problem.on_tensor_cores ? 64 : 32;
   std::vector<Plan> plans;
+  if (target.architecture == 90 && is_half(problem.dtype)) add_warpgroup_plans(problem, plans);
   for (const int strips : {1, 2}) {
     for (int query_warps = 1; query_warps <= 8; ++query_warps) {
       for (int key_warps = 1; key_warps <= 8 && query_warps * key_warps <= 16; key_warps *= 2) {
@@ -43,10 +63,14 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
   const double row_bytes = (plan.depth + plan.width) * size_of(plan.dtype);
 
   const double scores = plan.strips * kStrip * plan.warp_keys;
-  const double multiply = scores * (plan.depth + plan.width) /
-                          (plan.on_tensor_cores ? 620.0 / size_of(plan.dtype) : 20);
+  const double products = plan.warpgroups        ? 600
+                          : plan.on_tensor_cores ? 620.0 / size_of(plan.dtype)
+                                                 : 20;
+  const double multiply = scores * (plan.depth + plan.width) / products;
   const double softmax = scores / 7 + plan.strips * 58;
-  const double read = plan.warp_keys * row_bytes / (plan.on_tensor_cores ? 230 : 8);
+  const double read = plan.warpgroups
+                          ? 200 / sharing
+                          : plan.warp_keys * row_bytes / (plan.on_tensor_cores ? 230 : 8);
   const double fetch = resident * plan.step_keys() * row_bytes / (turns > 1 ? 45 : 65);
   const double step = sharing * (multiply + softmax + read) + fetch + 140 / sharing;
   const double merge = resident * plan.block_queries() *
@@ -60,9 +84,10 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
 }  // namespace
 
 int Plan::shared_bytes() const {
-  const int factors =
-      block_queries() * pitch(depth) + stages * step_keys() * (pitch(depth) + pitch(width));
-  return factors * size_of(dtype) +
+  constexpr int kSwizzleAlignment = 2048;
+  const int row = warpgroups ? depth + width : pitch(depth) + pitch(width);
+  const int factors = block_queries() * pitch(depth) + stages * step_keys() * row;
+  return factors * size_of(dtype) + (warpgroups ? kSwizzleAlignment : 0) +
          (merges() ? key_warps * block_queries() * (partial_pitch() + 2) * 4 : 0);
 }
 
@@ -75,7 +100,7 @@ int Plan::occupancy(const kernel::Target& target) const {
 
 std::vector<Plan> likely_plans(const Problem& problem, const kernel::Target& target) {
   constexpr size_t kMost = 16;
-  std::vector<Plan> plans = candidates(problem);
+  std::vector<Plan> plans = candidates(problem, target);
   std::erase_if(plans, [&](const Plan& plan) { return plan.occupancy(target) == 0; });
   std::ranges::stable_sort(plans, {},
                            [&](const Plan& plan) { return estimate_clocks(plan, target); });

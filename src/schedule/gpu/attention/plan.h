@@ -20,6 +20,7 @@ struct Problem {
   int depth = 0;  // These two are rounded up to whole strips.
   int width = 0;
   bool on_tensor_cores = false;
+  bool has_hook = false;  // Whether a logit needs more than its score, such as a mask.
 };
 
 // A block takes some queries of one batch through all keys, a step at a time. Its warps split the
@@ -30,6 +31,9 @@ struct Plan : Problem {
   int key_warps = 1;
   int warp_keys = kStrip;  // In a step.
   int stages = 1;          // Steps whose keys and values are in shared memory at once.
+
+  // Whether four warps multiply together, reading keys and values straight from shared memory.
+  bool warpgroups = false;
 
   int threads() const { return query_warps * key_warps * kWarpSize; }
   int block_queries() const { return query_warps * strips * kStrip; }

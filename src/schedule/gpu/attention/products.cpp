@@ -60,7 +60,23 @@ class TensorCoreProducts : public Products {
 
   Dim column(const Dim& tile) const override { return 8 * tile + 2 * worker_.quad; }
 
+  // Of two neighbouring lanes, each takes one tile.
+  Quartet gather(const Dim& pair, const Expr& own) const override {
+    const Dim second = worker_.quad % 2;
+    const auto pick = [&](const Expr& if_second, const Expr& if_first) {
+      return apply(kernel::Function::Select,
+                   {kernel::size(second, DType::Bool), if_second, if_first});
+    };
+    const Expr low = slice_lanes(own, 0, 2);
+    const Expr high = slice_lanes(own, 2, 2);
+    const Expr got = loops_.let("got", intrinsic("shuffle_xor", {pick(low, high)}, {1}));
+    return {pair * kStrip + 8 * second + worker_.quad / 2 * 4,
+            kernel::join_lanes({pick(got, low), pick(high, got)})};
+  }
+
  private:
+  friend class WarpgroupProducts;
+
   Expr rounded(const Expr& factor) const {
     return is_half(plan_.dtype) ? factor : intrinsic("round_to_tf32", {factor});
   }
@@ -114,6 +130,49 @@ class TensorCoreProducts : public Products {
   Buffer queries_;
 };
 
+// A warp has one strip, and its factors stay in registers.
+class WarpgroupProducts : public TensorCoreProducts {
+ public:
+  using TensorCoreProducts::TensorCoreProducts;
+
+  void score(const Dim& first, const Buffer& scores) const override {
+    const Buffer& keys = factors_.keys;
+    multiply_into(scores, [&] {
+      for (int depth = 0; depth < plan_.depth; depth += terms_) {
+        worker_.run("warpgroup_mma",
+                    {address(scores, {0, 0, 0}), load(queries_, {depth / terms_, 0, 0}, vector_),
+                     address(keys, Factors::position(keys, first, depth))},
+                    {plan_.warp_keys, 8 * keys->swizzle, keys->swizzle});
+      }
+    });
+  }
+
+  void weigh(const Dim& first, const Buffer& weights, const Buffer& sums) const override {
+    const Buffer& values = factors_.values;
+    const int band = values->swizzle / size_of(plan_.dtype);
+    const Expr narrowed =
+        loops_.let("narrowed", cast(load(weights, {0, 0, 0}, plan_.warp_keys / 2), plan_.dtype));
+    multiply_into(sums, [&] {
+      for (int key = 0; key < plan_.warp_keys; key += terms_) {
+        for (int column = 0; column < plan_.width; column += band) {
+          worker_.run("warpgroup_mma",
+                      {address(sums, {0, column / 8, 0}), slice_lanes(narrowed, key / 2, vector_),
+                       address(values, Factors::position(values, first + key, column))},
+                      {band, 8 * values->swizzle, values->swizzle, 1});
+        }
+      }
+    });
+  }
+
+ private:
+  void multiply_into(const Buffer& tiles, const std::function<void()>& start) const {
+    worker_.run("warpgroup_begin");
+    start();
+    worker_.run("warpgroup_commit");
+    worker_.run("warpgroup_wait", {address(tiles, {0, 0, 0})}, {0});
+  }
+};
+
 // A thread has four neighbouring columns in each pair of tiles of the sums.
 class ScalarProducts : public Products {
  public:
@@ -165,6 +224,10 @@ class ScalarProducts : public Products {
     return tile / 2 * kStrip + 4 * worker_.quad + tile % 2 * 2;
   }
 
+  Quartet gather(const Dim& pair, const Expr& own) const override {
+    return {column(2 * pair), own};
+  }
+
  private:
   void add_product(const Buffer& tiles, const Shape& at, const Expr& a, const Expr& b) const {
     loops_.store(tiles, at, apply(kernel::Function::Fma, {a, b, load(tiles, at, 4)}));
@@ -199,6 +262,7 @@ class ScalarProducts : public Products {
 }  // namespace
 
 std::unique_ptr<Products> Products::make(const Worker& worker, const Factors& factors) {
+  if (worker.plan.warpgroups) return std::make_unique<WarpgroupProducts>(worker, factors);
   if (worker.plan.on_tensor_cores) return std::make_unique<TensorCoreProducts>(worker, factors);
   return std::make_unique<ScalarProducts>(worker, factors);
 }

@@ -17,6 +17,14 @@ using kernel::Reducer;
 
 Expr real(double value, int lanes = 1) { return kernel::constant({DType::F32, lanes}, value); }
 
+// A value for each of a thread's two rows, as one for each element of a tile, and the way back.
+Expr by_element(const Expr& rows) { return kernel::shuffle({rows}, {0, 0, 1, 1}); }
+Expr by_row(Reducer reducer, const Expr& tile) {
+  return combine(reducer, kernel::shuffle({tile}, {0, 2}), kernel::shuffle({tile}, {1, 3}));
+}
+
+}  // namespace
+
 std::optional<double> plain_scale(const Attention& attention) {
   const Expr& logit = attention.logit;
   if (logit.get() == attention.scores.get()) return 1;
@@ -28,14 +36,6 @@ std::optional<double> plain_scale(const Attention& attention) {
   if (factor->kind != kernel::ExprKind::Constant || !(factor->real > 0)) return std::nullopt;
   return factor->real;
 }
-
-// A value for each of a thread's two rows, as one for each element of a tile, and the way back.
-Expr by_element(const Expr& rows) { return kernel::shuffle({rows}, {0, 0, 1, 1}); }
-Expr by_row(Reducer reducer, const Expr& tile) {
-  return combine(reducer, kernel::shuffle({tile}, {0, 2}), kernel::shuffle({tile}, {1, 3}));
-}
-
-}  // namespace
 
 Softmax::Softmax(const Worker& worker)
     : sums(worker.tiles("sums", worker.plan.width)),
@@ -175,20 +175,26 @@ void Softmax::finish_in_registers(const Products& products) const {
   Loops& loops = worker_.loops;
   const Attention& attention = worker_.attention;
   const int64_t width = attention.width.size().value();
-  const Lanes lanes(static_cast<int>(std::gcd<int64_t>(2, width)));
+  const Lanes lanes(static_cast<int>(std::gcd<int64_t>(4, width)));
   loops.unrolled("row", int64_t{2} * worker_.plan.strips, [&](const Dim& row) {
     const Dim query = worker_.first_query + worker_.warp_query + 8 * row + worker_.row;
     const Expr total = across_quad(Reducer::Sum, load(totals_, {row / 2, row % 2}));
-    loops.unrolled("tile", worker_.plan.width / 8, [&](const Dim& tile) {
-      for (int first = 0; first < 2; first += lanes.width) {
-        const Dim column = products.column(tile) + first;
+    loops.unrolled("pair", worker_.plan.width / kStrip, [&](const Dim& pair) {
+      const auto in_tile = [&](const Dim& tile) {
+        return load(sums, {row / 2, tile, row % 2 * 2}, 2);
+      };
+      const Expr own =
+          loops.let("own", kernel::join_lanes({in_tile(2 * pair), in_tile(2 * pair + 1)}));
+      const Products::Quartet quartet = products.gather(pair, own);
+      const Expr results = loops.let("results", quotient(quartet.values, total));
+      for (int first = 0; first < 4; first += lanes.width) {
+        const Dim column = quartet.column + first;
         Point point = {worker_.batch, lanes,
                        less(query, attention.query.size()) * less(column, width)};
         attention.query.bind(query, point.axes);
         attention.width.bind(column + lanes.index, point.axes);
         Evaluator epilogue(loops, std::move(point));
-        const Expr sum = load(sums, {row / 2, tile, row % 2 * 2 + first}, lanes.width);
-        epilogue.provide(attention.result, quotient(sum, total));
+        epilogue.provide(attention.result, slice_lanes(results, first, lanes.width));
         epilogue.store_results();
       }
     });

@@ -44,13 +44,16 @@ class Factors {
   // The row of `keys` and `values` that has the warp's first key.
   Dim warp_row(const Dim& step) const;
 
+  // For warpgroups, keys and values are swizzled, and cut into bands: [band, row, column].
   kernel::Buffer queries, keys, values;
+  static Shape position(const kernel::Buffer& buffer, const Dim& row, const Dim& column);
 
  private:
   struct Source {
     const kernel::Expr& factor;
     const Axes& rows;
     const Axes& columns;
+    int padded_columns;
   };
   void fetch(const Source& source, const Dim& first, int rows, const kernel::Buffer& to,
              const Dim& to_row) const;
@@ -72,7 +75,16 @@ class Products {
                      const kernel::Buffer& sums) const = 0;
   // The first of the two columns that the thread has in a tile of the sums.
   virtual Dim column(const Dim& tile) const = 0;
+  // From the thread's two columns in each of a pair of tiles, to four that are neighbours.
+  struct Quartet {
+    Dim column;
+    kernel::Expr values;
+  };
+  virtual Quartet gather(const Dim& pair, const kernel::Expr& own) const = 0;
 };
+
+// The positive constant whose product with a score is the logit, if it is that simple.
+std::optional<double> plain_scale(const Attention& attention);
 
 // The softmax of keys that come a step at a time. Weights and sums are relative to the largest
 // logit so far, and are scaled down when it grows.
@@ -101,7 +113,7 @@ class Softmax {
                      const Dim& column, int lanes) const;
 
   const Worker& worker_;
-  // If the logit is just the score times a positive constant. Scores then stand for the logits.
+  // With a plain scale, scores stand for the logits.
   std::optional<double> scale_;
   kernel::Buffer tops_;    // By strip and row.
   kernel::Buffer totals_;  // Of the thread's own weights.

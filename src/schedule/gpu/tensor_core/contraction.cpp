@@ -1,8 +1,8 @@
 #include "schedule/gpu/tensor_core/contraction.h"
 
 #include <algorithm>
-
 #include <unordered_set>
+
 #include "base/error.h"
 #include "kernel/walk.h"
 #include "schedule/gpu/tensor_core/cost.h"
@@ -17,8 +17,23 @@ namespace {
 struct Match {
   Contraction contraction;
   Access access;
+  Matrices matrices;
   Problem problem;
 };
+
+// Bytes stand in a block as i32 that are widened as they are loaded.
+bool suits_tensor_cores(const Task& task, const Contraction& contraction, const Access& access) {
+  const DType dtype = contraction.a.type().dtype;
+  if (contraction.b.type().dtype != dtype) return false;
+  if (dtype != DType::I32) {
+    const bool is_tf32 = dtype == DType::F32 && task.allows_tf32;
+    return (is_half(dtype) || is_tf32) && access.buffer->dtype == dtype;
+  }
+  const auto is_byte = [](DType type) { return type == DType::I8 || type == DType::U8; };
+  const auto weights = as_access(contraction.b);
+  return weights && is_byte(weights->buffer->dtype) && is_byte(access.buffer->dtype) &&
+         moments_in(contraction).empty();
+}
 
 bool is_transposed(const Contraction& contraction) {
   if (contraction.n.indices.empty()) return false;
@@ -46,11 +61,11 @@ std::optional<Match> match(const Task& task) {
   if (task.target.device != DeviceKind::Cuda) return {};
   const auto contraction = find_contraction_with_moments(task.block());
   if (!contraction || !can_pack(task, *contraction)) return {};
-  const DType dtype = contraction->a.type().dtype;
-  const bool is_tf32 = dtype == DType::F32 && task.allows_tf32;
-  if (!(is_half(dtype) || is_tf32) || contraction->b.type().dtype != dtype) return {};
   const auto access = as_access(contraction->a);
-  if (!access || access->buffer->dtype != dtype || !can_gather(*contraction, *access)) return {};
+  if (!access || !suits_tensor_cores(task, *contraction, *access) ||
+      !can_gather(*contraction, *access)) {
+    return {};
+  }
   Problem problem = {.groups = contraction->batch.size().value(),
                      .rows = std::max<int64_t>(1, task.estimate(contraction->m.size())),
                      .columns = contraction->n.size().value(),
@@ -59,10 +74,14 @@ std::optional<Match> match(const Task& task) {
   problem.taps = problem.depth / contraction->k.indices.back().extent().value();
   problem.operations = operations_after_dot(*contraction);
   problem.is_transposed = is_transposed(*contraction);
-  problem.vector = kVectorBytes / size_of(dtype);
+  problem.dtype = access->buffer->dtype;
   problem.read_bytes = EpilogueLoads(*contraction).element_bytes;
   problem.has_moments = !moments_in(*contraction).empty();
-  return Match{*contraction, *access, problem};
+  const Matrices matrices(*contraction, *access);
+  problem.has_matrix = static_cast<bool>(matrices.factor);
+  problem.result_bytes = matrices.result ? size_of(matrices.result.parameter->dtype) : 0;
+  problem.has_residual = static_cast<bool>(matrices.residual);
+  return Match{*contraction, *access, matrices, problem};
 }
 
 void write_one_tile(const Worker& worker, const Access& access) {
@@ -102,7 +121,7 @@ Scheduled build(const Task& task, const Match& found, const Tile& tile) {
                                          : "mma_direct");
   loops.kernel().reserved_shared = spreading_shared_bytes(plan, task.target);
   Worker worker(loops, found.contraction, plan);
-  plan.is_persistent() ? write_persistent(worker, found.access)
+  plan.is_persistent() ? write_persistent(worker, found.access, found.matrices)
                        : write_one_tile(worker, found.access);
   return std::move(loops).finish();
 }
@@ -123,13 +142,7 @@ std::optional<Scheduled> schedule_contraction(const Task& task) {
   scheduled.choices = static_cast<int>(tiles.size());
   const Problem& problem = found->problem;
   const Plan plan(problem, tiles[task.choice % tiles.size()]);
-  scheduled.description = str("{} x {} x {} x {}, {} taps, {} operations, {} bytes read{}: {}",
-                              problem.groups, problem.rows, problem.columns, problem.depth,
-                              problem.taps, problem.operations, problem.read_bytes,
-                              problem.is_transposed ? ", transposed"
-                              : problem.has_moments ? ", moments"
-                                                    : "",
-                              plan.tile);
+  scheduled.description = str("{}: {}", problem, plan.tile);
   return scheduled;
 }
 

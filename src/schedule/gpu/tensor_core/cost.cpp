@@ -35,7 +35,7 @@ constexpr double kRingStart = 200;
 constexpr double kRingStep = 70;
 constexpr double kLoad = 15;
 constexpr double kWarpgroupStart = 280;
-constexpr double kMoments = 30;
+constexpr double kMoments = 14;
 constexpr double kExchange = 120;
 constexpr double kClusterMember = 100;
 
@@ -124,7 +124,10 @@ double waiting_clocks(const Plan& plan) {
 // Once every multiprocessor has work, a main loop mostly waits for the second-level cache. That
 // serves weights faster than rows, since many blocks ask for the same at once.
 double streaming_clocks(const Plan& plan, const kernel::Target& target) {
-  const double row_bytes = plan.problem.taps > 1 ? 31 : 26.5;
+  const double row_bytes = plan.tile.pairs         ? 55
+                           : plan.loads_boxes()    ? 30
+                           : plan.problem.taps > 1 ? 31
+                                                   : 26.5;
   constexpr double kWeightBytes = 50;
   const auto turns = static_cast<double>(turns_of(plan, target));
   const double busy = static_cast<double>(plan.blocks) / turns / target.multiprocessors;
@@ -137,7 +140,7 @@ double with_memory(const Plan& plan, double clocks) {
   constexpr double kMemoryBytes = 1580;
   const Problem& problem = plan.problem;
   const int64_t row = problem.chunks() * kChunkBytes / problem.taps +
-                      problem.columns * (kVectorBytes / problem.vector + problem.read_bytes);
+                      problem.columns * (size_of(problem.dtype) + problem.read_bytes);
   const double memory =
       static_cast<double>(problem.groups * problem.rows) * static_cast<double>(row) / kMemoryBytes;
   return std::pow(std::pow(clocks, 4) + std::pow(memory, 4), 0.25);
@@ -147,23 +150,28 @@ double persistent_clocks(const Plan& plan, const kernel::Target& target) {
   constexpr double kStart = 2360;
   constexpr double kStep = 190;
   constexpr double kFinish = 500;
-  // One team's stores hide little behind another's main loop, since both wait for the cache.
-  constexpr double kExposed = 0.87;
+  // Unless they are staged, one team's stores hide little behind another's main loop.
+  const bool is_staged = plan.tile.slabs > 0;
+  const double exposed = is_staged ? 0.3 : 0.87;
   // Nothing fills the gaps between the products of a team that is one warpgroup.
   const bool is_alone = plan.warps == kWarpgroup;
   const auto turns = static_cast<double>(turns_of(plan, target));
   const double multiply =
       results_of(plan) * padded_depth(plan) / kWarpgroupProducts * (is_alone ? 1.08 : 0.9);
   const double loop = together(multiply, streaming_clocks(plan, target), kStep * plan.steps);
-  const double each = 0.091 + 0.01 * plan.problem.operations + 0.077 * plan.problem.read_bytes;
+  const double waiting = 1 - static_cast<double>(plan.tile.slabs) / plan.slabs();
+  const int loaded = plan.problem.read_bytes -
+                     (is_staged && plan.problem.has_residual ? plan.problem.result_bytes : 0);
+  const double each = 0.025 + 0.066 * waiting + 0.01 * plan.problem.operations + 0.077 * loaded;
   const double epilogue = kFinish + results_of(plan) * each * (is_alone ? 1 : 1.12);
-  const double overlapped = turns * loop + epilogue * (1 + kExposed * (turns - 1));
+  const double overlapped = turns * loop + epilogue * (1 + exposed * (turns - 1));
   const double rounds = std::ceil(turns / plan.tile.teams);
   return kStart + with_memory(plan, std::max(overlapped, rounds * (loop + epilogue)));
 }
 
 int kind_of(const Tile& tile) {
-  return tile.teams > 0 ? 3 + tile.teams : (tile.stages > 0 ? 2 : 0) + (tile.warpgroups ? 1 : 0);
+  return tile.teams > 0 ? 3 + tile.teams + (tile.pairs ? 4 : 0)
+                        : (tile.stages > 0 ? 2 : 0) + (tile.warpgroups ? 1 : 0);
 }
 
 }  // namespace

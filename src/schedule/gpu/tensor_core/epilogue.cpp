@@ -11,10 +11,16 @@ namespace lissom::schedule::tensor_core {
 using kernel::Expr;
 using kernel::ExprKind;
 
-Epilogue::Epilogue(const Worker& worker, std::span<const Place> places)
+Epilogue::Epilogue(const Worker& worker, std::span<const Place> places, const Staging* staging)
     : worker_(worker),
+      staging_(staging),
       lanes_(static_cast<int>(std::gcd(worker.plan.problem.columns, kPieceLanes))),
       loads_(worker.contraction) {
+  if (staging != nullptr) {
+    std::erase_if(loads_.elements, [&](const Expr& node) {
+      return node.get() == staging->matrices().residual_load.get();
+    });
+  }
   const Dim rows = worker.contraction.m.size();
   for (Place place : places) {
     const Bindings row_axes = worker.axes_of_row(place.row);
@@ -88,6 +94,19 @@ void Epilogue::load_elements() {
   }
 }
 
+void Epilogue::write_results(Evaluator& evaluator, const Place& place) const {
+  if (staging_ != nullptr && staging_->matrices().residual)
+    evaluator.provide(staging_->matrices().residual_load, staging_->residual_at(place));
+  const std::vector<kernel::Store>& stores = worker_.contraction.stores;
+  for (size_t i = 0; i < stores.size(); ++i) {
+    if (staging_ != nullptr && i == staging_->matrices().result_store) {
+      staging_->put(place, evaluator.value(stores[i].value));
+    } else {
+      evaluator.store(stores[i]);
+    }
+  }
+}
+
 void Epilogue::store(const Totals& totals, const Sums& sums) const {
   const auto wanted_moments = moments_in(worker_.contraction);
   for (auto spot = spots_.begin(); spot != spots_.end(); spot += kPieceLanes / lanes_.width) {
@@ -101,7 +120,7 @@ void Epilogue::store(const Totals& totals, const Sums& sums) const {
         for (const auto& [node, lane] : wanted_moments)
           evaluator.provide(node, slice_lanes(moments, lane));
         for (const auto& [node, value] : at.loaded) evaluator.provide(node, value);
-        for (const kernel::Store& store : worker_.contraction.stores) evaluator.store(store);
+        write_results(evaluator, at.place);
       }
     });
   }

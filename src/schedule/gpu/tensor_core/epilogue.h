@@ -2,7 +2,7 @@
 #pragma once
 
 #include "schedule/evaluator.h"
-#include "schedule/gpu/tensor_core/totals.h"
+#include "schedule/gpu/tensor_core/staging.h"
 
 namespace lissom::schedule::tensor_core {
 
@@ -18,7 +18,7 @@ struct EpilogueLoads {
 
 class Epilogue {
  public:
-  Epilogue(const Worker& worker, std::span<const Place> places);
+  Epilogue(const Worker& worker, std::span<const Place> places, const Staging* staging = nullptr);
 
   void load_columns();  // It may precede the wait.
   void load_elements();
@@ -34,8 +34,10 @@ class Epilogue {
   };
 
   Point point_at(const Dim& column) const;
+  void write_results(Evaluator& evaluator, const Place& place) const;
 
   const Worker& worker_;
+  const Staging* staging_;
   Lanes lanes_;
   std::vector<Spot> spots_;
   EpilogueLoads loads_;

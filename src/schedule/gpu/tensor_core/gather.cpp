@@ -51,7 +51,7 @@ bool can_gather(const Contraction& contraction, const Access& access) {
 Gather::Gather(const Worker& worker, const Access& access)
     : worker_(worker),
       buffer_(worker.loops.flat(access.buffer)),
-      vector_(worker.plan.problem.vector),
+      vector_(worker.plan.problem.vector()),
       row_offset_(at_first_term(worker.contraction, access.offset)),
       term_offset_(access.offset - row_offset_) {
   split_condition(access.condition);

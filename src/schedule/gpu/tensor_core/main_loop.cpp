@@ -25,9 +25,9 @@ class DirectLoop final : public MainLoop {
   }
 
   void start(const Gather& gather) override {
-    operands_ =
-        worker_.loops.allocate("operands", gather.buffer()->dtype,
-                               {slots(), plan().tile.strips, plan().problem.vector}, Scope::Local);
+    operands_ = worker_.loops.allocate("operands", gather.buffer()->dtype,
+                                       {slots(), plan().tile.strips, plan().problem.vector()},
+                                       Scope::Local);
     for (int slot = 0; slot < slots(); ++slot) fetch(gather, first_terms_[slot], slot);
   }
 
@@ -68,8 +68,9 @@ class DirectLoop final : public MainLoop {
   void fetch(const Gather& gather, const Gather::Term& term, int slot) const {
     for (int strip = 0; strip < plan().tile.strips; ++strip) {
       const auto [position, wanted] = gather.source(rows_[strip], term);
-      worker_.loops.store(operands_, {slot, strip, 0},
-                          kernel::load(gather.buffer(), {position}, plan().problem.vector, wanted));
+      worker_.loops.store(
+          operands_, {slot, strip, 0},
+          kernel::load(gather.buffer(), {position}, plan().problem.vector(), wanted));
     }
   }
 

@@ -65,11 +65,35 @@ std::vector<std::pair<Expr, int>> moments_in(const Contraction& contraction) {
 
 Moments::Moments(const Worker& worker) : worker_(worker) {
   const int strips = worker.plan.tile.strips;
-  pairs_ = worker.loops.allocate("moments", DType::F32, {strips, 2}, kernel::Scope::Local);
-  worker.loops.store(pairs_, {0, 0}, kernel::constant({DType::F32, 2 * strips}, 0));
+  const int each = worker.plan.multiplies_moments() ? 4 : 2;
+  pairs_ = worker.loops.allocate("moments", DType::F32, {strips, each}, kernel::Scope::Local);
+  worker.loops.store(pairs_, {0, 0}, kernel::constant({DType::F32, each * strips}, 0));
+}
+
+// The product's upper half has the sums of squares on its diagonal, and its lower half the sums.
+void Moments::multiply(const Dim& strip, const Expr& terms) const {
+  const Expr ones = kernel::constant({terms.type().dtype, 2}, 1);
+  for (const int first : {0, 4}) {
+    const Expr a = kernel::join_lanes(
+        {slice_lanes(terms, first, 2), ones, slice_lanes(terms, first + 2, 2), ones});
+    worker_.loops.store(
+        pairs_, {strip, 0},
+        kernel::intrinsic("mma", {a, slice_lanes(terms, first, 4), load(pairs_, {strip, 0}, 4)}));
+  }
+}
+
+Expr Moments::own_pair(int strip) const {
+  if (!worker_.plan.multiplies_moments()) return load(pairs_, {strip, 0}, 2);
+  const Expr all = load(pairs_, {strip, 0}, 4);
+  const Dim& lane = worker_.lane;
+  const Expr pair = apply(Function::Select, {as_bool(lane / 4 % 2), kernel::shuffle({all}, {3, 1}),
+                                             kernel::shuffle({all}, {2, 0})});
+  return apply(Function::Select,
+               {as_bool(equal(lane / 8, lane % 4)), pair, kernel::constant(pair.type(), 0)});
 }
 
 void Moments::add(const Dim& strip, const Expr& terms) const {
+  if (worker_.plan.multiplies_moments()) return multiply(strip, terms);
   Loops& loops = worker_.loops;
   const Expr wide = loops.let("terms", cast(terms, DType::F32));
   Expr sum = load(pairs_, {strip, 0});
@@ -83,7 +107,7 @@ void Moments::add(const Dim& strip, const Expr& terms) const {
 }
 
 Expr Moments::of_row(int strip) const {
-  Expr pair = load(pairs_, {strip, 0}, 2);
+  Expr pair = own_pair(strip);
   for (const int mask : {1, 2}) {
     pair = worker_.loops.let("pair", pair);
     pair = pair + kernel::intrinsic("shuffle_xor", {pair}, {mask});

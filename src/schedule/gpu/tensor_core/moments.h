@@ -11,7 +11,8 @@ std::optional<Contraction> find_contraction_with_moments(const kernel::Block& bl
 // Each that they use, with its place in a pair of the two.
 std::vector<std::pair<kernel::Expr, int>> moments_in(const Contraction& contraction);
 
-// Each lane adds up its own terms, while the tensor cores multiply them.
+// In a warpgroup each lane adds up its own terms, while the tensor cores multiply them. A warp
+// alone has no such time to spare, so it multiplies each strip by itself and by ones.
 class Moments {
  public:
   explicit Moments(const Worker& worker);
@@ -21,6 +22,9 @@ class Moments {
   kernel::Expr of_row(int strip) const;
 
  private:
+  void multiply(const Dim& strip, const kernel::Expr& terms) const;
+  kernel::Expr own_pair(int strip) const;
+
   const Worker& worker_;
   kernel::Buffer pairs_;
 };

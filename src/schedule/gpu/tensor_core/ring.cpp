@@ -10,10 +10,15 @@ Ring::Ring(const Worker& worker, int threads)
       row_vectors_(worker.plan.step_chunks * kChunkVectors),
       row_stride_(threads / row_vectors_) {
   const Plan& plan = worker.plan;
+  const Problem& problem = plan.problem;
+  if (plan.loads_boxes()) {
+    vectors_ = worker.loops.allocate_swizzled(
+        "ring", problem.dtype, {plan.slots, plan.rows, row_vectors_ * problem.vector()});
+    return;
+  }
   vectors_ = worker.loops.allocate(
-      "ring", worker.contraction.a.type().dtype,
-      {plan.weight_chunks, plan.ring_rows() * kChunkVectors, plan.problem.vector}, Scope::Shared,
-      128);
+      "ring", problem.dtype,
+      {plan.weight_chunks, plan.ring_rows() * kChunkVectors, problem.vector()}, Scope::Shared, 128);
 }
 
 Gather::Term Ring::term(const Gather& gather, const Dim& step) const {
@@ -37,15 +42,36 @@ void Ring::fetch(const Gather& gather, std::span<const Gather::Row> rows, const 
   }
 }
 
+void Ring::fetch_box(const kernel::Buffer& matrix, const Dim& first_column, const Dim& slot,
+                     const kernel::Expr& arrived) const {
+  const Plan& plan = worker_.plan;
+  const int rows = plan.rows / (plan.tile.pairs ? 2 : 1);
+  const Dim first = plan.tile.pairs ? worker_.block % 2 * rows : 0;
+  std::vector<kernel::Expr> operands = {address(vectors_, {slot, first, 0}),
+                                        address(matrix, {worker_.first_row + first, first_column}),
+                                        arrived};
+  if (plan.tile.pairs) operands.push_back(as_int(0b11));
+  worker_.run("mbarrier_expect", {arrived, as_int(plan.rows * kLineBytes)});
+  worker_.run("tma_load", std::move(operands), {rows, row_vectors_ * plan.problem.vector()});
+}
+
+Shape Ring::position_of(const Dim& chunk, const Dim& strip) const {
+  const Plan& plan = worker_.plan;
+  const Dim row = (worker_.warp_strip + strip) * kStrip + worker_.lane_row;
+  const Dim vector = worker_.lane % kChunkVectors;
+  if (!plan.loads_boxes()) return {chunk, recombine(row * kChunkVectors + vector), 0};
+  return {chunk / 2, row, (chunk % 2 * kChunkVectors + vector) * plan.problem.vector()};
+}
+
 kernel::Buffer Ring::read(const Dim& chunk, int count) const {
   Loops& loops = worker_.loops;
   const int strips = worker_.plan.tile.strips;
-  const int terms = worker_.plan.problem.vector;
+  const int terms = worker_.plan.problem.vector();
   auto operands = loops.allocate("operands", vectors_->dtype, {count, strips, terms}, Scope::Local);
   loops.unrolled("strip", strips, [&](const Dim& strip) {
-    const Dim vector = (worker_.warp_strip + strip) * kStrip * kChunkVectors + worker_.lane;
     for (int slot = 0; slot < count; ++slot) {
-      loops.store(operands, {slot, strip, 0}, load(vectors_, {chunk + slot, vector, 0}, terms));
+      loops.store(operands, {slot, strip, 0},
+                  load(vectors_, position_of(chunk + slot, strip), terms));
     }
   });
   return operands;

@@ -12,7 +12,7 @@ using kernel::Expr;
 using kernel::load;
 
 Corner corner_of_piece(const Worker& worker, const Dim& parity) {
-  const Dim across = worker.lane / 4;
+  const Dim& across = worker.lane_row;
   const Dim along = worker.lane % 4 * 2 + parity;
   const auto column = [](const Dim& in_band) { return in_band % 2 * 16 + in_band / 2 * 4; };
   if (worker.plan.tile.warpgroups) return {across, column(along)};
@@ -23,10 +23,11 @@ Sums::Sums(const Worker& worker) : worker_(worker) {
   const Tile& tile = worker.plan.tile;
   const int together = tile.warpgroups ? 2 : 1;
   const int lanes = 2 * kPieceLanes * tile.panels * together;
-  sums_ = worker.loops.allocate("sums", DType::F32, {tile.strips / together, lanes},
-                                kernel::Scope::Local);
+  const DType dtype = worker.contraction.dot.type().dtype;
+  sums_ =
+      worker.loops.allocate("sums", dtype, {tile.strips / together, lanes}, kernel::Scope::Local);
   worker.loops.unrolled("strip", tile.strips / together, [&](const Dim& strip) {
-    worker.loops.store(sums_, {strip, 0}, kernel::constant({DType::F32, lanes}, 0));
+    worker.loops.store(sums_, {strip, 0}, kernel::constant({dtype, lanes}, 0));
   });
   if (worker.plan.problem.has_moments) moments.emplace(worker);
 }
@@ -35,7 +36,7 @@ void Sums::add_products(const Weights& weights, const Dim& chunk, int count, con
                         int slot) const {
   const bool together = worker_.plan.tile.warpgroups;
   if (operands->dtype == DType::F32) {
-    const int lanes = count * worker_.plan.tile.strips * worker_.plan.problem.vector;
+    const int lanes = count * worker_.plan.tile.strips * worker_.plan.problem.vector();
     worker_.loops.store(operands, {slot, 0, 0},
                         kernel::intrinsic("round_to_tf32", {load(operands, {slot, 0, 0}, lanes)}));
   }
@@ -62,7 +63,7 @@ void Sums::wait(int pending) const {
 
 Expr Sums::factor(const Buffer& operands, int slot, const Dim& strip, const Dim& word,
                   int words) const {
-  const int terms = worker_.plan.problem.vector / 4;
+  const int terms = worker_.plan.problem.vector() / 4;
   return load(operands, {slot, strip, word * terms}, words * terms);
 }
 

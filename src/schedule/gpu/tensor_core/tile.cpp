@@ -1,8 +1,9 @@
 #include "schedule/gpu/tensor_core/tile.h"
 
 #include <algorithm>
-
+#include <numeric>
 #include <optional>
+
 #include "base/str.h"
 
 namespace lissom::schedule::tensor_core {
@@ -16,7 +17,7 @@ int steps_that_fit(const Plan& plan, int occupancy) {
   const Tile& tile = plan.tile;
   const int registers = std::min(kThreadRegisters, kRegisterFile / occupancy / plan.threads);
   const int others = tile.warpgroups ? 36 + 8 * tile.strips : 40 + 4 * tile.panels;
-  const int moments = plan.problem.has_moments ? 2 : 0;
+  const int moments = !plan.problem.has_moments ? 0 : plan.multiplies_moments() ? 4 : 2;
   return (registers - others - tile.strips * (8 * tile.panels + 3 + moments)) /
          (4 * tile.strips * plan.span());
 }
@@ -45,14 +46,16 @@ bool suits_warpgroups(const Plan& plan, const kernel::Target& target) {
 }
 
 int64_t shared_bytes_of(const Plan& plan) {
-  constexpr int kAlignmentAndBarriers = 512;
+  // Swizzled buffers start at multiples of 1 KB.
+  const int alignment_and_barriers = plan.is_persistent() ? 2048 : 512;
+  const int staged = plan.tile.teams * plan.rows * plan.tile.slabs * plan.slab_panels() * kPanel;
   const int rows = plan.panels * kPanel + (plan.has_ring() ? plan.ring_rows() : 0);
   const int partial_pieces = plan.parts > 1 ? plan.tile.depth_warps * plan.pieces : 0;
   const int moments = plan.shares_moments() ? plan.parts * plan.rows : 0;
   const int words = (partial_pieces * kWarpSize + moments) * kPieceLanes +
                     (plan.is_persistent() ? 0 : 2 * plan.rows);
   return int64_t{rows} * plan.weight_chunks * kChunkBytes + 4 * int64_t{words} +
-         kAlignmentAndBarriers;
+         int64_t{staged} * plan.problem.result_bytes + alignment_and_barriers;
 }
 
 // Leaves out tiles in which whole warps have nothing to do, when a smaller tile would serve.
@@ -67,9 +70,19 @@ bool is_sensible(const Plan& plan) {
   return plan.is_persistent() || tile.stages <= std::max(3, plan.steps);
 }
 
+bool can_stage(const Plan& plan) {
+  const int held = plan.tile.slabs;
+  return plan.problem.result_bytes > 0 &&
+         (plan.problem.has_residual ? plan.slabs() == held : plan.slabs() % held == 0);
+}
+
 bool can_persist(const Plan& plan) {
   const Tile& tile = plan.tile;
   constexpr int kAddresses = 40;
+  constexpr int kTallestBox = 256;
+  if (tile.slabs > 0 && !can_stage(plan)) return false;
+  if (tile.pairs && (!plan.loads_boxes() || plan.column_tiles % 2 != 0)) return false;
+  if (plan.loads_boxes() && plan.rows > kTallestBox * (tile.pairs ? 2 : 1)) return false;
   return tile.warpgroups && plan.warps == tile.row_warps && tile.cluster == 1 && tile.stages >= 2 &&
          plan.loop_registers() + kAddresses <= plan.team_registers();
 }
@@ -89,18 +102,27 @@ void add_persistent_tile(const Problem& problem, const kernel::Target& target, T
   if (best) tiles.push_back(*best);
 }
 
+void add_persistent_variants(const Problem& problem, const kernel::Target& target, Tile tile,
+                             std::vector<Tile>& tiles) {
+  for (const bool pairs : {false, true}) {
+    tile.pairs = pairs;
+    for (tile.slabs = 0; tile.slabs <= Plan(problem, tile).slabs(); ++tile.slabs)
+      add_persistent_tile(problem, target, tile, tiles);
+  }
+}
+
 void add_persistent_tiles(const Problem& problem, const kernel::Target& target,
                           std::vector<Tile>& tiles) {
   for (const auto& [teams, warps] : {std::pair(1, 8), {2, 4}, {1, 12}, {3, 4}, {2, 8}}) {
     for (const int strips : {2, 4}) {
       for (int panels = 1; panels <= 8; ++panels) {
-        add_persistent_tile(problem, target,
-                            {.strips = strips,
-                             .panels = panels,
-                             .row_warps = warps,
-                             .warpgroups = true,
-                             .teams = teams},
-                            tiles);
+        add_persistent_variants(problem, target,
+                                {.strips = strips,
+                                 .panels = panels,
+                                 .row_warps = warps,
+                                 .warpgroups = true,
+                                 .teams = teams},
+                                tiles);
       }
     }
   }
@@ -125,12 +147,24 @@ std::vector<Tile> warp_arrangements() {
 
 }  // namespace
 
+std::string to_string(const Problem& problem) {
+  std::string text = str("{} x {} x {} x {} in {}, {} taps, {} operations, {} bytes read",
+                         problem.groups, problem.rows, problem.columns, problem.depth,
+                         problem.dtype, problem.taps, problem.operations, problem.read_bytes);
+  if (problem.is_transposed) text += ", transposed";
+  if (problem.has_moments) text += ", moments";
+  if (problem.has_matrix) text += ", a matrix";
+  return text;
+}
+
 std::string to_string(const Tile& tile) {
   std::string text = str("{}x{} a warp, {}x{}x{} warps, cluster of {}, {} stages",
                          tile.strips * kStrip, tile.panels * kPanel, tile.row_warps,
                          tile.column_warps, tile.depth_warps, tile.cluster, tile.stages);
   if (tile.warpgroups) text += ", in warpgroups";
   if (tile.teams > 0) text += str(", {} teams", tile.teams);
+  if (tile.slabs > 0) text += str(", {} slabs", tile.slabs);
+  if (tile.pairs) text += ", in pairs";
   if (tile.releases_late) text += ", late release";
   if (tile.flips_spread) text += ", other spread";
   return text;
@@ -166,8 +200,12 @@ bool Plan::keeps_weights() const {
   return is_persistent() && slots % steps == 0 && problem.groups * column_tiles <= kMostKinds;
 }
 
-// It holds an offset and a mask for every sixteenth row.
-int Plan::producer_registers() const { return rows > 128 ? 64 : 48; }
+int Plan::slab_panels() const {
+  return std::gcd(tile.panels, kLineBytes / kPanel / std::max(1, problem.result_bytes));
+}
+
+// Without boxes it holds an offset and a mask for every sixteenth row.
+int Plan::producer_registers() const { return loads_boxes() ? 32 : rows > 128 ? 64 : 48; }
 
 int Plan::loop_registers() const {
   return tile.strips * (8 * tile.panels + 8 + (problem.has_moments ? 2 : 0));
@@ -193,7 +231,7 @@ bool is_feasible(const Plan& plan, const kernel::Target& target) {
   if (tile.strips * tile.panels > 16 || plan.shared_bytes > target.shared_bytes) return false;
   if (tile.warpgroups && !suits_warpgroups(plan, target)) return false;
   if (plan.is_persistent()) return can_persist(plan);
-  if (plan.ahead < std::min(plan.steps, 2)) return false;
+  if (tile.slabs > 0 || tile.pairs || plan.ahead < std::min(plan.steps, 2)) return false;
   if (!plan.has_ring()) return true;
   // All threads copy equal shares of a stage.
   return kMostWarps % plan.warps == 0 && 2 * tile.strips % tile.column_warps == 0;

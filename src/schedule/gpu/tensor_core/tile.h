@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/dtype.h"
 #include "kernel/target.h"
 
 namespace lissom::schedule::tensor_core {
@@ -17,6 +18,7 @@ inline constexpr int kPanel = 32;  // Columns (filters) that are packed together
 inline constexpr int kVectorBytes = 16;
 inline constexpr int kChunkVectors = 4;
 inline constexpr int kChunkBytes = kChunkVectors * kVectorBytes;
+inline constexpr int kLineBytes = 2 * kChunkBytes;  // Of the caches, and of a row of a box.
 // A piece of the result is half of a strip by a panel: four neighbouring columns for each lane.
 inline constexpr int kPieceLanes = 4;
 inline constexpr int kRegisterFile = 65536;
@@ -33,15 +35,23 @@ struct Problem {
   int operations = 0;          // Of the epilogue, for each result.
   bool is_transposed = false;  // Whether neighbouring columns are stored apart.
 
-  int vector = 8;      // Terms in one.
-  int read_bytes = 0;  // That the epilogue loads for each result.
+  DType dtype = DType::F16;  // Of the run-time factor.
+  int read_bytes = 0;        // That the epilogue loads for each result.
 
   bool has_moments = false;  // Whether it needs the sums of each row's elements and squares.
 
-  int chunk() const { return kChunkVectors * vector; }
+  // What TMA can copy: the run-time factor, results of this many bytes, and a residual.
+  bool has_matrix = false;
+  int result_bytes = 0;
+  bool has_residual = false;
+
+  int vector() const { return kVectorBytes / size_of(dtype); }  // Terms in one.
+  int chunk() const { return kChunkVectors * vector(); }
   int64_t panels() const { return divide_up(columns, kPanel); }
   int64_t chunks() const { return divide_up(depth, chunk()); }
 };
+
+std::string to_string(const Problem& problem);
 
 struct Tile {
   int strips = 1;  // Of one warp, as are the panels.
@@ -58,6 +68,10 @@ struct Tile {
   // With any, a block stays on its multiprocessor for many tiles. One warpgroup fills the ring, and
   // this many teams of the warps above take turns at it, so that one multiplies while others store.
   int teams = 0;
+  // With any, a persistent block's results leave through shared memory, where each warp has room
+  // for this many slabs of its panels.
+  int slabs = 0;
+  bool pairs = false;  // Whether two persistent blocks with the same rows fetch them together.
 
   // These change how the launch overlaps its neighbours.
   bool releases_late = false;  // The next kernel starts after the main loop, not before it.
@@ -75,8 +89,12 @@ struct Plan {
   bool is_persistent() const { return tile.teams > 0; }
   // Whether the lanes that finish a row's results are others than those that have its moments.
   bool shares_moments() const { return problem.has_moments && (parts > 1 || !tile.warpgroups); }
+  bool multiplies_moments() const { return !tile.warpgroups && is_half(problem.dtype); }
   // Whether each slot of a persistent block's ring always holds the same weights.
   bool keeps_weights() const;
+  bool loads_boxes() const { return is_persistent() && problem.has_matrix; }
+  int slab_panels() const;
+  int slabs() const { return tile.panels / slab_panels(); }  // Of a warp's results.
   // Chunks that are multiplied at once.
   int span() const { return tile.warpgroups ? 2 : 1; }
   int registers() const;  // Roughly, of each thread.
@@ -85,7 +103,7 @@ struct Plan {
   int team_registers() const;
   int loop_registers() const;  // Of the latter, for sums and operands.
   // The extra row puts two chunks of a row, which are written together, in other banks.
-  int ring_rows() const { return rows + 1; }
+  int ring_rows() const { return rows + (loads_boxes() ? 0 : 1); }
 
   Problem problem;
   Tile tile;

@@ -14,7 +14,8 @@ Totals::Totals(const Worker& worker) : worker_(worker) {
   }
   if (plan.parts == 1) return;
   const Shape shape = {plan.parts, plan.pieces / plan.tile.cluster, kWarpSize, kPieceLanes};
-  partial_ = loops.allocate("partial", DType::F32, shape, Scope::Shared, 128);
+  partial_ =
+      loops.allocate("partial", worker.contraction.dot.type().dtype, shape, Scope::Shared, 128);
   if (plan.tile.cluster == 1) return;
   received_ = kernel::address(loops.allocate("received", DType::U64, {1}, Scope::Shared, 8), {0});
   const Dim words = product(shape) + (moments_ ? product(moments_->shape) : 0);

@@ -22,7 +22,7 @@ int64_t packed_chunks(const Problem& problem) { return divide_up(problem.chunks(
 
 // [group][chunk][band][matrix][column][term], whatever the tile.
 Packing packing_for(const Problem& problem) {
-  const int64_t vector = problem.vector;
+  const int64_t vector = problem.vector();
   const int64_t chunk_size = problem.panels() * kPanelVectors * vector;
   // Lane q of four loads vector q of a chunk, and holds word q of each matrix.
   const auto k_place = [=, word = vector / 4](int64_t k) {
@@ -55,14 +55,14 @@ Weights::Weights(const Worker& worker) : worker_(worker) {
   packed_ = worker.loops.add_constant("packed", pack(worker));
   shared_ = worker.loops.allocate(
       "weights", packed_->dtype,
-      {plan.weight_chunks, plan.panels * kPanelVectors, plan.problem.vector}, Scope::Shared, 128);
+      {plan.weight_chunks, plan.panels * kPanelVectors, plan.problem.vector()}, Scope::Shared, 128);
 }
 
 Expr Weights::source(const Dim& chunk, const Dim& vector) const {
   const Problem& problem = worker_.plan.problem;
   const Dim chunks_before = worker_.group * packed_chunks(problem) + worker_.first_chunk + chunk;
   const Dim panel = chunks_before * problem.panels() + worker_.first_panel;
-  return kernel::address(packed_, {(panel * kPanelVectors + vector) * problem.vector});
+  return kernel::address(packed_, {(panel * kPanelVectors + vector) * problem.vector()});
 }
 
 Expr Weights::destination(const Dim& chunk, const Dim& vector) const {

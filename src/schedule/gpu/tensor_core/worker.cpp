@@ -12,6 +12,13 @@ Worker::Worker(Loops& loops, const Contraction& contraction, const Plan& plan)
 
   thread = loops.thread_index(plan.threads);
   lane = thread % kWarpSize;
+  lane_row = lane / 4;
+  if (plan.is_persistent()) {
+    // Rows in the order 0 5 2 7 1 4 3 6, which keeps those that are accessed together in different
+    // banks, with a swizzle or without.
+    const Dim shuffled = lane / 4 % 2 * 4 + lane / 8 % 2 * 2 + (lane / 4 + lane / 16) % 2;
+    lane_row = loops.bind_index("lane_row", shuffled, kStrip);
+  }
   // The shuffle tells the device's compiler that all lanes agree, so it branches without masks.
   warp =
       loops.bind_index("warp", kernel::intrinsic("shuffle_from", {as_int(thread / kWarpSize)}, {0}),
@@ -20,7 +27,7 @@ Worker::Worker(Loops& loops, const Contraction& contraction, const Plan& plan)
   warp_panel = warp / tile.row_warps % tile.column_warps * tile.panels;
   warp_part = warp / (tile.row_warps * tile.column_warps) % tile.depth_warps;
 
-  loops.kernel().cluster = tile.cluster;
+  loops.kernel().cluster = tile.pairs ? 2 : tile.cluster;
   loops.kernel().occupancy = plan.occupancy;
 }
 
@@ -35,7 +42,9 @@ Dim Worker::tiles() const { return product(tile_counts()); }
 
 Dim Worker::blocks() const {
   if (!plan.is_persistent()) return tiles();
-  const int64_t set = plan.keeps_weights() ? plan.problem.groups * plan.column_tiles : 1;
+  const int64_t set = plan.keeps_weights() ? plan.problem.groups * plan.column_tiles
+                      : plan.tile.pairs    ? 2
+                                           : 1;
   return min(tiles(), loops.target().multiprocessors / set * set);
 }
 
@@ -55,6 +64,15 @@ void Worker::move_to(const Dim& tile) {
 void Worker::run(std::string_view name, std::vector<kernel::Expr> operands,
                  std::vector<int> immediates) const {
   loops.run(kernel::intrinsic(name, std::move(operands), std::move(immediates)));
+}
+
+kernel::Buffer Worker::make_mbarriers(std::string_view name, int count, int arrivals) const {
+  kernel::Buffer barriers = loops.allocate(name, DType::U64, {count}, kernel::Scope::Shared, 8);
+  loops.when(less(thread, count), [&] {
+    run("mbarrier_init", {address(barriers, {thread})}, {arrivals});
+    run("mbarrier_fence");
+  });
+  return barriers;
 }
 
 Dim Worker::pin(std::string_view name, const Dim& value) const {

@@ -20,6 +20,8 @@ struct Worker {
   // Runs an intrinsic for its effect.
   void run(std::string_view name, std::vector<kernel::Expr> operands = {},
            std::vector<int> immediates = {}) const;
+  // Shared, and ready for use after a barrier.
+  kernel::Buffer make_mbarriers(std::string_view name, int count, int arrivals) const;
   // The same value, computed here. What is computed before the wait for the previous kernel is
   // nearly free, and the device's compiler would otherwise put it off until its first use.
   Dim pin(std::string_view name, const Dim& value) const;
@@ -43,6 +45,7 @@ struct Worker {
   // Within the block:
   Dim thread;
   Dim lane;
+  Dim lane_row;  // The row of each strip whose terms the lane reads from a ring.
   Dim warp;
   Dim warp_strip;  // The first of the warp's, as is the panel.
   Dim warp_panel;
