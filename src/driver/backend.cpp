@@ -10,6 +10,7 @@
 #include "graph/ops/storage.h"
 #include "graph/origin.h"
 #include "graph/placement.h"
+#include "kernel/place.h"
 #include "schedule/placement.h"
 
 namespace lissom::driver {
@@ -17,7 +18,7 @@ namespace {
 
 void require_fit(const kernel::Kernel& kernel, const kernel::Target& target) {
   if ((kernel.thread != 0) == target.is_gpu()) return;
-  fail("kernel {} has {}, but the target is {}", kernel.name,
+  fail("{}: the kernel has {}, but the target is {}", place_of(kernel),
        target.is_gpu() ? "no threads, so it is for a CPU" : "threads, so it is for a GPU",
        target.name);
 }
@@ -92,9 +93,11 @@ void Backend::emit(std::span<const plan::Variant> variants) {
   std::vector<std::string> ptx(jobs.size());
   parallel_for(jobs.size(), [&](size_t i) {
     const kernel::Kernel& kernel = *jobs[i].second;
-    code[i] = kernel.thread != 0
-                  ? emit::compile_for_cuda(kernel, target_, &ptx[i])
-                  : emit::compile_for_cpu(kernel, schedule::target_for(DeviceKind::Cpu, target_));
+    const auto compile = [&] {
+      if (kernel.thread != 0) return emit::compile_for_cuda(kernel, target_, &ptx[i]);
+      return emit::compile_for_cpu(kernel, schedule::target_for(DeviceKind::Cpu, target_));
+    };
+    code[i] = kernel.place.empty() ? compile() : with_context(kernel.place, compile);
   });
   for (size_t i = 0; i < jobs.size(); ++i) {
     code_[jobs[i].first] = std::move(code[i]);

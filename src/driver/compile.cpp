@@ -233,12 +233,12 @@ bool is_past(const Module& module, const Stage& stage) {
 
 // The CPU is always at hand, and a GPU only in a model that is compiled for one.
 void require_devices(const Module& module, const Options& options) {
-  const auto is_on_gpu = [](const graph::Node& node) {
-    return std::ranges::count(node.results, DeviceKind::Cuda, &graph::Type::device) > 0;
-  };
-  if (any_node(module, is_on_gpu) && !is_for_gpu(options)) {
-    fail("the module places a value on cuda, so it must be compiled for that device");
-  }
+  graph::for_each_node(module.main, [&](const graph::Node& node) {
+    const auto on_gpu = std::ranges::count(node.results, DeviceKind::Cuda, &graph::Type::device);
+    if (on_gpu == 0 || is_for_gpu(options)) return;
+    fail("{}: this places a value on cuda, so the module must be compiled for that device",
+         node.origin);
+  });
 }
 
 // As the tests ask. Otherwise a compile verifies only what it is about to emit.

@@ -212,13 +212,17 @@ std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& r
   if (!elements) return std::nullopt;
   for (const Dim& element : *elements) {
     if (result.dtype == DType::Bool || fits(element, result.dtype)) continue;
-    // Some exporters keep shapes in i32. Narrower types are data, and may be meant to wrap.
+    // Narrower types are data, and may be meant to wrap.
     if (result.dtype != DType::I32 || element.is_constant()) return std::nullopt;
-    const Range range = range_of(DType::I32);
-    cx.require(less_equal(range.min, element) * less_equal(element, range.max),
-               "the size {} does not fit an i32", {element});
+    require_i32(cx, element);
   }
   return elements;
+}
+
+void require_i32(TypeContext& cx, const Dim& size) {
+  const Range range = range_of(DType::I32);
+  cx.require(less_equal(range.min, size) * less_equal(size, range.max),
+             "the size {} does not fit an i32", {size});
 }
 
 }  // namespace lissom::graph

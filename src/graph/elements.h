@@ -17,4 +17,7 @@ std::optional<Dim> product_of_sizes(const Dim& a, const Dim& b);
 // The elements of the operation's result, if they follow from those of its operands.
 std::optional<Shape> infer_elements(const Op& op, TypeContext& cx, const Type& result);
 
+// Some exporters keep shapes in i32, so a size of that type does not wrap around but fails the run.
+void require_i32(TypeContext& cx, const Dim& size);
+
 }  // namespace lissom::graph

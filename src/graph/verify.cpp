@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "dim/analysis.h"
 #include "graph/builder.h"
+#include "graph/call_conditions.h"
 #include "graph/graph.h"
 #include "graph/kernel_calls.h"
 #include "graph/ops/host.h"
@@ -21,6 +22,8 @@ namespace {
 
 using Bound = std::unordered_set<Dim>;
 using Conditions = std::unordered_set<Dim>;
+
+constexpr int kConstantAlignment = 64;
 
 void verify_bound(const Shape& dims, const Bound& bound) {
   for (const Dim& dim : dims) {
@@ -56,6 +59,11 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
     fail("a kernel cannot write to this {}", argument.node->op.name());
   }
   if (parameter.scope == kernel::Scope::Constant && !is_constant) fail("expected a constant");
+  const int alignment = is_constant ? kConstantAlignment : kStorageAlignment;
+  if (parameter.alignment > alignment) {
+    fail("it asks for align={}, and its operand is aligned to {} bytes", parameter.alignment,
+         alignment);
+  }
 
   const Type expected{parameter.dtype, substitute(parameter.shape, sizes)};
   if (storage_type(argument.dtype()) != expected.dtype)
@@ -96,6 +104,9 @@ void verify_call(const Node& node, const Call& call, const Kernels& kernels,
   for (size_t i = 0; i < node.operands.size(); ++i) {
     with_context(str("parameter {} of {}", kernel.parameters[i]->name, call.kernel),
                  [&] { verify_argument(node.operands[i], *kernel.parameters[i], sizes, checked); });
+  }
+  for (const auto& [culprit, check] : conditions_of_call(node, kernel)) {
+    if (check.condition == 0) throw Error(fill_in(check.message, check.values));
   }
 }
 

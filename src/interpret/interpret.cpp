@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 #include "base/error.h"
+#include "graph/call_conditions.h"
 #include "graph/meaning.h"
 #include "graph/ops/effects.h"
 #include "graph/ops/host.h"
@@ -182,9 +183,7 @@ class Interpreter {
     if (const auto* constant = node.op.as<graph::Constant>()) {
       result = constant->value;
     } else if (const auto* check = node.op.as<graph::Check>()) {
-      if (lissom::evaluate(check->condition, sizes_) == 0) {
-        throw Error(graph::fill_in(check->message, substitute(check->values, sizes_)));
-      }
+      run_check(*check);
     } else if (const auto* alloc = node.op.as<graph::Alloc>()) {
       result = Tensor(alloc->dtype, evaluate_all(alloc->shape, sizes_));
       std::memset(result.mutable_data(), 0xff, result.bytes());  // NaN in every float type.
@@ -198,18 +197,25 @@ class Interpreter {
     return result;
   }
 
+  void run_check(const graph::Check& check) const {
+    if (lissom::evaluate(check.condition, sizes_) != 0) return;
+    throw Error(graph::fill_in(check.message, substitute(check.values, sizes_)));
+  }
+
   Tensor part_of(const Tensor& whole, const graph::View& view) const {
     const int64_t offset = lissom::evaluate(view.offset, sizes_);
     Tensor part =
         whole.view(evaluate_all(view.shape, sizes_), evaluate_all(view.strides, sizes_), offset);
-    ensure(part.count() == 0 ||
-               (offset >= 0 && offset + part.offset_of(part.count() - 1) < whole.count()),
-           "a view reaches outside its storage");
+    if (part.count() > 0 &&
+        (offset < 0 || offset + part.offset_of(part.count() - 1) >= whole.count())) {
+      fail("the view reaches outside its alloc");
+    }
     return part;
   }
 
   void run_call(const Node& node, const graph::Call& call, std::vector<Tensor>& operands) const {
     const kernel::Kernel& kernel = module_.kernels.at(call.kernel);
+    for (const auto& condition : conditions_of_call(node, kernel)) run_check(condition.check);
 
     Memory memory;
     for (size_t i = 0; i < operands.size(); ++i) {

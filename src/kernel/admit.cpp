@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "kernel/intrinsics.h"
+#include "kernel/place.h"
 #include "kernel/walk.h"
 
 namespace lissom::kernel {
@@ -80,9 +81,9 @@ void admit_gpu_launch(const Kernel& kernel, const Target& target) {
 }  // namespace
 
 void admit(const Kernel& kernel, const Target& target) {
-  with_context("kernel " + kernel.name, [&] {
-    if (target.is_gpu()) admit_gpu_launch(kernel, target);
-    for_each_statement(kernel.body, [&](const Statement& each) { admit_statement(each, target); });
+  if (target.is_gpu()) with_context(place_of(kernel), [&] { admit_gpu_launch(kernel, target); });
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    with_context(place_of(kernel, statement), [&] { admit_statement(statement, target); });
   });
 }
 

@@ -40,7 +40,9 @@ class Rewriter {
 
   Body operator()(const Body& body) {
     Body result;
-    for (const Statement& statement : body) result.push_back(rewrite(statement));
+    for (const Statement& statement : body) {
+      result.emplace_back(rewrite(statement)).place = statement.place;
+    }
     return result;
   }
 

@@ -25,6 +25,12 @@ using Values = std::vector<Value>;
 constexpr int kDeepestNesting = 500;
 constexpr int64_t kMostInlinedNodes = 4'000'000;
 
+// A limit of the compiler's, which is no fault of the region that meets it.
+class TooLarge : public Error {
+ public:
+  using Error::Error;
+};
+
 bool lies_in(const Dim& value, const Dim& symbol) {
   return value.range().min >= symbol.range().min && value.range().max <= symbol.range().max;
 }
@@ -56,6 +62,20 @@ bool changes_nothing(const Op& op, const Type& x) {
   return narrow != nullptr && narrow->symbols.all.empty() && covers(narrow->type, x);
 }
 
+// Fails every run that comes here, and gives values of the types that no run will see.
+Values add_failure(Builder& build, const std::string& message, std::vector<Type> types) {
+  build.set_origin("");  // The message names it.
+  build.add(Check{0, message});
+  Values values;
+  for (Type& type : types) {
+    for (Dim& size : type.shape) {
+      if (size.range().max < 0 && size != kUnknownSize) size = 0;
+    }
+    values.push_back(build(External{.function = "nothing", .results = {type}, .pure = true}));
+  }
+  return values;
+}
+
 class Canonicalizer {
  public:
   Canonicalizer(const Function& main, bool inlines) : inlines_(inlines) {
@@ -69,12 +89,9 @@ class Canonicalizer {
   }
 
   Function copy(const Function& function) {
-    auto outer = std::exchange(narrowed_, {});
-    Function made = copy_nodes(function, [&](Builder& build, const Node& node, Values operands) {
+    return copy_nodes(function, [&](Builder& build, const Node& node, Values operands) {
       return add(build, node, std::move(operands));
     });
-    narrowed_ = std::move(outer);
-    return made;
   }
 
  private:
@@ -121,14 +138,37 @@ class Canonicalizer {
 
   Op with_own_regions(const Op& op) {
     return with_regions(op, [&](const Function& region) {
-      return within(scope_, [&] { return remove_dead_code(copy(region)); });
+      return within(scope_, [&] { return remove_dead_code(copy_region(region)); });
     });
+  }
+
+  // A region may be impossible at these sizes and yet never run. Then it ends where it would fail.
+  Function copy_region(const Function& region) {
+    auto outer = std::exchange(narrowed_, {});
+    std::vector<Type> types = outer_types(region);
+    for (Type& type : types) type.shape = substitute(type.shape, scope_.sizes);
+    Builder build(region.name);
+    Values values;
+    for (const Value input : region.inputs) values.push_back(add(build, *input.node, {})[0]);
+    try {
+      values = splice(build, region, values);
+    } catch (const TooLarge&) {
+      throw;
+    } catch (const Error& error) {
+      values = add_failure(build, error.what(), std::move(types));
+    }
+    narrowed_ = std::move(outer);
+    std::vector<Output> outputs = region.outputs;
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].value = values[i];
+    return std::move(build).finish(std::move(outputs));
   }
 
   template <class Work>
   std::invoke_result_t<Work> within(Scope inner, const Work& work) {
     inner.depth = scope_.depth + 1;
-    if (inner.depth > kDeepestNesting) fail("graphs are nested more than {} deep", kDeepestNesting);
+    if (inner.depth > kDeepestNesting) {
+      throw TooLarge(str("graphs are nested more than {} deep", kDeepestNesting));
+    }
     Scope outer = std::exchange(scope_, std::move(inner));
     auto result = work();
     scope_ = std::move(outer);
@@ -207,7 +247,7 @@ class Canonicalizer {
   Values splice(Builder& build, const Function& function, const Values& arguments) {
     spliced_nodes_ += std::ssize(function.nodes) + 1;
     if (spliced_nodes_ > kMostInlinedNodes) {
-      fail("inlining gives more than {} operations", kMostInlinedNodes);
+      throw TooLarge(str("inlining gives more than {} operations", kMostInlinedNodes));
     }
     std::vector<Values> made(function.nodes.size());
     const auto renewed = [&](Value old) { return made[old.node->position][old.index]; };

@@ -27,6 +27,16 @@ const std::vector<Rule>& all_rules() {
   return rules;
 }
 
+// A rule may find that a node fails, as a gather does with a constant index that is out of range.
+// The node may lie in a branch that never runs, so it is left to fail by itself.
+Value try_rule(const Rule& rule, Rewriter& make, const Value& value) {
+  try {
+    return rule.apply(make, value);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 Value Rewriter::operator()(Op op, std::vector<Value> operands) {
@@ -40,7 +50,7 @@ Value Rewriter::operator()(Op op, std::vector<Value> operands) {
 
 Value Rewriter::apply_rules(const Value& value) {
   for (const Rule& rule : all_rules()) {
-    const Value result = rule.apply(*this, value);
+    const Value result = try_rule(rule, *this, value);
     if (!result) continue;
     ensure(result.dtype() == value.dtype() && result.rank() == value.rank(),
            "{}: the rule '{}' turned {} into {}", value.node->origin, rule.name, value.type(),

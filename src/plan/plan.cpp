@@ -32,8 +32,8 @@ void plan_whole(Draft& draft, const graph::Function& main) {
   std::unordered_set<Value> taken;
   for (const auto& [name, value] : main.outputs) {
     if (value.made_by<graph::Alloc>() == nullptr || !taken.insert(value).second) {
-      fail("output \"{}\" is not an alloc of its own, as it must be in a graph that has allocs",
-           name);
+      fail("{}: output \"{}\" is not an alloc of its own, as it must be in a graph that has allocs",
+           value.node->origin, name);
     }
     outputs.push_back(value);
   }

@@ -138,7 +138,9 @@ class FunctionPlanner {
   int slot_of(Value value) {
     if (const auto found = slots_.find(value); found != slots_.end()) return found->second;
     const auto* constant = value.made_by<graph::Constant>();
-    if (constant == nullptr) fail("the host cannot take the result of {}", value.node->op.name());
+    if (constant == nullptr) {
+      fail("{}: the host cannot take the result of {}", value.node->origin, value.node->op.name());
+    }
     const int slot = new_slot(value);
     add({.kind = Kind::Constant,
          .results = {slot},

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "dim/analysis.h"
+#include "graph/call_conditions.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "kernel/effects.h"
@@ -108,12 +109,18 @@ class StretchPlanner {
       add_launch(node, *call);
     } else if (op.as<graph::Input>() == nullptr && op.as<graph::Constant>() == nullptr &&
                op.as<graph::Alloc>() == nullptr && op.as<graph::View>() == nullptr) {
-      fail("a graph that has allocs is not fused again, so it cannot have {} too", spelling(op));
+      fail("{}: a graph that has allocs is not fused again, so it cannot have {} too", node.origin,
+           spelling(op));
     }
   }
 
   void add_launch(const Node& node, const graph::Call& call) {
     const kernel::Kernel& kernel = draft_.kernels.at(call.kernel);
+    for (const auto& [culprit, check] : conditions_of_call(node, kernel)) {
+      if (!checked_.insert(check.condition).second) continue;
+      program_.steps.emplace_back(
+          runtime::Check{culprit->origin, check.condition, check.message, check.values});
+    }
     Bindings sizes;
     for (size_t i = 0; i < kernel.sizes.size(); ++i) sizes.emplace(kernel.sizes[i], call.sizes[i]);
     runtime::Launch launch{.origin = node.origin,

@@ -112,6 +112,7 @@ Scheduled schedule_task(const Task& task, const Preference& preferred) {
   }
   if (!scheduled) bug("no template takes @{}", task.kernel.name);
   scheduled->kernel.work = kernel::work_of(task.block(), task.allows_tf32);
+  scheduled->kernel.place = task.kernel.place;
   return *std::move(scheduled);
 }
 

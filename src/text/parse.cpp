@@ -76,7 +76,10 @@ class ModuleParser final : public Surroundings {
       graph::verify(module_);
     } catch (const graph::NodeError& error) {
       const auto place = places.find(error.node);
-      tokens_.fail_at(place != places.end() ? *place->second : main, error.what());
+      const Token& token = place != places.end() ? *place->second : main;
+      const std::string_view message = error.what();
+      if (message.starts_with(tokens_.place_of(token) + ": ")) throw LocatedError(error.what());
+      tokens_.fail_at(token, message);
     } catch (const Error& error) {
       tokens_.fail_at(main, error.what());
     }

@@ -128,13 +128,20 @@ Dim DimParser::term() {
     if (tokens_.accept("*")) {
       value *= factor();
     } else if (tokens_.accept("//")) {
-      value = value / factor();
+      value = value / divisor();
     } else if (tokens_.accept("%")) {
-      value = value % factor();
+      value = value % divisor();
     } else {
       return value;
     }
   }
+}
+
+Dim DimParser::divisor() {
+  const Token& start = tokens_.peek();
+  Dim value = factor();
+  if (value == 0) tokens_.fail_at(start, "a size is divided by zero");
+  return value;
 }
 
 Dim DimParser::factor() {

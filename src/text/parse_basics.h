@@ -81,6 +81,7 @@ class DimParser {
  private:
   Dim sum();
   Dim term();
+  Dim divisor();
   Dim factor();
   Dim call();
   Range range();

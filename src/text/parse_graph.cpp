@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "dim/divisors.h"
 #include "graph/builder.h"
-#include "graph/ops/effects.h"
+#include "graph/call_conditions.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
@@ -73,7 +74,7 @@ class GraphParser {
     if (given.scope != MemoryScope::Buffer) tokens_.fail_at(name, "an input cannot be a texture");
     const graph::Input input{label,      given.dtype, given.shape,
                              given.form, has_default, given.device};
-    const Value value = tokens_.blame(name, [&] { return build_(input); });
+    const Value value = add(input, {}, start, "", false).result();
     module_.places[value.node] = &start;
     values_.add(name, value);
   }
@@ -140,11 +141,12 @@ class GraphParser {
     const Token& colon = tokens_.peek();
     const std::vector<graph::Type> written =
         op.as<graph::MatchCast>() != nullptr ? target_of_cast(op) : written_types();
+    const bool checks_divisors = !tokens_.accept("unchecked");
     const std::string origin =
         tokens_.accept("from") ? tokens_.expect(TokenKind::String, "a string").text : "";
     tokens_.end_statement();
 
-    const graph::Node& node = add(op, operands, start, origin);
+    const graph::Node& node = add(op, operands, start, origin, checks_divisors);
     module_.places[&node] = &start;
     if (purity_ == graph::Purity::Pure && node.op.has_effect()) {
       tokens_.fail_at(start, str("this {} is impure, so the graph must be marked 'impure' or "
@@ -161,18 +163,28 @@ class GraphParser {
     for (int i = 0; i < names.size(); ++i) values_.add(names[i], node.result(i));
   }
 
-  // What is there to fail at run time goes by its place in the text, unless it has an origin.
+  // A statement goes by its place in the text, unless it has an origin.
   const graph::Node& add(const Op& op, const std::vector<Value>& operands, const Token& start,
-                         const std::string& origin) {
-    const bool is_placed =
-        origin.empty() && (op.as<graph::Narrow>() != nullptr || op.as<graph::Invoke>() != nullptr ||
-                           op.as<graph::KernelCall>() != nullptr || as_external(op));
-    build_.set_origin(is_placed ? tokens_.place_of(start) : origin);
+                         const std::string& origin, bool checks_divisors) {
+    const std::string place = tokens_.place_of(start);
+    build_.set_origin(origin.empty() ? place : origin);
     try {
-      return build_.add(op, operands);
+      // A cast may divide by a symbol that it declares.
+      const bool binds_first = op.as<graph::Narrow>() != nullptr && !symbols_bound_by(op).empty();
+      if (checks_divisors && !binds_first) check_divisors(op);
+      const graph::Node& node = build_.add(op, operands);
+      if (checks_divisors && binds_first) check_divisors(op);
+      return node;
     } catch (const Error& error) {
-      if (is_placed) throw LocatedError(error.what());  // The builder has named the origin.
+      if (std::string_view(error.what()).starts_with(place)) throw LocatedError(error.what());
       tokens_.fail_at(start, error.what());
+    }
+  }
+
+  void check_divisors(const Op& op) {
+    for (const Dim& divisor : doubtful_divisors(sizes_in(op))) {
+      const graph::Check check = graph::divisor_check(divisor);
+      build_.require(check.condition, check.message, check.values);
     }
   }
 
@@ -218,7 +230,7 @@ class GraphParser {
       graph::KernelCall call = *written;
       auto& definition = definitions_[call.kernel];
       if (!definition) {
-        definition = std::make_shared<const kernel::Kernel>(module_.kernel_named(call.kernel));
+        definition = graph::KernelCall::of(module_.kernel_named(call.kernel)).definition;
       }
       call.definition = definition;
       return call;

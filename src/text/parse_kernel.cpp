@@ -28,7 +28,7 @@ class KernelParser {
 
   Kernel parse() && {
     const Token& name = tokens_.expect_name("the name of a kernel");
-    Kernel kernel{.name = name.text};
+    Kernel kernel{.name = name.text, .place = tokens_.place_of(name)};
     parts_.push_back(&name);
     if (tokens_.accept("[")) {
       tokens_.list_until("]", [&] { kernel.sizes.push_back(dims_.declare_symbol()); });
@@ -140,7 +140,8 @@ class KernelParser {
   Body statements() {
     Body body;
     while (!tokens_.accept("}")) {
-      body.push_back(statement());
+      const Token& start = tokens_.peek();
+      body.emplace_back(statement()).place = tokens_.place_of(start);
       tokens_.end_statement();
     }
     return body;

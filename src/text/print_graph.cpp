@@ -5,6 +5,7 @@
 #include <algorithm>
 #include "base/error.h"
 #include "base/file.h"
+#include "dim/divisors.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/host.h"
 #include "graph/ops/sources.h"
@@ -111,6 +112,8 @@ class GraphPrinter {
     } else {
       text += operation(node) + (types.empty() ? "" : " : " + join(types));
     }
+    // The checks that it needs are statements by now.
+    if (!doubtful_divisors(sizes_in(node.op)).empty()) text += " unchecked";
     return node.origin.empty() ? text : text + " from " + quote(node.origin);
   }
 

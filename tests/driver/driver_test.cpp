@@ -4,6 +4,7 @@
 #include "driver/compile.h"
 #include "driver/likely_sizes.h"
 #include "emit/emit.h"
+#include "graph/builder.h"
 #include "runtime/model.h"
 #include "text/text.h"
 
@@ -76,6 +77,21 @@ TEST(Pipeline, GoesOnFromTheTextOfAnyStage) {
     EXPECT_EQ(y.get_float(0), 3 * 5 + 4 * 7);
     EXPECT_EQ(y.get_float(1), 3 * 6 + 4 * 8);
   }
+}
+
+TEST(Pipeline, VerifiesAfterEachPassIfAskedAndElseOnceAtTheEnd) {
+  const auto broken = [] {
+    graph::Builder build;
+    build.input("x", DType::F32, {1});
+    const graph::Value twin = build.input("x", DType::F32, {1});
+    return graph::Module{.main = std::move(build).finish({{"y", twin}})};
+  };
+  constexpr const char* kSetting = "LISSOM_VERIFY_PASSES";
+  unsetenv(kSetting);
+  EXPECT_NO_THROW(lower(broken(), {}));
+  EXPECT_THAT([&] { compile(broken(), {}); }, fails_with("two inputs are named"));
+  setenv(kSetting, "1", 1);  // As for all other tests.
+  EXPECT_THAT([&] { lower(broken(), {}); }, fails_with("after the pass inline: two inputs"));
 }
 
 TEST(Pipeline, ListsItsStagesForAnUnknownOne) {

@@ -27,6 +27,9 @@ kernel set[n, at < n](inout x: f32[n], input value: f32[]) {
 kernel quad(input x: f32[4], constant w: f32[4], output y: f32[4]) {
   block i < 4 { y[i] = mul(x[i], w[i]) }
 }
+kernel clear(inout x: f32[4]) {
+  block i < 4 { x[i] = f32(0) }
+}
 kernel scalars[n, m, flag in [0, 1]](input x: f32[n], input real: f32[], input small: bool[],
                                      output y: f32[n], output z: i64[2]) {
   for i < n { y[i] = select(small[], mul(x[i], real[]), x[i]) }
@@ -89,6 +92,10 @@ def outputs(given, device="cpu", **inputs):
         (
             'call_kernel(%m, %s) kernel="set" sizes=[0] in_place=true',
             "2:6: the parameter x takes f32[n], got f32[4, 4]",
+        ),
+        (
+            'call_kernel(%five) kernel="clear" in_place=true',
+            "2:6: the sizes of the parameter x and of its operand must be equal, got 4 and 5",
         ),
     ],
 )

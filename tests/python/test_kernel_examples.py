@@ -88,6 +88,17 @@ def test_the_hopper_gemms_run(name, tmp_path):
 
 @needs_hopper
 @pytest.mark.parametrize("name", ["hopper_gemm", "hopper_multicast"])
+def test_the_hopper_gemms_compile_from_every_stage(name):
+    module = ir.load(EXAMPLES / f"{name}.lir")
+    feed = {"a": normal(129, 328, dtype=np.float16), "b": normal(264, 328, dtype=np.float16)}
+    expected = lissom.compile(module, device="cuda").run(feed)
+    for stage in ("import", "simplify", "fuse", "schedule"):
+        text = ir.print(ir.lower(module, stage, device="cuda"))
+        np.testing.assert_equal(lissom.compile(ir.parse(text), device="cuda").run(feed), expected)
+
+
+@needs_hopper
+@pytest.mark.parametrize("name", ["hopper_gemm", "hopper_multicast"])
 def test_tensor_maps_follow_the_callers_arrays_through_a_cuda_graph(name):
     torch = pytest.importorskip("torch", reason="PyTorch makes the arrays on the GPU")
     model = lissom.compile(EXAMPLES / f"{name}.lir", device="cuda")

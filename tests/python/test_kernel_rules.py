@@ -116,26 +116,27 @@ STORE = "@copy<64, 64>(&y[0, 0], &f[0, 0])"
 
 
 @pytest.mark.parametrize(
-    ("body", "target", "message"),
+    ("body", "target", "line", "message"),
     [
-        ("@barrier()", "x86-64-v3", "@barrier is for the device cuda"),
-        ('@ptx("st.global.u32 [%0], 0;", &y[0, 0])', "x86-64-v3", "@ptx is for the device cuda"),
-        ("thread t < 32\n@cluster_arrive()", "sm_80", "needs the architecture 90 or later"),
-        ("thread t < 128\n@warpgroup_commit()", "sm_100", "needs the architecture 90, and"),
-        ("thread t < 128\ntensor s: f32[128, 32]", "sm_90", "only sm_100 has tensor memory"),
-        ("thread t < 2048", "sm_90", "at most 1024 threads"),
-        ("thread t < 32\nshared s: f32[50000]", "sm_80", "needs 200000 bytes of shared memory"),
-        ("thread t < 1\n%v = x[0, 0; lanes=4, count=3]", "sm_90", "use if= in place of count="),
-        ("thread t < 128\nfragment f: f32[32, 8]", "sm_90", "rows must be a multiple of 64"),
-        (FRAGMENT + f"if t < 64 {{\n{STORE}\n}}", "sm_90", "all the threads that declared f"),
-        (FRAGMENT + f"if t%2 == 0 {{\n{STORE}\n}}", "sm_90", "reached by a range of threads"),
-        (FRAGMENT + f"if t < n {{\n{STORE}\n}}", "sm_90", "reached by a range of threads"),
-        (FRAGMENT + "@copy<64, 64>(&y[t, 0], &f[0, 0])", "sm_90", "the same operands"),
-        (FRAGMENT + "block i < 64, j < 64 {\nf[j, i] = f32(0)\n}", "sm_90", "in their order"),
+        ("@barrier()", "x86-64-v3", 6, "@barrier is for the device cuda"),
+        ('@ptx("st.global.u32 [%0], 0;", &y[0, 0])', "x86-64-v3", 6, "@ptx is for the device cuda"),
+        ("thread t < 32\n@cluster_arrive()", "sm_80", 7, "needs the architecture 90 or later"),
+        ("thread t < 128\n@warpgroup_commit()", "sm_100", 7, "needs the architecture 90, and"),
+        ("thread t < 128\ntensor s: f32[128, 32]", "sm_90", 7, "only sm_100 has tensor memory"),
+        ("thread t < 2048", "sm_90", 5, "at most 1024 threads"),
+        ("thread t < 32\nshared s: f32[50000]", "sm_80", 5, "needs 200000 bytes of shared memory"),
+        ("thread t < 1\n%v = x[0, 0; lanes=4, count=3]", "sm_90", 7, "use if= in place of count="),
+        ("thread t < 128\nfragment f: f32[32, 8]", "sm_90", 7, "rows must be a multiple of 64"),
+        (FRAGMENT + f"if t < 64 {{\n{STORE}\n}}", "sm_90", 9, "all the threads that declared f"),
+        (FRAGMENT + f"if t%2 == 0 {{\n{STORE}\n}}", "sm_90", 9, "reached by a range of threads"),
+        (FRAGMENT + f"if t < n {{\n{STORE}\n}}", "sm_90", 9, "reached by a range of threads"),
+        (FRAGMENT + "@copy<64, 64>(&y[t, 0], &f[0, 0])", "sm_90", 8, "the same operands"),
+        (FRAGMENT + "block i < 64, j < 64 {\nf[j, i] = f32(0)\n}", "sm_90", 8, "in their order"),
+        (SHARED + "@copy<8, 32>(&s[0, 0], &x[0, 0], &m[])", "sm_80", 9, "the target is sm_80"),
     ],
 )
-def test_what_the_target_cannot_run_is_refused(body, target, message):
-    with pytest.raises(lissom.Error, match=re.escape(message)):
+def test_what_the_target_cannot_run_is_refused_at_its_line(body, target, line, message):
+    with pytest.raises(lissom.Error, match=rf"^<text>:{line}:\d+: .*{re.escape(message)}"):
         ir.lower(kernel(body), target=target)
 
 

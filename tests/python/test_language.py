@@ -49,7 +49,7 @@ def refused(message):
         (
             "graph() {\n%a = alloc() type=f32 shape=[4]\n"
             "%v = view(%a) shape=[4] strides=[1] offset=1\nreturn %a }",
-            "3:6: operation 1 (view): the view reaches element 4, and its alloc has 4",
+            "3:6: the view reaches element 4, and its alloc has 4",
         ),
         ("impure kernel k() {}", "1:8: expected 'graph'"),
         ("graph(%x: f32[n] on tpu) { return }", "1:21: expected cpu, cuda or opencl"),

@@ -18,9 +18,19 @@ void expect_round_trip(const graph::Module& module) {
   EXPECT_EQ(graph::first_difference(parse(text), module), std::nullopt) << text;
 }
 
+// Without the places that its statements were given as origins.
+std::string reprinted(std::string_view text) {
+  constexpr std::string_view kPlace = " from \"<text>:";
+  std::string printed = print(parse(text));
+  for (size_t at = printed.find(kPlace); at != std::string::npos; at = printed.find(kPlace, at)) {
+    printed.erase(at, printed.find('\n', at) - at);
+  }
+  return printed;
+}
+
 TEST(RoundTrip, PrintsWhatItParsed) {
   for (const std::string_view text : {kGraphExample, kBlockExample, kLoopExample}) {
-    EXPECT_EQ(print(parse(text)), text);
+    EXPECT_EQ(reprinted(text), text);
   }
 }
 
@@ -31,7 +41,7 @@ TEST(RoundTrip, IgnoresHowTheFileWasSaved) {
       const bool is_indent = text[i] == ' ' && text[i - 1] == '\n';
       foreign += text[i] == '\n' ? "\r\n" : is_indent ? "\t" : text.substr(i, 1);
     }
-    EXPECT_EQ(print(parse(foreign)), text);
+    EXPECT_EQ(reprinted(foreign), text);
   }
 }
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "graph/call_conditions.h"
 #include "graph/ops/rules.h"
 #include "graph/ops/storage.h"
+#include "kernel/checked_indices.h"
 #include "kernel/effects.h"
 #include "kernel/walk.h"
 
@@ -36,23 +38,6 @@ void check_form(const Type& given, const kernel::BufferNode& parameter) {
        given);
 }
 
-// The kernel's index arithmetic is simplified on the strength of its sizes' ranges.
-void require_in_range(TypeContext& cx, const Dim& symbol, const Bindings& values) {
-  const Dim& value = values.at(symbol);
-  const auto [least, most] = symbol.range();
-  const auto require = [&](const Dim& holds, std::string_view relation, const Dim& bound) {
-    cx.require(holds, str("the size {} must be {} {{}}, got {{}}", symbol, relation),
-               {bound, value});
-  };
-  if (least != Range().min) require(less_equal(least, value), "at least", least);
-  if (symbol.atom()->kind == AtomKind::Index) {
-    const Dim extent = substitute(symbol.extent(), values);
-    require(less(value, extent), "less than", extent);
-  } else if (most < kSizeRange.max) {
-    require(less_equal(value, most), "at most", most);
-  }
-}
-
 // An element in the type that it is stored in, with no round trip through f32.
 Expr in_type(const Expr& element, DType dtype) {
   const bool is_widened = element->kind == ExprKind::Cast && is_half(dtype) &&
@@ -63,7 +48,7 @@ Expr in_type(const Expr& element, DType dtype) {
 }  // namespace
 
 KernelCall KernelCall::of(kernel::Kernel kernel, Shape sizes) {
-  auto definition = std::make_shared<const kernel::Kernel>(std::move(kernel));
+  auto definition = std::make_shared<const kernel::Kernel>(with_checked_indices(std::move(kernel)));
   return {.kernel = definition->name, .sizes = std::move(sizes), .definition = definition};
 }
 
@@ -104,7 +89,9 @@ std::vector<Type> KernelCall::infer(TypeContext& cx) const {
   for (int i = 0; i < cx.operand_count(); ++i) check_form(cx.operand(i), *parameters[i]);
 
   const Bindings values = bind_sizes([&](int i) -> const Type& { return cx.operand(i); });
-  for (const Dim& symbol : definition->sizes) require_in_range(cx, symbol, values);
+  for (const Check& check : conditions_of_sizes(*definition, values)) {
+    cx.require(check.condition, check.message, check.values);
+  }
   for (int i = 0; i < cx.operand_count(); ++i) {
     require_equal(cx, substitute(parameters[i]->shape, values), cx.operand(i).shape,
                   str("the sizes of the parameter {} and of its operand", parameters[i]->name));

@@ -15,7 +15,8 @@ struct KernelCall {
   std::string kernel;
   Shape sizes;            // For the kernel's sizes that are no size of an operand, in their order.
   bool in_place = false;  // A claim that nothing reads the inout operands afterwards.
-  // The module's kernel of that name. Passes see one function at a time, so the call carries it.
+  // The module's kernel of that name, with its indices checked. Passes see one function at a time,
+  // so the call carries it.
   std::shared_ptr<const kernel::Kernel> definition;
 
   // The module must get the kernel too.

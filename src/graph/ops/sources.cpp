@@ -40,7 +40,9 @@ Type Sizes::infer(TypeContext& cx) const {
     for (Dim& element : *type.elements) {
       if (element.range().min < 0 || element.range().max > 1) element = 1 - equal(element, 0);
     }
-  } else if (dtype != DType::I64 && dtype != DType::I32) {
+  } else if (dtype == DType::I32) {
+    for (const Dim& element : elements) require_i32(cx, element);
+  } else if (dtype != DType::I64) {
     type.elements.reset();  // They may wrap around. infer_elements() finds them again if they fit.
   }
   return type;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
+#include "graph/ops/kernel_call.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "kernel/walk.h"
@@ -29,6 +30,14 @@ bool is_uniform(const Tensor& tensor) {
     if (tensor.shape()[i] != 1 && tensor.strides()[i] != 0) return false;
   }
   return tensor.count() > 0;
+}
+
+bool looks_up(const graph::Op& op) {
+  const auto* call = op.as<graph::KernelCall>();
+  if (call == nullptr) return op.as<graph::Gather>() != nullptr;
+  return std::ranges::any_of(post_order(*call->definition->block()), [](const Expr& node) {
+    return node->kind == kernel::ExprKind::Lookup;
+  });
 }
 
 // Makes a parameter of each largest part that depends on the graph's sizes alone, and gives those
@@ -166,7 +175,7 @@ Expr BlockWriter::read(Value value, const Shape& at) {
     return element = read_place(place->second, index);
   }
   // A bad index is reported under the launch's origin, which must name each node that can meet one.
-  if (node.op.as<graph::Gather>() != nullptr && origin_.find(node.origin) == std::string::npos) {
+  if (looks_up(node.op) && origin_.find(node.origin) == std::string::npos) {
     origin_ += " with " + node.origin;
   }
   Reader reader(*this, node);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "kernel/admit.h"
+#include "kernel/place.h"
 #include "kernel/tiles.h"
 #include "kernel/walk.h"
 #include "schedule/tiles/tile.h"
@@ -28,6 +29,17 @@ std::string tile_operation(const Statement& statement) {
   return str("@{} to {}", effect->call->name, effect->call->operands[0]->buffer->name);
 }
 
+void set_places(std::span<Statement> statements, const std::string& place) {
+  for (Statement& statement : statements) {
+    if (statement.place.empty()) statement.place = place;
+    if (auto* loop = std::get_if<kernel::For>(&statement)) set_places(loop->body, place);
+    if (auto* branch = std::get_if<kernel::If>(&statement)) {
+      set_places(branch->then, place);
+      set_places(branch->otherwise, place);
+    }
+  }
+}
+
 class Expander {
  public:
   Expander(const kernel::Kernel& kernel, const kernel::Target& target)
@@ -48,6 +60,7 @@ class Expander {
   Body expand(const Body& body, Reach reach) {
     Body result;
     for (const Statement& statement : body) {
+      const size_t first = result.size();
       if (const auto* let = statement.as<kernel::Let>()) reach.note(*let);
       if (const auto* bind = statement.as<kernel::Bind>()) reach.note(*bind);
       if (const auto* loop = statement.as<kernel::For>()) {
@@ -59,13 +72,14 @@ class Expander {
                                        expand(branch->then, reach.where(1 - fails)),
                                        expand(branch->otherwise, reach.where(fails))});
       } else if (const std::string name = tile_operation(statement); !name.empty()) {
-        with_context(name, [&] {
+        with_context(str("{}: {}", place_of(kernel_, statement), name), [&] {
           write(result, reach,
                 [&](const Site& site) { expand(site, statement, reach, &body == &kernel_.body); });
         });
       } else {
         result.push_back(statement);
       }
+      set_places(std::span(result).subspan(first), statement.place);
     }
     return result;
   }
@@ -171,8 +185,7 @@ kernel::Kernel expand_tiles(const kernel::Kernel& kernel, const kernel::Target& 
   });
   kernel::Kernel expanded = kernel;
   if (!has_tiles) return expanded;
-  expanded.body =
-      with_context("kernel " + kernel.name, [&] { return tiles::Expander(kernel, target).run(); });
+  expanded.body = tiles::Expander(kernel, target).run();
   kernel::admit(expanded, target);
   return expanded;
 }
