@@ -19,6 +19,7 @@
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
+#include "graph/ops/unpack.h"
 #include "graph/ops/views.h"
 #include "graph/symbols.h"
 
@@ -130,7 +131,7 @@ std::optional<Op> find_op(std::string_view name) {
       Pad{},     Alloc{},      Reshape{},  Transpose{},  Broadcast{}, Slice{},    MatchCast{},
       View{},    Call{},       Bind{},     Read{},       External{},  ToDevice{}, Print{},
       Assert{},  Invoke{},     If{},       Loop{},       Bitcast{},   Scan{},     Sort{},
-      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{}};
+      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{}, Unpack{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

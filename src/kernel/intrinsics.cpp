@@ -161,8 +161,9 @@ Type bulk_copy(Operands operands, Immediates immediates) {
 
 Type bulk_prefetch(Operands operands, Immediates immediates) {
   require_counts(operands, 2, immediates, 0);
-  if (operands[0]->kind != ExprKind::Address || operands[0]->buffer->scope != Scope::Constant) {
-    fail("takes an address in a constant");
+  if (operands[0]->kind != ExprKind::Address || (operands[0]->buffer->scope != Scope::Constant &&
+                                                 operands[0]->buffer->scope != Scope::Input)) {
+    fail("takes an address in an input or a constant");
   }
   require_type(operands[1], kInt);
   return kNothing;
@@ -355,7 +356,8 @@ const std::vector<Intrinsic>& table() {
       // (shared address, parameter's address, bytes: i32, mbarrier): starts a copy, whose bytes are
       // delivered to the mbarrier. Its size and both addresses are multiples of 16 bytes.
       {"bulk_copy", kCuda, 90, true, bulk_copy},
-      // (constant's address, bytes: i32): starts to bring such bytes into the second-level cache.
+      // (parameter's address, bytes: i32): starts to bring such bytes into the second-level cache.
+      // That changes no value, so it may come before the wait for the previous kernel.
       {"bulk_prefetch", kCuda, 90, true, bulk_prefetch},
 
       // A barrier over all threads of the cluster, in two halves. It orders no memory accesses.

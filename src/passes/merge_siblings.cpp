@@ -7,6 +7,7 @@
 #include "graph/ops/views.h"
 #include "graph/origin.h"
 #include "passes/linear.h"
+#include "passes/merge_packed_siblings.h"
 #include "passes/passes.h"
 
 namespace lissom::passes {
@@ -114,7 +115,7 @@ Function merge_siblings(const Function& function) {
     const Slice part{.axis = type.rank() - 1, .start = start, .count = type.shape.back()};
     return spelled_as(build, build(part, {siblings->merged}), type.shape);
   };
-  return remove_dead_code(rebuild(function, rewrite));
+  return remove_dead_code(merge_packed_siblings(rebuild(function, rewrite)));
 }
 
 }  // namespace lissom::passes

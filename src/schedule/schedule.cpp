@@ -12,10 +12,12 @@
 #include "kernel/walk.h"
 #include "kernel/work.h"
 #include "passes/passes.h"
+#include "schedule/cpu/decoding.h"
 #include "schedule/cpu/narrow/templates.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/generic.h"
 #include "schedule/gpu/attention/attention.h"
+#include "schedule/gpu/gemv/gemv.h"
 #include "schedule/gpu/simt.h"
 #include "schedule/gpu/tensor_core/contraction.h"
 #include "schedule/packed_weights.h"
@@ -37,13 +39,21 @@ using kernel::Expr;
 std::vector<Template> templates_for(const kernel::Target& target) {
   if (target.is_gpu()) {
     return {
-        gpu::attention, tensor_core::schedule_contraction, simt::schedule_contraction, gpu::rows,
-        gpu::map,
+        gpu::split_attention,       gpu::gemv, gpu::attention, tensor_core::schedule_contraction,
+        simt::schedule_contraction, gpu::rows, gpu::map,
     };
   }
   return {
-      cpu::winograd,  cpu::narrow_winograd,  cpu::narrow_contraction, cpu::contraction,
-      cpu::depthwise, cpu::narrow_attention, cpu::attention,          cpu::rows,
+      cpu::gemv,
+      cpu::split_attention,
+      cpu::winograd,
+      cpu::narrow_winograd,
+      cpu::narrow_contraction,
+      cpu::contraction,
+      cpu::depthwise,
+      cpu::narrow_attention,
+      cpu::attention,
+      cpu::rows,
       cpu::map,
   };
 }
@@ -111,8 +121,8 @@ Scheduled schedule_task(const Task& task, const Preference& preferred) {
     if (!scheduled) scheduled = attempt(task);
   }
   if (!scheduled) bug("no template takes @{}", task.kernel.name);
-  scheduled->kernel.work = kernel::work_of(task.block(), task.allows_tf32);
   scheduled->kernel.place = task.kernel.place;
+  if (!scheduled->before) scheduled->kernel.work = kernel::work_of(task.block(), task.allows_tf32);
   return *std::move(scheduled);
 }
 

@@ -101,7 +101,9 @@ Registers bulk_prefetch(Program& program, const ExprNode& call) {
   return add_each(program, [=, dtype = call.operands[0]->buffer->dtype](Warp& warp, int thread) {
     const auto bytes = warp.registers[size][thread].integer;
     if (bytes <= 0 || bytes % kChunk != 0) warp.fault(thread, "prefetches {} bytes", bytes);
+    const auto early = std::exchange(warp.early, 0);  // It reads no value, so it need not wait.
     locate(warp, thread, from.access(warp, thread, bytes / size_of(dtype), kChunk));
+    warp.early = early;
   });
 }
 

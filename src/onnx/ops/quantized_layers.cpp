@@ -4,6 +4,7 @@
 #include "graph/ops/sources.h"
 #include "onnx/operators.h"
 #include "onnx/ops/activations.h"
+#include "onnx/ops/block_weights.h"
 #include "onnx/ops/layer_parts.h"
 #include "onnx/ops/quantized.h"
 
@@ -150,41 +151,15 @@ int64_t attribute_between(Context& cx, std::string_view name, Range range,
   return value;
 }
 
-// MatMulNBits has a row of blocks for each column of the product.
-Formula block_weights(Context& cx, int64_t depth, int64_t columns, DType to) {
-  const auto bits = static_cast<int>(attribute_between(cx, "bits", {1, 8}, 4));
-  const int64_t block = attribute_between(cx, "block_size", {1, INT32_MAX});
-  const int64_t blocks = (depth + block - 1) / block;
-  const auto rows = [&](int input, int64_t length) {
-    return cx(reshape(cx.build, cx.input(input), {columns, length}));
-  };
-  const Formula q = unpack_codes(cx, rows(1, blocks * ((block * bits + 7) / 8)), 1, bits, depth);
-  Quantization by = {rows(2, blocks), {}, 1, block};
-  if (!cx.has_input(3)) {
-    Tensor middle(DType::U8, {1, blocks});
-    for (int64_t i = 0; i < blocks; ++i) middle.set_int(i, 1 << (bits - 1));
-    by.zero = cx(graph::Constant{middle});
-  } else if (cx.input(3).dtype() == DType::U8) {
-    by.zero = unpack_codes(cx, rows(3, (blocks * bits + 7) / 8), 1, bits, blocks);
-  } else {
-    by.zero = rows(3, blocks);
-  }
-  if (cx.has_input(4)) {  // The block of each position, where they are not in order.
-    const Value order = cx.input(4);
-    const Value block_of =
-        slice(cx.build, reshape(cx.build, order, {order.type().count()}), 0, 0, depth);
-    by = {cx(graph::Gather{1}, {by.scale, block_of}), cx(graph::Gather{1}, {by.zero, block_of})};
-  }
-  return dequantize(cx, q, by, to);
-}
-
 Results matmul_n_bits(Context& cx) {
   cx.ignore("accuracy_level");  // It only allows less accuracy.
   if (cx.flag("weight_prepacked")) fail("weights that are packed for one device are not supported");
   const Formula a = cx.input(0);
   const int64_t depth = attribute_between(cx, "K", {0, INT32_MAX});
   const int64_t columns = attribute_between(cx, "N", {0, INT32_MAX});
-  const Value b = transposed(cx, block_weights(cx, depth, columns, a.dtype()));
+  const auto bits = static_cast<int>(attribute_between(cx, "bits", {1, 8}, 4));
+  const int64_t block = attribute_between(cx, "block_size", {1, INT32_MAX});
+  const Value b = block_weights(cx, {bits, block, depth, columns}, a.dtype());
   return with_bias(cx, cx(graph::matmul(cx.build, a, b)), optional_input(cx, 5));
 }
 

@@ -10,6 +10,7 @@
 #include "graph/ops/quantization.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
+#include "graph/ops/unpack.h"
 #include "graph/ops/views.h"
 #include "kernel/walk.h"
 
@@ -74,7 +75,11 @@ bool multiplies_matrices(const Node& node) {
 
 bool is_weight(Value value) {
   if (is<graph::Cast>(*value.node)) value = value.operand(0);
-  return is<graph::Constant>(*value.node);
+  return is<graph::Constant, graph::Unpack>(*value.node);
+}
+
+bool is_unpacked(const Node& node) {
+  return is<graph::Unpack>(is<graph::Cast>(node) ? *node.operands[0].node : node);
 }
 
 std::optional<int> wanted_minor_axis(const Node& anchor, int operand) {

@@ -33,8 +33,10 @@ Shape destination(const Node& node, const Shape& at);
 // Whether it is a contraction that runs as a product of matrices, which a depthwise convolution
 // does not.
 bool multiplies_matrices(const Node& node);
-// Whether it is a constant, or a cast of one, which packing applies.
+// Whether it is a constant or unpacked, or a cast of either, which packing applies.
 bool is_weight(Value value);
+// Whether it is unpacked, or a cast of that. Storing it would undo the packing.
+bool is_unpacked(const Node& node);
 
 // For an operand that an anchor reads many times, and so from memory: the axis that it wants
 // innermost. Nothing for the other operands.

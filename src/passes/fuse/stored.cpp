@@ -258,7 +258,7 @@ class Chooser {
     for (const auto& node : function_.nodes | std::views::reverse) {
       const Inlined& inlined = inlined_[node->position];
       const bool is_cheap =
-          !inlined.row && (kind_of(*node) == Kind::View ||
+          !inlined.row && (kind_of(*node) == Kind::View || is_unpacked(*node) ||
                            (!inlined.reads_memory && inlined.cost <= kCostliestRepeated));
       int reader = readers[node->position];
       int first = first_readers[node->position];

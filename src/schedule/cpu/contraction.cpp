@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "schedule/cpu/blocking.h"
+#include "schedule/cpu/decoding.h"
 #include "schedule/cpu/hooks.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/cpu/tile.h"
@@ -113,8 +114,21 @@ class ContractionWriter {
             plan_.fetching_tiles};
   }
 
+  bool shares_strips() const {
+    return is_packed_ && loops_.task().is_decoder && c_.batch.indices.empty() &&
+           c_.k.indices.size() == 1 && tile_.dtype == DType::F32;
+  }
+
+  // Where a step's vector lies in `b_`.
+  Dim place_in(const Pass& pass, int vector, const Dim& k) const {
+    if (!shares_strips()) return pass.start + k * tile_.columns() + vector * tile_.lanes;
+    const Dim column = pass.first_column + vector * tile_.lanes;
+    return (column / kStrip * c_.k.size() + k) * kStrip + column % kStrip;
+  }
+
   Buffer pack_constant() {
-    const Packing packing = panel_packing(c_, tile_.columns());
+    const Packing packing =
+        shares_strips() ? strip_packing(loops_.target(), c_) : panel_packing(c_, tile_.columns());
     return loops_.add_constant("panels", pack_weights(loops_.task(), c_, packing));
   }
 
@@ -342,8 +356,7 @@ class ContractionWriter {
                             1, substitute(rows[row].condition, at));
       };
       const auto b = [&](int vector, const Dim& k) {
-        const Dim place = (first_k + k) * tile.columns() + vector * tile.lanes;
-        return read_panel(loops_, tile, b_, pass.start + place, c_.k.size());
+        return read_panel(loops_, tile, b_, place_in(pass, vector, first_k + k), c_.k.size());
       };
       const auto fetch = [&](const Dim& turn) {
         Bindings at = tap;

@@ -20,6 +20,8 @@ constexpr int kPanelVectors = kPanel * kChunkVectors;
 // A step of a persistent block has two chunks, the last of which may be zeros.
 int64_t packed_chunks(const Problem& problem) { return divide_up(problem.chunks(), 2) * 2; }
 
+}  // namespace
+
 // [group][chunk][band][matrix][column][term], whatever the tile.
 Packing packing_for(const Problem& problem) {
   const int64_t vector = problem.vector();
@@ -37,6 +39,8 @@ Packing packing_for(const Problem& problem) {
   };
   return {packed_chunks(problem) * chunk_size, k_place, n_place};
 }
+
+namespace {
 
 Tensor pack(const Worker& worker) {
   Tensor packed =

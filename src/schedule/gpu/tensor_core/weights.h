@@ -7,8 +7,12 @@
 #pragma once
 
 #include "schedule/gpu/tensor_core/worker.h"
+#include "schedule/pack.h"
 
 namespace lissom::schedule::tensor_core {
+
+// GEMV reads halves in this form too.
+Packing packing_for(const Problem& problem);
 
 class Weights {
  public:

@@ -1,0 +1,79 @@
+// How a GEMV is cut up among blocks.
+#include <algorithm>
+#include <bit>
+
+#include "schedule/gpu/gemv/worker.h"
+#include "schedule/knob.h"
+
+namespace lissom::schedule::streaming {
+namespace {
+
+// Three such blocks fit a multiprocessor, so some load while another multiplies.
+constexpr int kMostBytesAtOnce = 74 << 10;
+// Two such fit. Every GPU allows a block as much.
+constexpr int kMostBytes = 99 << 10;
+constexpr int kMostRowBytes = 34 << 10;
+constexpr int kStepBytes = 16 << 10;
+constexpr int kMostSlots = 5;
+constexpr int kMostBands = 8;
+
+int row_bytes(const Plan& plan) { return plan.rows * plan.pitch() * size_of(plan.dtype); }
+
+int other_bytes(const Plan& plan) {
+  constexpr int kSpare = 1024;  // For statistics and alignment.
+  return row_bytes(plan) + plan.warps * plan.rows * plan.all_bands() * kBand * 4 + kSpare;
+}
+
+// A plan with no slots does not fit.
+Plan with_bands(Plan plan, int bands, int band_bytes) {
+  plan.bands = bands;
+  plan.step_chunks = plan.chunks;
+  plan.slots = 1;
+  plan.holds_rows = true;
+  const int chunk_bytes = plan.all_bands() * band_bytes;
+  if (int64_t{plan.chunks} * chunk_bytes + other_bytes(plan) <=
+      knob("LISSOM_ONCE", kMostBytesAtOnce))
+    return plan;
+  plan.holds_rows = row_bytes(plan) <= kMostRowBytes;
+  const int staged_bytes = plan.holds_rows ? 0 : plan.rows * kChunk * size_of(plan.dtype);
+  plan.step_chunks =
+      plan.warps * std::max(kStepBytes / (plan.warps * std::max(chunk_bytes, staged_bytes)), 1);
+  plan.slots = std::min((kMostBytes - other_bytes(plan)) / (plan.step_chunks * chunk_bytes),
+                        std::min(knob("LISSOM_SLOTS", kMostSlots), plan.steps() + 1));
+  if (plan.slots < 2) plan.slots = 0;
+  return plan;
+}
+
+}  // namespace
+
+Plan choose_plan(const Task& task, const Gemv& gemv) {
+  const DType dtype = gemv.a.type().dtype;
+  const int64_t rows = std::max<int64_t>(task.estimate(gemv.m.size()), 1);
+  const Plan first = {.dtype = dtype,
+                      .warps = knob("LISSOM_WARPS", 8),
+                      .rows = static_cast<int>(std::bit_ceil<uint64_t>(
+                          std::min<int64_t>(rows, is_half(dtype) ? 16 : 8))),
+                      .dots = static_cast<int>(gemv.dots.size()),
+                      .chunks = static_cast<int>(ceil_div(gemv.depth(), kChunk).value())};
+  const int band_bytes = Matrix::bytes(gemv);
+  const int64_t bands = ceil_div(gemv.n.size(), Gemv::kPanel).value() * kBandsInPanel;
+  const int64_t groups = ceil_div(rows, first.rows).value();
+
+  Plan plan = with_bands(first, 1, band_bytes);
+  // Wider blocks read the rows less often, but there must be enough to keep the device busy.
+  for (int count = 2; count * first.dots <= kMostBands && bands % count == 0; count *= 2) {
+    const Plan wider = with_bands(first, count, band_bytes);
+    const bool are_enough =
+        100 * groups * bands / count >= knob("LISSOM_FILL", 70) * task.target.multiprocessors;
+    const bool reads_many_rows =
+        4 * plan.rows * kChunk * size_of(dtype) > plan.all_bands() * band_bytes;
+    // Only halves lie so that one band fills whole bursts of memory.
+    const bool is_too_narrow = count == 2 && (gemv.codes || !is_half(dtype));
+    const bool gains = wider.slots == 1 || reads_many_rows || is_too_narrow;
+    if (wider.slots == 0 || !are_enough || !gains) break;
+    plan = wider;
+  }
+  return plan;
+}
+
+}  // namespace lissom::schedule::streaming
