@@ -26,6 +26,7 @@
 #include "passes/update_in_place.h"
 #include "runtime/devices.h"
 #include "schedule/generic.h"
+#include "schedule/inline_norms.h"
 #include "text/text.h"
 
 namespace lissom::driver {
@@ -126,7 +127,10 @@ void fuse_with(Module& module, DType precision, const passes::FuseOptions& optio
   Module fused = passes::fuse(module.main, precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);
-  if (has_few_rows) passes::join_readers(module);
+  if (has_few_rows) {
+    passes::join_readers(module);
+    schedule::inline_norms(module);
+  }
   if (!options.is_plain) passes::update_in_place(module);
 }
 

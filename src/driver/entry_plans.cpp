@@ -8,7 +8,7 @@
 namespace lissom::driver {
 namespace {
 
-constexpr int64_t kFewRows = 8;
+constexpr int64_t kFewRows = 16;
 constexpr int64_t kLikelyPast = 256;
 constexpr int64_t kLikelyPrompt = 128;
 
@@ -31,7 +31,7 @@ Dim takes_step(const EntrySizes& sizes, const kernel::Target& /*target*/) {
   return less_equal(sizes.batch * sizes.tokens, kFewRows);
 }
 
-std::vector<Plan> entry_plans(const graph::Module& module, const kernel::Target& /*target*/,
+std::vector<Plan> entry_plans(const graph::Module& module, const kernel::Target& target,
                               const Options& options) {
   const EntrySizes sizes = passes::entry_sizes(module.main).value();
   const Bindings hinted = likely_for(module.main, sizes, options.likely_shapes());
@@ -45,8 +45,23 @@ std::vector<Plan> entry_plans(const graph::Module& module, const kernel::Target&
     likely[sizes.kept] = kept;
     return Plan{likely, spell_shapes(input_shapes(module.main, likely)), true, guard};
   };
+  const auto plan_for_rows = [&](int64_t rows, const Dim& guard) {
+    const int64_t tokens = ceil_div(rows, sizes.batch.constant().value_or(rows)).value();
+    return plan(rows, tokens, kLikelyPast, 1, guard);
+  };
   const int64_t batch = evaluate(sizes.batch, hinted);
-  if (options.entry == "step") return {plan(std::min(batch, kFewRows), 1, kLikelyPast, 1, 1)};
+  if (options.entry == "step") {
+    // A GPU's kernels have room for their plan's rows, and read the weights again for any more.
+    std::vector<Plan> plans;
+    const Dim rows = sizes.batch * sizes.tokens;
+    for (int64_t most = 1; target.is_gpu() && most < kFewRows; most *= 4) {
+      const Dim guard = less_equal(rows, most);
+      if (guard != 0) plans.push_back(plan_for_rows(most, guard));
+      if (guard == 1) return plans;
+    }
+    plans.push_back(plan_for_rows(target.is_gpu() ? kFewRows : 1, 1));
+    return plans;
+  }
 
   const int64_t wanted = evaluate(sizes.tokens, hinted);
   const int64_t tokens = batch * wanted > kFewRows ? wanted : kLikelyPrompt;

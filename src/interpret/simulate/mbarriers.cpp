@@ -1,5 +1,6 @@
 // The mbarriers, and the copies that count their bytes on them.
 #include <cstring>
+#include <utility>
 
 #include "interpret/simulate/program.h"
 
