@@ -77,7 +77,7 @@ class Grammar {
   CLI::App& model_command(const std::string& name, const std::string& help, const Action& action) {
     CLI::App& made = command(name, help, action);
     made.add_option("MODEL", args_.model, "An .onnx, .lir or .lsm file")->type_name("")->required();
-    add_setting(made, "device", "DEVICE", "cpu (the default), cuda or cuda:N");
+    add_setting(made, "device", "DEVICE", "cpu (the default), cuda[:N] or opencl[:N]");
     add_setting(made, "target", "NAMES",
                 "x86-64-v3, sm_90, ..., or a list (default: the device at hand)");
     add_setting(made, "precision", "TYPE", "fp32 (the default), tf32, fp16 or bf16");

@@ -118,14 +118,39 @@ std::string spell(const tools::Inspection::Port& port) {
              port.has_default ? ", with a default" : "");
 }
 
+Json number_or_formula(const std::string& size) {
+  const Json number = Json::parse(size, nullptr, /*allow_exceptions=*/false);
+  return number.is_number_unsigned() ? number : Json(size);
+}
+
+std::string spell(const tools::Inspection::Allocation& allocation) {
+  const std::vector<std::string>& image = allocation.image;
+  const char* role = allocation.is_constant ? "constant " : "value    ";
+  if (image.empty()) return str("{} buffer   {} bytes", role, allocation.bytes);
+  return str("{} texture  width {}, height {}, layers {}, of {}-byte texels", role, image[0],
+             image[1], image[2], allocation.texel_bytes);
+}
+
+Json to_json(const std::vector<tools::Inspection::Allocation>& allocations) {
+  Json list = Json::array();
+  for (const auto& [is_constant, bytes, texel_bytes, image] : allocations) {
+    list.push_back({{"is_constant", is_constant},
+                    {"scope", image.empty() ? "buffer" : "texture"},
+                    {"bytes", number_or_formula(bytes)}});
+    if (image.empty()) continue;
+    list.back()["image"] = {{"width", number_or_formula(image[0])},
+                            {"height", number_or_formula(image[1])},
+                            {"layers", number_or_formula(image[2])},
+                            {"texel_bytes", texel_bytes}};
+  }
+  return list;
+}
+
 Json to_json(const std::vector<tools::Inspection::Port>& ports) {
   Json list = Json::array();
   for (const auto& port : ports) {
     Json shape = Json::array();
-    for (const std::string& size : port.shape) {
-      const Json number = Json::parse(size, nullptr, /*allow_exceptions=*/false);
-      shape.push_back(number.is_number_unsigned() ? number : Json(size));
-    }
+    for (const std::string& size : port.shape) shape.push_back(number_or_formula(size));
     if (!port.form.has_rank) shape = nullptr;
     list.push_back({{"name", port.name}, {"dtype", to_string(port.dtype)}, {"shape", shape}});
     if (port.form.is_sequence) list.back()["is_sequence"] = true;
@@ -148,6 +173,7 @@ Json to_json(const tools::Inspection& program) {
           {"steered_by_host", program.is_steered},
           {"code_bytes", program.code_bytes},
           {"weight_bytes", program.weight_bytes},
+          {"allocations", to_json(program.allocations)},
           {"arena_bytes", program.arena_bytes ? Json(*program.arena_bytes) : Json()},
           {"live_bytes", program.live_bytes ? Json(*program.live_bytes) : Json()}};
 }
@@ -175,7 +201,9 @@ Json to_json(const tools::Timing& timing) {
           {"median_ms", timing.median * kMilli},
           {"p99_ms", timing.p99 * kMilli},
           {"pipelined_ms", timing.pipelined * kMilli},
-          {"arena_bytes", timing.arena_bytes}};
+          {"arena_bytes", timing.arena_bytes},
+          {"images", timing.images},
+          {"spilled_textures", timing.spilled_textures}};
 }
 
 }  // namespace
@@ -242,6 +270,9 @@ void show(const tools::Timing& timing, bool json) {
   line("pipelined  {:.4f} ms", timing.pipelined * kMilli);
   line("first run  {:.4f} ms", timing.first * kMilli);
   line("arena      {}", spell_bytes(timing.arena_bytes));
+  if (timing.images + timing.spilled_textures == 0) return;
+  line("textures   {} in images, {} too large and in buffers", timing.images,
+       timing.spilled_textures);
 }
 
 void show(const std::vector<tools::Inspection>& programs, bool json) {
@@ -262,6 +293,9 @@ void show(const std::vector<tools::Inspection>& programs, bool json) {
     line("code      {} in {} kernels, {} launches {}", spell_bytes(program.code_bytes),
          program.kernels, program.launches, program.is_steered ? "that the host steers" : "a run");
     line("weights   {}", spell_bytes(program.weight_bytes));
+    if (program.device == "opencl") {  // Elsewhere all are buffers.
+      for (const auto& allocation : program.allocations) line("{}", spell(allocation));
+    }
     if (program.arena_bytes && program.live_bytes) {
       line("arena     {} at its peak, for {} of tensors alive at once",
            spell_bytes(*program.arena_bytes), spell_bytes(*program.live_bytes));

@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# These tests list devices, and the sanitizers would blame them for what OpenCL's drivers leak.
+set(without_opencl OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR})
+
 # Makes the program test_<folder> from the sources in a folder, linked to the named layers.
 function(lissom_test folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -11,7 +14,7 @@ function(lissom_test folder)
   target_include_directories(test_${folder} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(test_${folder} PRIVATE ${ARGN} GTest::gmock_main)
   add_test(NAME ${folder} COMMAND test_${folder})
-  set_tests_properties(${folder} PROPERTIES ENVIRONMENT LISSOM_VERIFY_PASSES=1)
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT "LISSOM_VERIFY_PASSES=1;${without_opencl}")
 endfunction()
 
 lissom_test(dim dim)
@@ -36,3 +39,4 @@ lissom_test(driver driver)
 lissom_test(tools tools)
 add_subdirectory(capi)
 add_subdirectory(tensorrt)
+add_subdirectory(image_views)

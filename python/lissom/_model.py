@@ -71,9 +71,7 @@ class Model:
     """A compiled model, from `compile` or `load`. Many threads may run it at once."""
 
     def __init__(self, handle: _native.ModelHandle) -> None:
-        gpu, target = _native.place(handle)
-        self.device = "cpu" if gpu is None else f"cuda:{gpu}"
-        self.target = target
+        self.device, self.target = _native.place(handle)
         self.inputs = _ports(_native.inputs(handle))
         self.outputs = _ports(_native.outputs(handle))
         self.metadata = dict(_native.metadata(handle))

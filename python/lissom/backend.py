@@ -59,12 +59,14 @@ def _type_of(value: Any) -> onnx.TypeProto:
 
 
 class Backend(base.Backend):
-    """Devices are "CPU", "CUDA" and "CUDA:N". Other keywords are those of `lissom.compile`."""
+    """Devices are "CPU", "CUDA[:N]" and "OPENCL[:N]". Other keywords are `lissom.compile`'s."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
         name = device.lower()
-        return {"cuda": "cuda:0", "cpu:0": "cpu"}.get(name, name) in {one.id for one in devices()}
+        return {"cuda": "cuda:0", "opencl": "opencl:0", "cpu:0": "cpu"}.get(name, name) in {
+            one.id for one in devices()
+        }
 
     @classmethod
     def prepare(

@@ -114,8 +114,11 @@ PyObject* metadata(Arguments args) {
 PyObject* place(Arguments args) {
   const auto* model = handle<lissom_model>(args[0]);
   const DLDevice device = lissom_model_device(model);
-  PyObject* gpu = device.device_type == kDLCUDA ? PyLong_FromLong(device.device_id) : none();
-  return Py_BuildValue("NN", gpu, to_python(lissom_model_target(model)));
+  const char* gpu = device.device_type == kDLCUDA ? "cuda" : "opencl";
+  PyObject* name = device.device_type == kDLCPU
+                       ? to_python("cpu")
+                       : PyUnicode_FromFormat("%s:%d", gpu, device.device_id);
+  return Py_BuildValue("NN", name, to_python(lissom_model_target(model)));
 }
 
 PyObject* create_context(Arguments args) {

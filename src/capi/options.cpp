@@ -15,14 +15,15 @@ std::optional<int> parse_count(std::string_view text) {
 }
 
 void set_device(Settings& settings, std::string_view text) {
-  constexpr std::string_view kNumbered = "cuda:";
-  const auto index =
-      text.starts_with(kNumbered) ? parse_count(text.substr(kNumbered.size())) : std::nullopt;
-  if (text != "cpu" && text != "cuda" && !index) {
-    fail("unknown device \"{}\"; expected cpu, cuda or cuda:N", text);
+  const size_t colon = text.find(':');
+  const bool is_numbered = colon != std::string_view::npos;
+  const std::optional<DeviceKind> kind = parse_device_kind(text.substr(0, colon));
+  const std::optional<int> index = is_numbered ? parse_count(text.substr(colon + 1)) : 0;
+  if (!kind || !index || (is_numbered && kind == DeviceKind::Cpu)) {
+    fail("unknown device \"{}\"; expected cpu, cuda, cuda:N, opencl or opencl:N", text);
   }
-  settings.device = text == "cpu" ? DeviceKind::Cpu : DeviceKind::Cuda;
-  settings.load.device_index = index.value_or(0);
+  settings.device = kind;
+  settings.load.device_index = *index;
 }
 
 int parse_threads(std::string_view text) {

@@ -93,9 +93,12 @@ void Backend::emit(std::span<const plan::Variant> variants) {
   std::vector<std::string> ptx(jobs.size());
   parallel_for(jobs.size(), [&](size_t i) {
     const kernel::Kernel& kernel = *jobs[i].second;
-    const auto compile = [&] {
-      if (kernel.thread != 0) return emit::compile_for_cuda(kernel, target_, &ptx[i]);
-      return emit::compile_for_cpu(kernel, schedule::target_for(DeviceKind::Cpu, target_));
+    const auto compile = [&]() -> std::string {
+      if (kernel.thread == 0) {
+        return emit::compile_for_cpu(kernel, schedule::target_for(DeviceKind::Cpu, target_));
+      }
+      if (target_.device == DeviceKind::Cuda) return emit::compile_for_cuda(kernel, target_, &ptx[i]);
+      return emit::opencl_source(kernel);
     };
     code[i] = kernel.place.empty() ? compile() : with_context(kernel.place, compile);
   });

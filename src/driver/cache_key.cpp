@@ -88,9 +88,10 @@ std::string spell(const Options& options) {
                seed, keep_fp32, allows_tf32, min_shapes, max_shapes, offload, workspace_bytes,
                save_regions, operators, entry, cache, cache_dir, tune_seconds] = options;
   const kernel::Target target = target_of(options);
-  std::string text = str("{} {} {} {} {} {} {} ", target.name, target.cache_bytes,
-                         target.is_gpu() ? emit::cuda::nvrtc_version() : 0, precision, allows_tf32,
-                         equal_names, seed ? std::to_string(*seed) : "none");
+  std::string text =
+      str("{} {} {} {} {} {} {} ", target.name, target.cache_bytes,
+          target.device == DeviceKind::Cuda ? emit::cuda::nvrtc_version() : 0, precision,
+          allows_tf32, equal_names, seed ? std::to_string(*seed) : "none");
   text += digest(join(keep_fp32, "\n")) + digest(entry);
   text += str("{} {} {}", digest_of(fix_shapes), join(offload), workspace_bytes);
   for (const std::vector<Shapes>* sets : {&min_shapes, &opt_shapes, &max_shapes}) {

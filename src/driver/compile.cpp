@@ -27,6 +27,7 @@
 #include "runtime/devices.h"
 #include "schedule/generic.h"
 #include "schedule/inline_norms.h"
+#include "schedule/texture/scopes.h"
 #include "text/text.h"
 
 namespace lissom::driver {
@@ -53,8 +54,15 @@ namespace {
 
 using graph::Module;
 
-bool is_for_gpu(const Options& options) {
-  return options.target.empty() ? options.device != DeviceKind::Cpu : target_of(options).is_gpu();
+DeviceKind device_of(const Options& options) {
+  return options.target.empty() ? options.device : target_of(options).device;
+}
+
+bool is_for_gpu(const Options& options) { return device_of(options) != DeviceKind::Cpu; }
+bool is_for_cuda(const Options& options) { return device_of(options) == DeviceKind::Cuda; }
+
+bool has_textures(const Options& options) {
+  return device_of(options) == DeviceKind::OpenCl && target_of(options).has_textures();
 }
 
 template <graph::Function (*pass)(const graph::Function&)>
@@ -90,9 +98,10 @@ void quantization(Module& module, const Options& options) {
 }
 
 constexpr int kHalvesInAVector = 8;
+constexpr int kLeastLanesInATexel = 4;
 
 bool folds_norms(const Options& options) {
-  return is_half(options.precision) && options.keep_fp32.empty() && is_for_gpu(options);
+  return is_half(options.precision) && options.keep_fp32.empty() && is_for_cuda(options);
 }
 
 void fold_norms(Module& module, const Options& options) {
@@ -107,40 +116,46 @@ void widen_convolutions(Module& module, const Options& options) {
       is_half(options.precision) || any_node(module, [](const graph::Node& node) {
         return !node.results.empty() && is_half(node.results[0].dtype);
       });
-  if (has_halves && is_for_gpu(options)) {
-    module.main = graph::apply_everywhere(module.main, [](const graph::Function& function) {
-      return passes::widen_convolutions(function, kHalvesInAVector);
-    });
-  }
+  if (!has_textures(options) && !(has_halves && is_for_cuda(options))) return;
+  const int channels = has_textures(options) ? kLeastLanesInATexel : kHalvesInAVector;
+  module.main = graph::apply_everywhere(module.main, [&](const graph::Function& function) {
+    return passes::widen_convolutions(function, channels);
+  });
 }
 
 void slice_early(Module& module, const Options& /*options*/) {
   if (passes::entry_sizes(module.main)) module.main = passes::slice_early(module.main);
 }
 
-void fuse_with(Module& module, DType precision, const passes::FuseOptions& options,
-               bool has_few_rows = false) {
+// OpenCL has no template for attention, and its matmuls and softmax are faster than a map.
+void recognize_attention(Module& module, const Options& options) {
+  if (device_of(options) != DeviceKind::OpenCl)
+    on_graph<passes::recognize_attention>(module, options);
+}
+
+void fuse_with(Module& module, const Options& asked, const passes::FuseOptions& options) {
   if (!module.functions.empty()) fail("fuse: the module has several graphs; inline them first");
   if (any_node(module, [](const graph::Node& node) { return node.op.name() == "call"; })) {
     fail("fuse: the module is fused already");
   }
-  Module fused = passes::fuse(module.main, precision, options);
+  Module fused = passes::fuse(module.main, asked.precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);
-  if (has_few_rows) {
+  if (asked.entry == "step") {
     passes::join_readers(module);
     schedule::inline_norms(module);
   }
+  if (has_textures(asked)) schedule::texture::choose_scopes(module);
   if (!options.is_plain) passes::update_in_place(module);
 }
 
 void fuse(Module& module, const Options& options) {
-  if (options.allows_tf32 && !is_for_gpu(options)) {
-    fail("the precision tf32 is for NVIDIA GPUs; on a CPU, use fp32 or bf16");
+  if (options.allows_tf32 && !is_for_cuda(options)) {
+    fail("the precision tf32 is for NVIDIA GPUs; {}",
+         is_for_gpu(options) ? "with OpenCL, use fp32 or fp16" : "on a CPU, use fp32 or bf16");
   }
-  fuse_with(module, options.precision,
-            {.keep_fp32 = options.keep_fp32, .carries_moments = folds_norms(options)},
-            options.entry == "step");
+  fuse_with(module, options,
+            {.keep_fp32 = options.keep_fp32, .carries_moments = folds_norms(options)});
 }
 
 void schedule(Module& module, const Options& options) {
@@ -195,14 +210,14 @@ const std::vector<Stage>& pipeline() {
            kSimplify,  // Merged values let more rules match.
            kSink,
            kCommon,
-           {"attention", "finds attention among matmuls and softmaxes",
-            on_graph<passes::recognize_attention>},
+           {"attention", "finds attention among matmuls and softmaxes", recognize_attention},
            {"group-heads", "lets heads share their keys without a copy",
             on_graph<passes::group_heads>},
            {"slice-early", "spares a decoder the outputs of tokens that are not kept", slice_early},
            {"merge-siblings", "joins the matmuls of one value", on_graph<passes::merge_siblings>},
            {"fold-norms", "moves norms into the matmuls after them", fold_norms},
-           {"widen-convolutions", "pads few channels for tensor cores", widen_convolutions},
+           {"widen-convolutions", "pads few channels for tensor cores or texels",
+            widen_convolutions},
            kSimplify,
            kCommon,
 
@@ -237,11 +252,14 @@ bool is_past(const Module& module, const Stage& stage) {
 
 // The CPU is always at hand, and a GPU only in a model that is compiled for one.
 void require_devices(const Module& module, const Options& options) {
+  const DeviceKind own = device_of(options);
   graph::for_each_node(module.main, [&](const graph::Node& node) {
-    const auto on_gpu = std::ranges::count(node.results, DeviceKind::Cuda, &graph::Type::device);
-    if (on_gpu == 0 || is_for_gpu(options)) return;
-    fail("{}: this places a value on cuda, so the module must be compiled for that device",
-         node.origin);
+    for (const graph::Type& result : node.results) {
+      const DeviceKind device = result.device.value_or(own);
+      if (device == own || device == DeviceKind::Cpu) continue;
+      fail("{}: this places a value on {}, so the module must be compiled for that device",
+           node.origin, device);
+    }
   });
 }
 
@@ -392,7 +410,7 @@ Module fuse_watching(Module module, const Options& options, const passes::Watche
 runtime::Program compile_unoptimised(Module module, const Shapes& likely_shapes,
                                      const passes::Watcher& watcher) {
   passes::inline_functions(module);
-  fuse_with(module, DType::F32, {.is_plain = true, .watcher = watcher});
+  fuse_with(module, {}, {.is_plain = true, .watcher = watcher});
   const Plan plan = {likely_sizes(module.main, likely_shapes)};
   return Backend(module, target_of({}), {.preferred = schedule_generically})
       .build({&plan, 1})

@@ -16,6 +16,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "graph/verify.h"
+#include "kernel/texture.h"
 
 namespace lissom::graph {
 namespace {
@@ -64,6 +65,8 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
     fail("it asks for align={}, and its operand is aligned to {} bytes", parameter.alignment,
          alignment);
   }
+  if (parameter.memory != argument.type().scope)
+    fail("expected a {}, got a {}", parameter.memory, argument.type().scope);
 
   const Type expected{parameter.dtype, substitute(parameter.shape, sizes)};
   if (storage_type(argument.dtype()) != expected.dtype)
@@ -125,6 +128,23 @@ void verify_view(const View& view, Value storage) {
   }
 }
 
+bool is_texture(Value value) { return value.type().scope == MemoryScope::Texture; }
+
+void verify_textures(const Node& node, const Kernels& kernels) {
+  for (const Type& result : node.results) {
+    if (result.scope == MemoryScope::Texture)
+      kernel::check_texture_shape(result.dtype, result.shape);
+  }
+  const auto* call = node.op.as<Call>();
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    if (!is_texture(node.operands[i])) continue;
+    if (call == nullptr) fail("only a call takes a texture");
+    const bool is_written = kernels.at(call->kernel).parameters[i]->scope == kernel::Scope::Output;
+    if (is_written && std::ranges::count(node.operands, node.operands[i]) > 1)
+      fail("a texture that a call writes can be only one of its operands");
+  }
+}
+
 void verify_function(const Function& function, Bound& bound, const Kernels& kernels);
 
 void verify_symbols(const Op& op, Bound& bound, const Kernels& kernels) {
@@ -148,6 +168,7 @@ void verify_node(const Node& node, Bound& bound, const Kernels& kernels, Conditi
   verify_symbols(node.op, bound, kernels);
   if (const auto* view = node.op.as<View>()) verify_view(*view, node.operands[0]);
   if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels, checked);
+  verify_textures(node, kernels);
   if (const auto* check = node.op.as<Check>()) checked.insert(check->condition);
   const auto* written = node.op.as<KernelCall>();
   if (written != nullptr && !kernels.contains(written->kernel)) {
@@ -171,6 +192,10 @@ void verify_function(const Function& function, Bound& bound, const Kernels& kern
   Conditions checked;
   for (const auto& node : function.nodes) {
     blame(*node, [&] { verify_node(*node, bound, kernels, checked); });
+  }
+  for (const auto& [name, value] : function.outputs) {
+    if (is_texture(value))
+      blame(*value.node, [] { fail("a texture cannot be returned; copy it to a buffer"); });
   }
   verify_kernel_calls(function);
   for (const auto& node : function.nodes) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "kernel/intrinsics.h"
 #include "kernel/place.h"
+#include "kernel/texture.h"
 #include "kernel/walk.h"
 
 namespace lissom::kernel {
@@ -20,6 +21,7 @@ bool is_of_one_generation(std::string_view name) {
 }
 
 void admit_intrinsic(const std::string& name, const Target& target) {
+  if (name == "barrier" && target.is_gpu()) return;
   const Intrinsic* known = find_intrinsic(name);
   const Intrinsic entry = known != nullptr ? *known : Intrinsic{name, DeviceKind::Cuda};  // PTX.
   if (entry.device && entry.device != target.device) {
@@ -81,7 +83,10 @@ void admit_gpu_launch(const Kernel& kernel, const Target& target) {
 }  // namespace
 
 void admit(const Kernel& kernel, const Target& target) {
-  if (target.is_gpu()) with_context(place_of(kernel), [&] { admit_gpu_launch(kernel, target); });
+  with_context(place_of(kernel), [&] {
+    admit_textures(kernel, target);
+    if (target.is_gpu()) admit_gpu_launch(kernel, target);
+  });
   for_each_statement(kernel.body, [&](const Statement& statement) {
     with_context(place_of(kernel, statement), [&] { admit_statement(statement, target); });
   });

@@ -5,6 +5,7 @@
 #include <bit>
 #include <unordered_set>
 
+#include "kernel/texture.h"
 #include "kernel/tiles.h"
 #include "kernel/walk.h"
 
@@ -153,6 +154,8 @@ class Verifier {
       fail("{} holds {}, got {}", store.buffer->name, store.buffer->dtype, store.value.type());
     }
     check_access(store.buffer, store.indices, store.value.type().lanes, store.count);
+    if (store.buffer->is_texture() && level_ != Level::Block)
+      check_texel_store(*store.buffer, store.indices, store.value.type().lanes);
     use(store.guard);
     use(store.count);
     use(store.value);
@@ -294,6 +297,7 @@ class Verifier {
     for (const Dim& size : buffer->shape) use(size);
     for (const Dim& stride : buffer->strides) use(stride);
     if (buffer->swizzle != 0) check_swizzle(*buffer);
+    if (buffer->is_texture()) check_texture_parameter(*buffer);
     declare(buffer->name, buffer);
   }
 
@@ -330,6 +334,8 @@ class Verifier {
       if (node->kind == ExprKind::Variable) use(node->name, node.type());
       if (node->kind == ExprKind::Load) {
         check_access(node->buffer, node->dims, node.type().lanes, node->count);
+        if (node->buffer->is_texture())
+          check_texel_load(*node->buffer, node->dims, node.type().lanes);
       }
     }
   }

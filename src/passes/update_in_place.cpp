@@ -16,8 +16,9 @@ using kernel::Buffer;
 bool may_overwrite(const kernel::Block& block, const Buffer& input) {
   const kernel::Store& store = block.stores[0];
   const kernel::BufferNode& output = *store.buffer;
-  return input->scope == kernel::Scope::Input && !output.is_inout && input->dtype == output.dtype &&
-         input->shape == output.shape && input->strides == output.strides &&
+  return input->scope == kernel::Scope::Input && !output.is_inout && !output.is_texture() &&
+         input->dtype == output.dtype && input->shape == output.shape &&
+         input->strides == output.strides &&
          std::ranges::none_of(post_order(block), [&](const kernel::Expr& node) {
            return node->kind == kernel::ExprKind::Reduce ||
                   (node->buffer == input && node->dims != store.indices);

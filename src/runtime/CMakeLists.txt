@@ -15,6 +15,10 @@ target_sources(lissom_runtime PRIVATE program_generated.h)
 target_include_directories(lissom_runtime SYSTEM
   PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 
+# Nor is OpenCL's library linked: it is opened when first needed.
+find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+target_include_directories(lissom_runtime SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+
 # Static, so that it is not needed where Lissom runs either.
 find_library(PCRE2_LIBRARY libpcre2-8.a REQUIRED)
 target_link_libraries(lissom_runtime PRIVATE ${PCRE2_LIBRARY})

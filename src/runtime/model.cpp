@@ -6,6 +6,7 @@
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/cuda/device.h"
+#include "runtime/opencl/device.h"
 #include "runtime/program_file.h"
 #include "runtime/selection.h"
 
@@ -31,7 +32,9 @@ Model::Model(Program program, const LoadOptions& options) {
   best_program({&program, 1}, options.device_index);  // Refuses code that the device cannot run.
   DeviceInfo device = find_device(program.device, options.device_index);
   program = with_code_for(device, std::move(program));
-  const auto load_onto = program.device == DeviceKind::Cpu ? cpu::load : cuda::load;
+  const auto load_onto = program.device == DeviceKind::Cpu    ? cpu::load
+                         : program.device == DeviceKind::Cuda ? cuda::load
+                                                              : opencl::load;
   device_ = load_onto(std::move(program), std::move(device), chosen);
 }
 

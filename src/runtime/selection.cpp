@@ -9,7 +9,8 @@ namespace {
 
 // A cubin runs only within the GPU generation that it was compiled for.
 bool is_native(const Program& program, const DeviceInfo& device) {
-  return program.device == DeviceKind::Cpu || device.architecture / 10 == program.architecture / 10;
+  return program.device != DeviceKind::Cuda ||
+         device.architecture / 10 == program.architecture / 10;
 }
 
 bool can_run(const Program& program, const DeviceInfo& device) {
@@ -39,7 +40,7 @@ const Program& best_for(const DeviceInfo& device, std::span<const Program> progr
 
 const Program& best_program(std::span<const Program> programs, int device_index) {
   std::vector<std::string> reasons;
-  for (const DeviceKind kind : {DeviceKind::Cuda, DeviceKind::Cpu}) {
+  for (const DeviceKind kind : {DeviceKind::Cuda, DeviceKind::OpenCl, DeviceKind::Cpu}) {
     if (std::ranges::count(programs, kind, &Program::device) == 0) continue;
     try {
       return best_for(find_device(kind, device_index), programs);

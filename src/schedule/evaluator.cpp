@@ -105,6 +105,7 @@ int Evaluator::piece_width(const kernel::Buffer& buffer, const Dim& offset) cons
 }
 
 Expr Evaluator::load(const Expr& node) {
+  if (node->buffer->is_texture()) return load_texels(node);
   const kernel::Buffer buffer = loops_.flat(node->buffer);
   const Dim at = offset(node->buffer, node->dims);
   const Dim guard = point_.guard * substitute(node->guard, point_.axes);
@@ -209,6 +210,7 @@ Expr Evaluator::lane_by_lane(const Expr& node) {
 void Evaluator::store(const kernel::Store& store) {
   const Lanes& lanes = point_.lanes;
   const Expr values = loops_.let("result", value(store.value));
+  if (store.buffer->is_texture()) return store_texels(store, values);
   const kernel::Buffer buffer = loops_.flat(store.buffer);
   const Dim at = offset(store.buffer, store.indices);
   const Dim guard = point_.guard * substitute(store.guard, point_.axes);

@@ -9,6 +9,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "graph/placement.h"
+#include "kernel/texture.h"
 #include "kernel/walk.h"
 #include "kernel/work.h"
 #include "passes/passes.h"
@@ -24,6 +25,7 @@
 #include "schedule/placement.h"
 #include "schedule/routines/routines.h"
 #include "schedule/scheduler.h"
+#include "schedule/texture/templates.h"
 #include "schedule/tiles/expand.h"
 #include "text/text.h"
 
@@ -37,6 +39,9 @@ using kernel::Expr;
 
 // The first that takes a block schedules it; the last takes any.
 std::vector<Template> templates_for(const kernel::Target& target) {
+  if (target.device == DeviceKind::OpenCl) {
+    return {texture::contraction, texture::map, simt::schedule_contraction, gpu::rows, gpu::map};
+  }
   if (target.is_gpu()) {
     return {
         gpu::split_attention,       gpu::gemv, gpu::attention, tensor_core::schedule_contraction,
@@ -116,6 +121,7 @@ std::string name_of(const Task& task, std::string block) {
 }
 
 Scheduled schedule_task(const Task& task, const Preference& preferred) {
+  kernel::admit_textures(task.kernel, task.target);
   std::optional<Scheduled> scheduled = preferred ? preferred(task) : std::nullopt;
   for (const Template attempt : templates_for(task.target)) {
     if (!scheduled) scheduled = attempt(task);
@@ -134,7 +140,8 @@ void align_large_constants(const Task& task, Scheduled& scheduled) {
     const int* position = std::get_if<int>(&argument);
     if (position == nullptr || *position == Scheduled::kScratch) continue;
     const std::optional<Tensor>& source = task.constants[*position];
-    if (!source || source->bytes() < kLargeBytes) continue;
+    if (!source || source->bytes() < kLargeBytes || task.kernel.parameters[*position]->is_texture())
+      continue;
     if (source->is_dense() && reinterpret_cast<uintptr_t>(source->data()) % 64 == 0) continue;
     std::vector<int64_t> recipe = {-1};
     for (const auto* sizes : {&source->shape(), &source->strides()}) {
@@ -148,13 +155,15 @@ void align_large_constants(const Task& task, Scheduled& scheduled) {
   }
 }
 
-std::vector<Value> arguments_of(const Scheduled& scheduled, graph::Builder& build,
-                                const std::vector<Value>& operands, Value scratch) {
+std::vector<Value> arguments_of(const Scheduled& scheduled, const kernel::Kernel& kernel,
+                                graph::Builder& build, const std::vector<Value>& operands,
+                                Value scratch) {
   std::vector<Value> arguments;
   for (const auto& argument : scheduled.arguments) {
     const int* position = std::get_if<int>(&argument);
     if (position == nullptr) {
-      arguments.push_back(build(graph::Constant{std::get<Tensor>(argument)}));
+      const MemoryScope scope = kernel.parameters[arguments.size()]->memory;
+      arguments.push_back(build(graph::Constant{std::get<Tensor>(argument), scope}));
     } else {
       arguments.push_back(*position == Scheduled::kScratch ? scratch : operands[*position]);
     }
@@ -303,11 +312,13 @@ class Scheduler::State {
       Value scratch;
       if (scheduled.before) {
         scratch = build(scratch_for(scheduled, node, calls_[found->second].block));
-        build.add(Call{add_kernel(scheduled.before->kernel), sizes},
-                  arguments_of(*scheduled.before, build, operands, scratch));
+        build.add(
+            Call{add_kernel(scheduled.before->kernel), sizes},
+            arguments_of(*scheduled.before, scheduled.before->kernel, build, operands, scratch));
       }
-      return results_of(
-          build.add(Call{site.kernel, sizes}, arguments_of(scheduled, build, operands, scratch)));
+      return results_of(build.add(
+          Call{site.kernel, sizes},
+          arguments_of(scheduled, table_.kernels.at(site.kernel), build, operands, scratch)));
     };
     return passes::remove_dead_code(copy_nodes(function, copy));
   }

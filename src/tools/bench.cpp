@@ -22,7 +22,10 @@ Timing bench(const runtime::Model& model, const NamedValues& inputs, double seco
   timing.median = times[times.size() / 2];
   timing.p99 = times[times.size() * 99 / 100];
   timing.pipelined = workload.time(timing.runs / 4);
-  timing.arena_bytes = workload.context.statistics().arena_bytes;
+  const runtime::Statistics statistics = workload.context.statistics();
+  timing.arena_bytes = statistics.arena_bytes;
+  timing.images = statistics.images;
+  timing.spilled_textures = statistics.spilled_textures;
   return timing;
 }
 

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "runtime/footprint.h"
 #include "tools/tools.h"
 
@@ -43,6 +45,43 @@ std::optional<int> plan_at(const runtime::Program& program, const Bindings& know
   return std::nullopt;
 }
 
+Inspection::Allocation describe(bool is_constant, const Dim& bytes,
+                                const std::optional<runtime::Texture>& texture,
+                                const Bindings& known) {
+  Inspection::Allocation allocation = {is_constant, to_string(substitute(bytes, known))};
+  if (!texture) return allocation;
+  allocation.texel_bytes = texture->texel_bytes;
+  for (const Dim& size : substitute(texture->size, known))
+    allocation.image.push_back(to_string(size));
+  return allocation;
+}
+
+std::vector<Inspection::Allocation> allocations_of(const runtime::Program& program,
+                                                   const runtime::Plan& plan,
+                                                   const Bindings& known) {
+  std::vector<Inspection::Allocation> allocations;
+  for (int i = plan.first_buffer; i < plan.end_buffer; ++i) {
+    allocations.push_back(
+        describe(false, program.buffers[i].bytes, program.buffers[i].texture, known));
+  }
+  std::set<int> constants;
+  for (int i = plan.first_step; i < plan.end_step; ++i) {
+    const auto* launch = std::get_if<runtime::Launch>(&program.steps[i]);
+    if (launch == nullptr) continue;
+    for (const runtime::Address& address : launch->addresses) {
+      if (address.space == runtime::Space::Constant) constants.insert(address.index);
+    }
+  }
+  for (const int number : constants) {
+    const auto& textures = program.constant_textures;
+    const auto texture =
+        textures.contains(number) ? std::optional(textures.at(number)) : std::nullopt;
+    allocations.push_back(
+        describe(true, std::ssize(program.constants[number].text()), texture, known));
+  }
+  return allocations;
+}
+
 }  // namespace
 
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes) {
@@ -67,6 +106,7 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
        std::span(program.steps).first(plan.end_step).subspan(plan.first_step)) {
     result.launches += std::holds_alternative<runtime::Launch>(step) ? 1 : 0;
   }
+  result.allocations = allocations_of(program, plan, known);
   for (const runtime::Code& code : program.code) result.code_bytes += std::ssize(code.bytes.text());
   for (const SharedBytes& constant : program.constants) {
     result.weight_bytes += std::ssize(constant.text());

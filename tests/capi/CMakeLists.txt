@@ -11,6 +11,7 @@ add_executable(test_capi_runtime capi_test.c)
 target_link_libraries(test_capi_runtime PRIVATE liblissom_runtime)
 add_test(NAME capi_runtime COMMAND test_capi_runtime ${saved})
 set_tests_properties(capi_runtime PROPERTIES FIXTURES_REQUIRED saved_model)
+set_tests_properties(capi capi_runtime PROPERTIES ENVIRONMENT ${without_opencl})
 
 add_executable(test_capi_functions functions_test.c)
 target_link_libraries(test_capi_functions PRIVATE liblissom)

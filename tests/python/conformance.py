@@ -69,9 +69,9 @@ def required_inputs(model):
     return [value for value in model.graph.input if value.name not in initialized]
 
 
-def check(case, device, symbolic=False):
+def check(case, device, symbolic=False, **options):
     model = with_symbolic_sizes(case.model) if symbolic else case.model
-    compiled = lissom.compile(model.SerializeToString(), device=device)
+    compiled = lissom.compile(model.SerializeToString(), device=device, **options)
     names = [value.name for value in required_inputs(model)]
     for inputs, expected in case.data_sets:
         outputs = compiled.run(dict(zip(names, map(as_value, inputs), strict=True)))

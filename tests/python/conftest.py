@@ -12,7 +12,7 @@ os.environ["LISSOM_CACHE_MB"] = "0"  # The user's cache is neither read nor fill
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-HAS_GPU = len(lissom.devices()) > 1
+HAS_GPU = any(device.id.startswith("cuda") for device in lissom.devices())
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")
 
 

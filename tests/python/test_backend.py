@@ -43,4 +43,6 @@ def test_run_node():
 
 def test_devices():
     assert lissom.backend.supports_device("CPU") and not lissom.backend.supports_device("CUDA:99")
-    assert lissom.backend.supports_device("CUDA") == (len(lissom.devices()) > 1)
+    assert lissom.backend.supports_device("CUDA") == any(
+        one.id == "cuda:0" for one in lissom.devices()
+    )

@@ -244,7 +244,7 @@ TEST_F(Cuda, RecoversFromLackOfMemory) {
 
 TEST_F(Cuda, ListsTheGpuAndRefusesOthers) {
   const std::vector<DeviceInfo> devices = list_devices();
-  ASSERT_EQ(devices.size(), 2);
+  ASSERT_EQ(std::ranges::count(devices, DeviceKind::Cuda, &DeviceInfo::kind), 1);
   EXPECT_THAT(devices[0].target, testing::StartsWith("x86-64"));
   EXPECT_EQ(devices[1].name, "Fake GPU");
   EXPECT_EQ(devices[1].target, "sm_90");

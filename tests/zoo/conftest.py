@@ -12,5 +12,5 @@ os.environ.setdefault("YOLO_OFFLINE", "true")
 
 @pytest.fixture
 def device():
-    """The GPU, if there is one."""
-    return lissom.devices()[:2][-1].id
+    """The NVIDIA GPU, if there is one."""
+    return next((one.id for one in lissom.devices() if one.id.startswith("cuda")), "cpu")

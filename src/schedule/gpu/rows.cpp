@@ -1,5 +1,5 @@
 // Row reductions on a GPU. The threads of a row each reduce a part, and combine their parts by
-// shuffles and then through shared memory, always in the same order.
+// shuffles, if the GPU has them, and then through shared memory, always in the same order.
 #include <algorithm>
 #include <bit>
 
@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kWarp = 32;
 constexpr int kMostThreads = 512;
+constexpr int kMostPortableThreads = 256;
 // A row of up to this many steps a thread is written out, and so is loaded only once.
 constexpr int64_t kMostUnrolledSteps = 8;
 
@@ -52,7 +53,8 @@ Arrangement arrange(const Task& task, const Rows& rows) {
   // A warp needs no barrier, so a row gets more threads only while the device has idle ones.
   const int64_t busy = int64_t{task.target.multiprocessors} * 512;
   plan.members = power_of_two(steps, kWarp / plan.neighbours);
-  while (plan.team_size() < kMostThreads && steps > int64_t{4} * plan.members &&
+  const int most_threads = task.target.has_warps() ? kMostThreads : kMostPortableThreads;
+  while (plan.team_size() < most_threads && steps > int64_t{4} * plan.members &&
          (count * plan.members < busy || steps > int64_t{32} * plan.members)) {
     plan.members *= 2;
   }
@@ -189,6 +191,7 @@ class RowLoops {
 
   // Gives every member of the row the reduction of all their parts.
   Expr share(Reducer reducer, Expr part) {
+    if (!loops_.target().has_warps()) return share_without_warps(reducer, part);
     const DType dtype = part.type().dtype;
     const DType exchanged = size_of(dtype) < 4 ? DType::I32 : dtype;
     for (int mask = plan_.neighbours; mask < std::min(plan_.team_size(), kWarp); mask *= 2) {
@@ -210,6 +213,28 @@ class RowLoops {
       whole = combine(reducer, whole, load(parts, {warp, neighbour, 0}, lanes));
     }
     return loops_.let("whole", whole);
+  }
+
+  // In each round, a member combines its part with those of up to 31 others, in the order that
+  // they all use.
+  Expr share_without_warps(Reducer reducer, Expr part) {
+    const kernel::Type type = part.type();
+    for (int apart = plan_.neighbours; apart < plan_.team_size(); apart *= kWarp) {
+      const int group = std::min(kWarp, plan_.team_size() / apart);
+      const auto parts = loops_.allocate("parts", type.dtype, {thread_.extent(), type.lanes},
+                                         kernel::Scope::Shared);
+      const auto whole = loops_.allocate("whole", type.dtype, {type.lanes}, kernel::Scope::Local);
+      loops_.store(parts, {thread_, 0}, part);
+      loops_.run(kernel::intrinsic("barrier"));
+      const Dim first = thread_ - thread_ / apart % group * apart;
+      loops_.store(whole, {0}, identity(reducer, type));
+      loops_.loop("member", group, [&](const Dim& member) {
+        const Expr other = load(parts, {first + member * apart, 0}, type.lanes);
+        loops_.store(whole, {0}, combine(reducer, load(whole, {0}, type.lanes), other));
+      });
+      part = loops_.let("part", load(whole, {0}, type.lanes));
+    }
+    return part;
   }
 
   Loops loops_;

@@ -246,9 +246,17 @@ class Writer {
   Buffer sums_;
 };
 
+// For a step of both factors, and four sums of each row of each thread.
+bool fits_shared_memory(const Task& task, const Contraction& contraction, const Tile& tile) {
+  const int elements =
+      tile.depth * (tile.rows + tile.columns + 2 * kVector) + kThreads * tile.thread_rows * kVector;
+  return elements * size_of(contraction.dot.type().dtype) <= task.target.shared_bytes;
+}
+
 // The largest tile that gives every multiprocessor a block.
 const Tile& choose_tile(const Task& task, const Contraction& contraction) {
   for (const Tile& tile : tiles()) {
+    if (!fits_shared_memory(task, contraction, tile)) continue;
     const Dim blocks = contraction.batch.size() * ceil_div(contraction.m.size(), tile.rows) *
                        ceil_div(contraction.n.size(), tile.columns);
     const bool overhangs = tile.rows >= 2 * task.estimate(contraction.m.size()) ||
@@ -270,7 +278,9 @@ std::optional<Scheduled> schedule_contraction(const Task& task) {
   if (!task.target.is_gpu()) return {};
   const auto contraction = find_contraction(task.block());
   if (!contraction) return {};
-  return Writer(task, *contraction, choose_tile(task, *contraction)).write();
+  const Tile& tile = choose_tile(task, *contraction);
+  if (!fits_shared_memory(task, *contraction, tile)) return {};
+  return Writer(task, *contraction, tile).write();
 }
 
 std::optional<Scheduled> schedule_with_tile(const Task& task, const Tile& tile) {

@@ -131,7 +131,7 @@ void expand_gemm(const Site& site, const kernel::ExprNode& call) {
   }
   const Fragment& c = site.fragment(operands[0]->buffer);
   clear_unless(site, c, adds);
-  if (!site.target.is_gpu()) return by_multiplying(site, c, factors);
+  if (!site.target.has_warps()) return by_multiplying(site, c, factors);
   if (site.target.architecture == 90 && site.team.is_made_of(kWarpgroup) &&
       factors.have_descriptors()) {
     return by_wgmma(site, c, factors);
