@@ -9,6 +9,7 @@
 #include "npy.h"
 #include "output.h"
 #include "profile.h"
+#include "regions.h"
 
 namespace lissom::cli {
 namespace {
@@ -119,6 +120,9 @@ bool check_model(const Arguments& args) {
 }
 
 void inspect(const Arguments& args) {
+  if (args.options.contains("offload")) {
+    return show(capi::partition(args.model, options_of(args).get()), args.json);
+  }
   show(capi::inspect(args.model, options_of(args).get(), args.shapes), args.json);
 }
 

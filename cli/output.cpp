@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "regions.h"
 
 namespace lissom::cli {
 namespace {
@@ -175,7 +176,8 @@ Json to_json(const tools::Inspection& program) {
           {"weight_bytes", program.weight_bytes},
           {"allocations", to_json(program.allocations)},
           {"arena_bytes", program.arena_bytes ? Json(*program.arena_bytes) : Json()},
-          {"live_bytes", program.live_bytes ? Json(*program.live_bytes) : Json()}};
+          {"live_bytes", program.live_bytes ? Json(*program.live_bytes) : Json()},
+          {"regions", list_regions(program.regions)}};
 }
 
 Json to_json(const tools::Tuning& tuning) {
@@ -290,6 +292,7 @@ void show(const std::vector<tools::Inspection>& programs, bool json) {
       line("plan      for {}{}", program.plans[i],
            program.plan == i ? ", which these shapes take" : "");
     }
+    print(spell_regions(program.regions));
     line("code      {} in {} kernels, {} launches {}", spell_bytes(program.code_bytes),
          program.kernels, program.launches, program.is_steered ? "that the host steers" : "a run");
     line("weights   {}", spell_bytes(program.weight_bytes));

@@ -9,6 +9,7 @@
 
 #include "capi/compiler.h"
 #include "tools/check/check.h"
+#include "tools/partition.h"
 #include "tools/tune/tune.h"
 
 namespace lissom::capi {
@@ -81,6 +82,13 @@ std::vector<tools::Inspection> inspect(const std::string& path, const lissom_opt
     all.push_back(tools::inspect(program, sizes));
   }
   return all;
+}
+
+tools::Partition partition(const std::string& path, const lissom_options* options) {
+  const Settings settings = read_settings(options);
+  if (is_compiled(path)) refuse_compiler_options(path, settings);
+  const driver::Options chosen = compiler_options(settings);
+  return tools::partition(driver::read_model(path, chosen), chosen);
 }
 
 std::pair<std::string, runtime::Object> read_tensor_proto(const std::string& path) {

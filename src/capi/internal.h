@@ -27,6 +27,9 @@ LISSOM_API std::vector<tools::Inspection> inspect(const std::string& path,
                                                   const lissom_options* options,
                                                   const std::string& shapes);
 
+// The regions that the option offload would hand over, which needs none of its libraries.
+LISSOM_API tools::Partition partition(const std::string& path, const lissom_options* options);
+
 // A file that holds an ONNX TensorProto: its name, which may be empty, and its value.
 LISSOM_API std::pair<std::string, runtime::Object> read_tensor_proto(const std::string& path);
 

@@ -11,6 +11,7 @@
 #include "graph/origin.h"
 #include "graph/placement.h"
 #include "kernel/place.h"
+#include "plan/offloads.h"
 #include "schedule/placement.h"
 
 namespace lissom::driver {
@@ -66,6 +67,7 @@ Backend::Built Backend::build(std::span<const Plan> plans, const schedule::Choic
     graph::verify(module);
     if (after_scheduling) after_scheduling(module);
     on_cpu.merge(place_kernels(module, target_));
+    plan::inline_offloads(module);
     std::ranges::move(sites, std::back_inserter(built.sites));
     variants.push_back({std::move(module), plan.likely, plan.shapes, plan.guard});
   }

@@ -13,6 +13,7 @@
 #include "driver/entries.h"
 #include "driver/entry_plans.h"
 #include "driver/likely_sizes.h"
+#include "driver/offload.h"
 #include "graph/builder.h"
 #include "graph/copy.h"
 #include "graph/origin.h"
@@ -206,6 +207,7 @@ const std::vector<Stage>& pipeline() {
            kSimplify,
            kSink,
            kCommon,
+           {"offload", "hands regions to the libraries of --offload", offload_regions},
            {"quantization", "keeps quantised values in 8 bits", quantization},
            kSimplify,  // Merged values let more rules match.
            kSink,
@@ -399,7 +401,8 @@ runtime::Program compile(Module module, const Options& options) {
 }
 
 Module fuse_watching(Module module, const Options& options, const passes::Watcher& watcher) {
-  module = lower(std::move(module), options, "simplify");
+  // Nothing can be seen inside a library.
+  module = lower(std::move(module), options, "simplify", {.skipped = {"offload"}});
   fuse_with(module, options.precision,
             {.keep_fp32 = options.keep_fp32,
              .watcher = watcher,

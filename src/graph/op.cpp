@@ -13,6 +13,7 @@
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
 #include "graph/ops/kernel_call.h"
+#include "graph/ops/offload.h"
 #include "graph/ops/quantization.h"
 #include "graph/ops/reductions.h"
 #include "graph/ops/regions.h"
@@ -131,7 +132,7 @@ std::optional<Op> find_op(std::string_view name) {
       Pad{},     Alloc{},      Reshape{},  Transpose{},  Broadcast{}, Slice{},    MatchCast{},
       View{},    Call{},       Bind{},     Read{},       External{},  ToDevice{}, Print{},
       Assert{},  Invoke{},     If{},       Loop{},       Bitcast{},   Scan{},     Sort{},
-      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{},     Unpack{}};
+      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{}, Unpack{}, Offload{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

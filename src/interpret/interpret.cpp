@@ -11,6 +11,7 @@
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
 #include "graph/ops/kernel_call.h"
+#include "graph/ops/offload.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
@@ -105,6 +106,7 @@ class Interpreter {
     if (const auto* branches = node.op.as<graph::If>()) return run_if(*branches, operands);
     if (const auto* loop = node.op.as<graph::Loop>())
       return run_loop(*loop, std::move(operands), node.results.size());
+    if (const auto* offload = node.op.as<graph::Offload>()) return run(*offload->body[0], operands);
     if (const auto* invoke = node.op.as<graph::Invoke>())
       return run_callee(*invoke->callee, operands);
     if (const auto call = as_external(node.op)) return run_external(*call, operands);

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "graph/builder.h"
+#include "graph/ops/offload.h"
 #include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
 #include "passes/passes.h"
@@ -29,7 +30,10 @@ Function with_known_inputs(const Function& region, const std::vector<std::option
 
 Function sink_constants(const Function& function) {
   return copy_nodes(function, [](Builder& build, const Node& node, std::vector<Value> operands) {
-    if (regions_of(node.op) == nullptr) return results_of(build.add(node.op, std::move(operands)));
+    // A library has been told of its region's inputs.
+    if (regions_of(node.op) == nullptr || node.op.as<Offload>() != nullptr) {
+      return results_of(build.add(node.op, std::move(operands)));
+    }
     const int64_t carried = node.op.as<Loop>() != nullptr ? node.op.as<Loop>()->carried : 0;
     std::vector<Value> kept;
     int64_t next = 0;

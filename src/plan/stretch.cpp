@@ -12,6 +12,7 @@
 #include "kernel/effects.h"
 #include "kernel/tma.h"
 #include "plan/memory.h"
+#include "plan/offloads.h"
 #include "runtime/alignment.h"
 
 namespace lissom::plan {
@@ -78,7 +79,7 @@ class StretchPlanner {
     std::vector<Lifetime> lifetimes;
     std::unordered_map<Value, size_t> positions;
     for (const auto& node : nodes_) {
-      if (node->op.as<graph::Call>() == nullptr) continue;
+      if (node->op.as<graph::Call>() == nullptr && node->op.as<LibraryCall>() == nullptr) continue;
       for (const Value operand : node->operands) {
         const Value storage = storage_of(operand);
         if (storage.made_by<graph::Alloc>() == nullptr || places_.contains(storage)) continue;
@@ -107,11 +108,22 @@ class StretchPlanner {
           runtime::Check{node.origin, check->condition, check->message, check->values});
     } else if (const auto* call = op.as<graph::Call>()) {
       add_launch(node, *call);
+    } else if (const auto* library_call = op.as<LibraryCall>()) {
+      add_launch(node, *library_call);
     } else if (op.as<graph::Input>() == nullptr && op.as<graph::Constant>() == nullptr &&
                op.as<graph::Alloc>() == nullptr && op.as<graph::View>() == nullptr) {
       fail("{}: a graph that has allocs is not fused again, so it cannot have {} too", node.origin,
            spelling(op));
     }
+  }
+
+  void add_launch(const Node& node, const LibraryCall& call) {
+    runtime::Launch launch{.origin = node.origin,
+                           .sizes = call.sizes,
+                           .offload = number_of(call.offload, program_),
+                           .replaces = call.replaces};
+    for (const Value operand : node.operands) launch.addresses.push_back(address_of(operand));
+    program_.steps.emplace_back(std::move(launch));
   }
 
   void add_launch(const Node& node, const graph::Call& call) {

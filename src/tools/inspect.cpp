@@ -1,6 +1,7 @@
 #include <set>
 
 #include "runtime/footprint.h"
+#include "tools/partition.h"
 #include "tools/tools.h"
 
 namespace lissom::tools {
@@ -107,6 +108,7 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
     result.launches += std::holds_alternative<runtime::Launch>(step) ? 1 : 0;
   }
   result.allocations = allocations_of(program, plan, known);
+  result.regions = regions_of(program);
   for (const runtime::Code& code : program.code) result.code_bytes += std::ssize(code.bytes.text());
   for (const SharedBytes& constant : program.constants) {
     result.weight_bytes += std::ssize(constant.text());

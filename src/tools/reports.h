@@ -9,6 +9,7 @@
 #include "base/form.h"
 #include "base/str.h"
 #include "runtime/object.h"
+#include "tools/regions.h"
 
 namespace lissom::tools {
 
@@ -65,6 +66,7 @@ struct Inspection {
   int64_t weight_bytes = 0;
   std::optional<int64_t> arena_bytes;   // If every input's shape is known.
   std::optional<int64_t> live_bytes;    // Then also the most that its tensors hold at once.
+  std::vector<Region> regions;
   std::vector<Allocation> allocations;  // Those that the plan's launches are given.
 };
 

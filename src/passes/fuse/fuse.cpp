@@ -15,6 +15,7 @@
 #include "graph/ops/storage.h"
 #include "passes/fuse/block_writer.h"
 #include "passes/fuse/kernel_calls.h"
+#include "passes/fuse/offloads.h"
 #include "passes/passes.h"
 
 namespace lissom::passes {
@@ -74,9 +75,11 @@ class Fuser {
     std::unordered_set<Value> returned;
     for (auto& [name, value] : outputs) {
       const bool is_made = decisions_[value].is_stored || stands_alone(*value.node);
-      const bool is_own = value.node->op.on_host() || (is_made && returned.insert(value).second);
+      const bool is_in_a_slot =
+          value.node->op.on_host() && value.made_by<graph::Offload>() == nullptr;
+      const bool is_own = is_in_a_slot || (is_made && returned.insert(value).second);
       value = is_own || is_region || !value.type().is_plain()
-                  ? whole(value)
+                  ? whole(value, value.dtype())
                   : copy(value, value.dtype(), std::nullopt).storage;
     }
     show_watched();
@@ -84,17 +87,24 @@ class Fuser {
   }
 
  private:
-  Value whole(Value value) {
+  Value whole(Value value, DType dtype) {
     const auto found = memory_.places.find(value);
-    return found != memory_.places.end() ? found->second.storage : build_(value.node->op);
+    const Value storage =
+        found != memory_.places.end() ? found->second.storage : build_(value.node->op);
+    return storage.dtype() == dtype ? storage : copy(value, dtype, std::nullopt).storage;
   }
 
   // For a node that is no block's business.
   void keep(const Node& node) {
     std::vector<Value> operands;
     operands.reserve(node.operands.size());
-    for (const Value operand : node.operands) operands.push_back(whole(operand));
+    for (const Value operand : node.operands)
+      operands.push_back(whole(operand, taken_as(node, operand)));
     const graph::Op op = with_regions(node.op, [&](const graph::Function& region) {
+      if (const auto* offload = node.op.as<graph::Offload>()) {
+        return Fuser(prepared(with_stored_border(*offload)), precision_, options_, kernels_)
+            .fuse(false);
+      }
       return Fuser(prepared(region), precision_, options_, kernels_).fuse(true);
     });
     const auto own_copy = [&](Value value) {

@@ -9,6 +9,7 @@
 #include "graph/ops/reductions.h"
 #include "graph/origin.h"
 #include "passes/fuse/decisions.h"
+#include "passes/fuse/offloads.h"
 
 namespace lissom::passes::fusion {
 namespace {
@@ -77,10 +78,10 @@ void choose_storage_types(const graph::Function& function, DType precision, Deci
   std::vector<bool> is_pinned = follow_pins(function, decisions);
   for (const auto& node : function.nodes) {
     const bool is_contraction = multiplies_matrices(*node);
-    is_activation[node->position] =
-        is_contraction || std::ranges::any_of(node->operands, [&](Value operand) {
-          return is_activation[operand.node->position];
-        });
+    is_activation[node->position] = is_contraction || has_narrow_border(*node) ||
+                                    std::ranges::any_of(node->operands, [&](Value operand) {
+                                      return is_activation[operand.node->position];
+                                    });
     for (int i = 0; is_contraction && i < node->operands.size(); ++i) {
       if (!wanted_minor_axis(*node, i)) continue;
       Value source = node->operands[i];
@@ -92,6 +93,7 @@ void choose_storage_types(const graph::Function& function, DType precision, Deci
     }
   }
   const std::vector<bool> is_logit = find_logits(function, decisions);
+  const std::vector<std::optional<DType>> borders = find_narrow_borders(function);
   for (const auto& node : function.nodes) {
     if (node->results.empty()) continue;
     Decision& decision = decisions[*node];
@@ -100,6 +102,7 @@ void choose_storage_types(const graph::Function& function, DType precision, Deci
       if (is_half(decision.dtype) && !decision.is_output) decision.dtype = DType::F32;
       continue;
     }
+    decision.dtype = borders[node->position].value_or(decision.dtype);
     const bool needs_range = decision.is_statistic || is_logit[node->position];
     const bool is_narrowed =
         is_factor[node->position] || (is_activation[node->position] && !needs_range);

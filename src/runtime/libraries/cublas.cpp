@@ -35,7 +35,7 @@ cublas::DataType data_type(DType dtype) {
 }
 
 uint32_t epilogue_of(const Product& product) {
-  uint32_t parts = product.has_bias != 0 ? cublas::kBias : 0;
+  uint32_t parts = product.has_bias ? cublas::kBias : 0;
   if (product.activation == Product::Activation::Relu) parts += cublas::kRelu;
   if (product.activation == Product::Activation::TanhGelu) parts += cublas::kGelu;
   return parts == 0 ? cublas::kNoEpilogue : parts;
@@ -106,12 +106,11 @@ class Multiplication final : public Call {
   Owned describe() const {
     using enum cublas::MatmulAttribute;
     const Product& product = loaded_.product;
-    const auto sums =
-        product.allows_tf32 != 0 ? cublas::ComputeType::Tf32 : cublas::ComputeType::F32;
+    const auto sums = product.allows_tf32 ? cublas::ComputeType::Tf32 : cublas::ComputeType::F32;
     Owned matmul = make(api().create_matmul, api().destroy_matmul, sums, cublas::DataType::F32);
     if (product.right < 0) set(api().set_matmul, matmul, TransposeA, cublas::kTransposed);
     set(api().set_matmul, matmul, Epilogue, epilogue_of(product));
-    if (product.has_bias != 0) set(api().set_matmul, matmul, Bias, loaded_.bias);
+    if (product.has_bias) set(api().set_matmul, matmul, Bias, loaded_.bias);
     return matmul;
   }
 

@@ -20,8 +20,8 @@ struct Product {
   int8_t residual = -1;
   DType dtype = DType::F32;  // Of all the arrays.
   Activation activation = Activation::None;
-  uint8_t allows_tf32 = 0;
-  uint8_t has_bias = 0;
+  bool allows_tf32 = false;
+  bool has_bias = false;
   uint8_t unused = 0;
 };
 
