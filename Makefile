@@ -58,7 +58,8 @@ fuzz:
 
 test-suite: all .venv/suite.installed
 	$(RUN) benchmarks/compare.py --check-only
-	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py tests/zoo/test_opencl_suite.py
+	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py tests/zoo/test_opencl_suite.py \
+	  tests/zoo/test_offloaded.py
 
 test-zoo: all .venv/suite.installed build/zoo/exporters
 	@scripts/install-packages pocketsphinx-testdata

@@ -23,12 +23,13 @@ class Build:
     hint: Shape
     quantized: str | None = None  # The form of the INT8 model that it is made from.
     tune: int = 0
+    offload: str | None = None
 
     @property
     def name(self) -> str:
         hint = "x".join(map(str, self.hint))
         parts = (self.model, self.quantized or self.precision, hint, "tuned" if self.tune else "")
-        return "-".join(filter(None, parts))
+        return "-".join(filter(None, (*parts, self.offload)))
 
 
 @dataclass(frozen=True)
@@ -115,11 +116,20 @@ def _int8(args: Namespace) -> Iterator[Row]:
             yield _at_batch_1("int8", f"{name} {form}", builds)
 
 
+def _cublas(args: Namespace) -> Iterator[Row]:
+    for batch in (1, 32):
+        shape = (batch, *CASES["bert-base"].shapes[0][1:])
+        build = replace(_usual("bert-base", args), hint=shape)
+        builds = {OURS: build, f"{OURS} cublas": replace(build, offload="cublas")}
+        yield Row("cublas", f"bert-base {batch}x{shape[1]} cublas", (shape,), (shape,), builds)
+
+
 # With the devices that each is for.
 GROUPS: dict[str, tuple[Callable[[Namespace], Iterator[Row]], tuple[str, ...]]] = {
     "suite": (_suite, ("cpu", "cuda")),
     "batch-32": (_batch_32, ("cuda",)),
     "other-shapes": (_other_shapes, ("cuda",)),
+    "cublas": (_cublas, ("cuda",)),
     "other-models": (_other_models, ("cpu", "cuda")),
     "voice": (_voice, ("cpu",)),
     "short": (_short, ("cpu",)),

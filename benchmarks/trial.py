@@ -56,6 +56,7 @@ def make(build: Build, args: Namespace) -> None:
         precision=build.precision,
         opt_shapes=hint,
         tune=build.tune or None,
+        offload=build.offload,
         cache=False,  # An untuned build would take the winners of a tuned one from it.
     ).save(file_of(build, args))
 

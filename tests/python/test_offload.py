@@ -1,0 +1,72 @@
+"""Partitioned models as a whole, with their regions in the stand-in for TensorRT."""
+
+import numpy as np
+import pytest
+
+import lissom
+import offload_cases as cases
+from lissom import ir
+from offload_support import assert_same_answer, profile_of
+from oracle import build, feed_for
+from tensorrt_double import double  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("double")
+
+
+def offloaded(case, device, **options):
+    model = build(case)
+    options = profile_of(model, case) | options
+    return model, lissom.compile(model.SerializeToString(), device=device, offload="tensorrt", **options)
+
+
+@pytest.mark.parametrize(
+    ("case", "calls"),
+    [
+        (cases.WHOLE["operand order"], 1),
+        (cases.WHOLE["result order"], 1),
+        (cases.DIAMOND, 2),
+        (cases.NO_INPUTS, 1),
+        (cases.EXPANDED, 1),
+        (cases.AFTER_NONZERO, 1),
+        (cases.IN_A_LOOP, 3),
+    ],
+    ids=["operands", "results", "diamond", "no inputs", "values", "nonzero", "loop"],
+)
+def test_regions_and_our_own_kernels_give_the_answer_together(case, calls, device, request, capfd):
+    model, compiled = offloaded(case, device)
+    for sizes in case.sizes:
+        feed = feed_for(model, sizes, case.given)
+        assert_same_answer(compiled.run(feed), model, feed, case.tolerance)
+    assert request.getfixturevalue("double").count("enqueueV3") == calls * len(case.sizes)
+    assert capfd.readouterr().err == ""
+
+
+def test_shapes_outside_the_profiles_run_on_our_own_kernels(device, request, capfd):
+    model, compiled = offloaded(cases.DIAMOND, device)
+    for sizes in [(4, 8, 1), (2, 8, 1), (2, 6, 1), (0, 9, 1)]:
+        feed = feed_for(model, sizes)
+        assert_same_answer(compiled.run(feed), model, feed, 1e-5)
+    assert request.getfixturevalue("double").count("enqueueV3") == 2
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert '"x" is 4x8, and not from 1x7 to 3x17' in warning
+
+
+def test_more_shapes_than_are_remembered(device, request):
+    model, compiled = offloaded(cases.WHOLE["result order"], device, max_shapes="x:200x9")
+    for rows in range(1, 140):
+        x = feed_for(model, (rows, 1, 1))["x"]
+        np.testing.assert_array_equal(compiled.run({"x": x})["y1"], -x[:, :2])
+    assert request.getfixturevalue("double").count("enqueueV3") == 139
+
+
+def test_a_partitioned_module_is_text_that_compiles(device, request, tmp_path):
+    model = build(cases.DIAMOND)
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    options = profile_of(model, cases.DIAMOND) | {"device": device, "offload": "tensorrt"}
+    lowered = ir.lower(ir.load(tmp_path / "model.onnx"), "simplify", **options)
+    ir.save(lowered, tmp_path / "parts.lir")
+    ir.assert_structural_equal(ir.load(tmp_path / "parts.lir"), lowered)
+    feed = feed_for(model, cases.SIZES[1])
+    compiled = lissom.compile(tmp_path / "parts.lir", device=device)
+    assert_same_answer(compiled.run(feed), model, feed, 1e-5)
+    assert request.getfixturevalue("double").count("enqueueV3") == 2
