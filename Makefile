@@ -26,7 +26,7 @@ FILES := git ls-files -z --cached --others --exclude-standard --
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 
-.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full fuzz lint format docs packages
+.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full fuzz lint format docs packages photographs
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -56,12 +56,15 @@ fuzz:
 	cd build-fuzz && ./fuzz_parser corpus -dict=dictionary -max_len=8192 -mutate_depth=2 -timeout=10 \
 	  -max_total_time=$(FUZZ_SECONDS)
 
-test-suite: all .venv/suite.installed
+test-suite: all .venv/suite.installed photographs
 	$(RUN) benchmarks/compare.py --check-only
 	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py tests/zoo/test_opencl_suite.py \
-	  tests/zoo/test_offloaded.py
+	  tests/zoo/test_offloaded.py tests/zoo/test_int8.py
 
-test-zoo: all .venv/suite.installed build/zoo/exporters
+photographs:
+	@scripts/install-packages mate-backgrounds opencv-doc
+
+test-zoo: all .venv/suite.installed build/zoo/exporters photographs
 	@scripts/install-packages pocketsphinx-testdata
 	$(RUN) -m pytest -s tests/zoo
 

@@ -5,6 +5,7 @@
 
 #include "base/str.h"
 #include "commands.h"
+#include "quantize.h"
 
 namespace lissom::cli {
 namespace {
@@ -51,6 +52,7 @@ class Grammar {
     add_json(inspecting);
 
     add_passes(model_command("opt", "Print a model's IR at any stage", opt));
+    add_quantizing(command("quantize", "Write an ONNX model again in INT8", quantize));
     add_json(command("devices", "List the devices of this machine", list_devices));
   }
 
@@ -160,6 +162,34 @@ class Grammar {
           "--tolerance", store,
           "The relative error allowed (default: 1e-4; 1e-2 in fp16, 8e-2 in bf16)")
         ->check(CLI::Range(0.0, 1e9).description(""));
+  }
+
+  void add_quantizing(CLI::App& to) {
+    to.add_option("MODEL", args_.model, "An .onnx file")->type_name("")->required();
+    to.add_option("-o,--output", args_.output, "The .onnx file to write")
+        ->type_name("FILE")
+        ->required();
+    to.add_option("--data", args_.inputs, "Samples: .npy or .npz files, or folders of them")
+        ->type_name("PATH");
+    add_setting(to, "batch-size", "N", "Cut the samples into batches of this size");
+    add_setting(to, "method", "NAME", "percentile (the default), minmax or entropy");
+    add_setting(to, "percentile", "PERCENT",
+                "Of the magnitudes, not to be clipped (default: 99.999)");
+    add_setting(to, "max-error", "ERROR",
+                "Leave the worst layers in fp32, until the error is this");
+    add_setting(to, "keep-worst", "N", "Leave this many of the worst layers in fp32");
+    add_setting(to, "keep-fp32", "NODES", "Leave these layers in fp32: a,b or '/stem/*'");
+    to.add_flag_callback(
+        "--sensitivity", [this] { args_.options["sensitivity"] = "true"; },
+        "Report each layer's error, even if no choice depends on it");
+    add_setting(to, "trial-samples", "N", "How many samples to rank the layers on (default: 16)");
+    add_setting(to, "read-table", "FILE", "Take the scales from a TensorRT calibration table");
+    add_setting(to, "write-table", "FILE", "Write the scales to such a table");
+    add_setting(to, "operators", "FILE", "A .lir file that defines custom ONNX operators");
+    add_setting(to, "seed", "N", "For the random operators that have no seed of their own");
+    add_setting(to, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
+    add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
+    add_json(to);
   }
 
   void add_passes(CLI::App& to) {

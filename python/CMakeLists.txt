@@ -10,7 +10,8 @@ foreach(file ${files})
 endforeach()
 
 Python_add_library(python_module MODULE
-  native/functions.cpp native/ir.cpp native/module.cpp native/run.cpp native/value.cpp)
+  native/functions.cpp native/ir.cpp native/module.cpp native/quantize.cpp native/run.cpp
+  native/value.cpp)
 target_compile_definitions(python_module PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(python_module PRIVATE liblissom lissom_internal_headers)
 set_target_properties(python_module PROPERTIES

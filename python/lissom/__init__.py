@@ -9,6 +9,7 @@ from lissom._functions import register_function
 from lissom._model import Device, Model, Port, Statistics, compile, devices, load
 from lissom._native import Error
 from lissom._native import version as __version__
+from lissom._quantize import QuantizeReport, quantize
 from lissom._session import InferenceSession
 from lissom._state import State
 from lissom._tensors import DeviceTensor
@@ -20,6 +21,7 @@ __all__ = [
     "InferenceSession",
     "Model",
     "Port",
+    "QuantizeReport",
     "State",
     "Statistics",
     "__version__",
@@ -27,5 +29,6 @@ __all__ = [
     "devices",
     "ir",
     "load",
+    "quantize",
     "register_function",
 ]

@@ -84,3 +84,20 @@ def run_passes(
     /,
 ) -> ModuleHandle: ...
 def compile_module(module: ModuleHandle, options: dict[str, str], /) -> ModelHandle: ...
+def quantize(
+    model: bytes,
+    batches: list[dict[str, Value | None]],
+    output: bytes,
+    options: dict[str, str],
+    progress: Callable[[str, int, int], object],
+    /,
+) -> tuple[
+    str,
+    int,
+    int,
+    int,
+    tuple[tuple[str, str, str | None, float | None], ...],
+    tuple[tuple[str, float, float | None], ...],
+    str,
+]: ...
+def progress_bar(stage: str, done: int, total: int, /) -> str: ...

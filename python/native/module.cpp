@@ -2,6 +2,7 @@
 #include <array>
 
 #include "ir.h"
+#include "quantize.h"
 #include "run.h"
 #include "support.h"
 #include "value.h"
@@ -220,6 +221,7 @@ Object create_module() {
   check_status(PyModule_AddStringConstant(module.get(), "version", lissom_version()));
   add_value_type(module.get());
   add_ir_functions(module.get());
+  add_quantize_functions(module.get());
   return module;
 }
 

@@ -19,7 +19,7 @@ set_source_files_properties(devices.cpp PROPERTIES
 # export C++ internals.
 add_library(liblissom_runtime SHARED)
 target_link_libraries(liblissom_runtime PRIVATE lissom_capi)
-add_library(liblissom SHARED compiler.cpp ir.cpp read_models.cpp)
+add_library(liblissom SHARED compiler.cpp ir.cpp read_models.cpp quantize.cpp)
 target_link_libraries(liblissom PRIVATE lissom_capi lissom_tools lissom_text)
 
 target_link_options(liblissom PRIVATE LINKER:--build-id)  # The cache tells builds apart by it.

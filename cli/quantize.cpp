@@ -1,0 +1,106 @@
+#include "quantize.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <lissom/lissom.hpp>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "capi/quantize.h"
+#include "npy.h"
+#include "output.h"
+
+namespace lissom::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Json = nlohmann::ordered_json;
+
+// Hidden files are not the user's: macOS leaves a ._NAME beside each file that it copies.
+bool holds_arrays(const fs::path& file) {
+  std::string suffix = file.extension();
+  std::ranges::transform(suffix, suffix.begin(), [](unsigned char c) { return std::tolower(c); });
+  return (suffix == ".npy" || suffix == ".npz") && !file.filename().string().starts_with('.');
+}
+
+std::vector<std::string> files_in(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return {path};
+  std::vector<std::string> files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (holds_arrays(entry.path())) files.push_back(entry.path());
+  }
+  if (error) fail("{}: cannot open: {}", path, error.message());
+  if (files.empty()) {
+    fail("{}: it has no .npy or .npz files; save samples as the arrays that the model takes", path);
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+tools::NamedValues read_sample(const std::string& path) {
+  auto arrays = read_arrays(path);
+  if (const auto* array = std::get_if<runtime::Object>(&arrays)) return {{"", *array}};
+  return std::get<tools::NamedValues>(std::move(arrays));
+}
+
+// On a terminal. It ends its line if an error comes first.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() {
+    if (is_open_) std::fputs("\n", stderr);
+  }
+
+  void operator()(std::string_view stage, int64_t done, int64_t total) {
+    if (isatty(STDERR_FILENO) == 0) return;
+    std::fputs(capi::progress_bar(stage, done, total).c_str(), stderr);
+    is_open_ = done < total;
+  }
+
+ private:
+  bool is_open_ = false;
+};
+
+Json number_or_null(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
+
+Json to_json(const tools::QuantizeReport& report) {
+  Json json = {{"method", report.method}, {"samples", report.samples}, {"batches", report.batches},
+               {"bytes", report.bytes},   {"layers", Json::array()},   {"outputs", Json::array()}};
+  for (const auto& [name, op_type, why_float, sensitivity] : report.layers) {
+    json["layers"].push_back({{"name", name},
+                              {"op_type", op_type},
+                              {"why_float", why_float.empty() ? Json() : Json(why_float)},
+                              {"sensitivity", number_or_null(sensitivity)}});
+  }
+  for (const auto& [name, error, agreement] : report.outputs) {
+    json["outputs"].push_back(
+        {{"name", name}, {"error", error}, {"agreement", number_or_null(agreement)}});
+  }
+  return json;
+}
+
+}  // namespace
+
+void quantize(const Arguments& args) {
+  ProgressBar bar;
+  tools::QuantizeRequest request = {args.model, args.output, {}, std::ref(bar)};
+  for (const std::string& path : args.inputs) {
+    for (const std::string& file : files_in(path)) {
+      request.samples.push_back({file, [file] { return read_sample(file); }});
+    }
+  }
+  Options options;
+  for (const auto& [key, value] : args.options) options.set(key, value);
+  const tools::QuantizeReport report = capi::quantize(request, options.get());
+  if (!args.json) return print(capi::describe(report));
+  print(to_json(report).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace lissom::cli
