@@ -17,6 +17,7 @@ endforeach()
 
 add_subdirectory(src/tensorrt)
 add_subdirectory(cli)
+add_subdirectory(ort-plugin)
 if(LISSOM_PYTHON)
   add_subdirectory(python)
 endif()

@@ -36,11 +36,18 @@ demo: build/build.ninja
 	cmake --build build --parallel $(JOBS) --target python_module
 	$(RUN) examples/demo.py
 
-test: all
+test: all build/oldest-onnxruntime
 	$(CTEST) --test-dir build
 	$(RUN) -m pytest
+	PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/build/oldest-onnxruntime $(BIN)/python -m pytest \
+	  tests/python/test_plugin*.py
+
+build/oldest-onnxruntime: pyproject.toml .venv/pip.ready
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ --group oldest-onnxruntime
+	touch $@
 
 test-full: export LISSOM_RANDOM_GRAPHS := 300
+test-full: export LISSOM_PLUGIN_NODE_STEP := 1
 test-full: test test-sanitized test-suite test-install
 
 test-sanitized: build-sanitized/nvidia
@@ -59,7 +66,7 @@ fuzz:
 test-suite: all .venv/suite.installed photographs
 	$(RUN) benchmarks/compare.py --check-only
 	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py tests/zoo/test_opencl_suite.py \
-	  tests/zoo/test_offloaded.py tests/zoo/test_int8.py
+	  tests/zoo/test_offloaded.py tests/zoo/test_int8.py tests/zoo/test_suite_in_plugin.py
 
 photographs:
 	@scripts/install-packages mate-backgrounds opencv-doc
@@ -67,6 +74,7 @@ photographs:
 test-zoo: all .venv/suite.installed build/zoo/exporters photographs
 	@scripts/install-packages pocketsphinx-testdata
 	$(RUN) -m pytest -s tests/zoo
+	LISSOM_ZOO_PLUGIN=1 $(RUN) -m pytest -s tests/zoo/test_zoo.py
 
 build/zoo/exporters: pyproject.toml .venv/pip.ready
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ --group exporters

@@ -165,6 +165,11 @@ void run(const CUgraphNode_st& node) {
 
 namespace fake_cuda {
 
+Machine& machine() {
+  static Machine only;
+  return only;
+}
+
 Counters take_counters() { return std::exchange(counters, {}); }
 int live_objects() { return live; }
 bool has_current_context() { return contexts_pushed > 0; }
@@ -178,7 +183,9 @@ void synchronize(void* stream) {
 
 }  // namespace fake_cuda
 
-CUresult cuInit(unsigned flags) { return flags == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
+CUresult cuInit(unsigned flags) {
+  return flags == 0 ? CUresult(fake_cuda::machine().init_result) : CUDA_ERROR_INVALID_VALUE;
+}
 CUresult cuGetErrorName(CUresult /*error*/, const char** name) {
   return answer(name, "FAKE_ERROR");
 }
@@ -186,7 +193,14 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
   return answer(text, error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "invalid call");
 }
 
-CUresult cuDeviceGetCount(int* count) { return answer(count, 1); }
+CUresult cuDeviceGetCount(int* count) {
+  *count = static_cast<int>(fake_cuda::machine().bus_ids.size());
+  return CUresult(fake_cuda::machine().count_result);
+}
+CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
+  std::strncpy(text, fake_cuda::machine().bus_ids.at(device).c_str(), length);
+  return *text == '\0' ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
+}
 CUresult cuDeviceGet(CUdevice* device, int index) { return answer(device, index); }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
   return answer(bytes, fake_cuda::kMemoryBytes);
@@ -232,8 +246,9 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
 }
 // Unlike the real one it waits for nothing, so that a sanitizer sees memory freed while in use.
 CUresult cuMemFree(CUdeviceptr address) {
-  return in_context(
+  const CUresult result = in_context(
       [&] { require(allocations.erase(address) == 1), std::free(on_host(address)), --live; });
+  return result == CUDA_SUCCESS ? CUresult(fake_cuda::machine().free_result) : result;
 }
 CUresult cuMemHostAlloc(void** start, size_t bytes, unsigned flags) {
   return in_context(

@@ -1,11 +1,13 @@
 // A strict stand-in for libcuda.so.1, so that the CUDA runtime is tested on machines with no GPU.
 // It is compiled against NVIDIA's cuda.h, which checks the runtime's own declarations.
 //
-// It has one GPU of compute capability 9.0, whose memory is the host's and whose kernels are host
+// Its GPUs have compute capability 9.0, their memory is the host's, and their kernels are host
 // functions. Work on a stream happens only when something waits for it.
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 namespace fake_cuda {
 
@@ -18,6 +20,14 @@ struct Cubin {
   int addresses;
   int sizes;
   int tensor_maps = 0;  // The kernel gets the address of each one's array as a further argument.
+};
+
+// What a test may change. The results are what those calls return.
+struct Machine {
+  std::vector<std::string> bus_ids = {"0000:65:00.0"};  // One for each GPU. Empty ones fail.
+  int init_result = 0;
+  int count_result = 0;
+  int free_result = 0;
 };
 
 struct Counters {
@@ -35,6 +45,7 @@ struct Counters {
 #pragma GCC visibility push(default)
 namespace fake_cuda {
 
+Machine& machine();
 // What has happened since the last call.
 Counters take_counters();
 // Streams, events, modules, graphs and allocations that have not been released.

@@ -29,6 +29,16 @@ lissom.compile("model.onnx", device="cuda", target="sm_90").save("gpu.lsm")
 """
 
 
+FROM_ONNXRUNTIME = """
+import numpy, onnxruntime, onnxruntime_ep_lissom as plugin
+onnxruntime.register_execution_provider_library("lissom", plugin.get_library_path())
+settings = onnxruntime.SessionOptions()
+settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+session = onnxruntime.InferenceSession("model.onnx", settings, plugin.get_ep_names())
+numpy.savez("plugin.npz", y=session.run(None, dict(numpy.load("in.npz")))[0])
+"""
+
+
 def install(route, python, checkout, scratch):
     # With one layout of folders under ccache's base, only the first route compiles anything.
     env = {**os.environ, "TMPDIR": str(scratch), "CCACHE_BASEDIR": str(scratch)}
@@ -56,6 +66,7 @@ def test_works_outside_the_checkout(route, tmp_path):
     programs = tmp_path / "venv" / "bin"
     install(route, programs / "python", checkout, tmp_path)
     shutil.rmtree(checkout)
+    subprocess.run([programs / "python", "-m", "pip", "install", "onnxruntime"], check=True)
 
     onnx.save(onnx.parser.parse_model(MODEL), tmp_path / "model.onnx")
     x = np.random.default_rng(0).standard_normal((5, 2), dtype=np.float32)
@@ -64,12 +75,12 @@ def test_works_outside_the_checkout(route, tmp_path):
         ["lissom", "compile", "model.onnx", "-o", "model.lsm"],
         ["lissom", "run", "model.lsm", "--inputs", "in.npz", "-o", "command.npz"],
         ["python", "-c", FROM_PYTHON],
+        ["python", "-c", FROM_ONNXRUNTIME],
     ):
-        subprocess.run(
-            command, cwd=tmp_path, env={"PATH": str(programs), "LISSOM_CACHE_MB": "0"}, check=True
-        )
+        env = {"PATH": str(programs), "LISSOM_CACHE_MB": "0", "ORT_DISABLE_TELEMETRY": "1"}
+        subprocess.run(command, cwd=tmp_path, env=env, check=True)
 
     expected = np.maximum(x @ np.arange(1, 7).reshape(2, 3), 0)
-    for name in ("command.npz", "module.npz"):
+    for name in ("command.npz", "module.npz", "plugin.npz"):
         np.testing.assert_allclose(np.load(tmp_path / name)["y"], expected, atol=1e-5)
     assert (tmp_path / "gpu.lsm").stat().st_size > 0

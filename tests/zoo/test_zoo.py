@@ -1,6 +1,10 @@
-"""Real models, each compiled once and held against ONNX Runtime at several shapes."""
+"""Real models, each compiled once and held against ONNX Runtime at several shapes.
+
+With LISSOM_ZOO_PLUGIN set, Lissom runs them as a plugin of ONNX Runtime, from Python and from C++.
+"""
 
 import json
+import os
 import time
 
 import numpy as np
@@ -10,6 +14,9 @@ import pytest
 
 import lissom
 import sources
+from application import InBothLanguages
+
+IN_PLUGIN = bool(os.environ.get("LISSOM_ZOO_PLUGIN"))
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
@@ -32,7 +39,10 @@ class Pair:
 
     def __init__(self, model, device):
         start = time.perf_counter()
-        self.ours = lissom.compile(model, device=device)
+        if IN_PLUGIN:
+            self.ours = InBothLanguages(model, device)
+        else:
+            self.ours = lissom.compile(model, device=device)
         print(f"\n  compiled in {time.perf_counter() - start:.1f} s")
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3

@@ -1,0 +1,179 @@
+#include "region.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/error.h"
+#include "capi/dlpack_types.h"
+#include "tensors.h"
+
+namespace lissom::ort {
+namespace {
+
+constexpr DLDevice kHost = {kDLCPU, 0};
+
+std::optional<size_t> position_in(const std::vector<std::string>& names, const std::string& name) {
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? std::nullopt : std::optional<size_t>(found - names.begin());
+}
+
+bool is_shared_tensor(const lissom_port& port) {
+  return !port.is_sequence && !port.is_optional && !port.is_any &&
+         is_shared(capi::from_dlpack(port.dtype));
+}
+
+// A model that gave another type than ONNX Runtime expects would write beyond the tensor.
+Ort::UnownedValue make_output(const Ort::KernelContext& call, size_t position,
+                              const DLTensor& wanted) {
+  const Ort::UnownedValue output = call.GetOutput(position, wanted.shape, wanted.ndim);
+  const DType given = capi::from_dlpack(wanted.dtype);
+  const DType expected = dtype_of(Ort::ConstValue(output));
+  if (given != expected) {
+    fail("output {} is of {}, but ONNX Runtime expects {}", position, given, expected);
+  }
+  return output;
+}
+
+// A tensor on the host with the type and the shape of another.
+Ort::Value twin_of(Ort::ConstValue tensor) {
+  const Ort::TensorTypeAndShapeInfo info = tensor.GetTensorTypeAndShapeInfo();
+  const std::vector<int64_t> shape = info.GetShape();
+  return Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), shape.data(), shape.size(),
+                                  info.GetElementType());
+}
+
+// An input in our own form, on the host.
+class Copy {
+ public:
+  explicit Copy(Ort::ConstValue tensor) : elements_(read_tensor(tensor, Weights::Copied)) {
+    DLTensor described = describe(tensor, kHost);
+    if (auto* numbers = std::get_if<Tensor>(&elements_)) {
+      described.data = numbers->mutable_data();
+    } else {
+      for (const std::string& text : std::get<onnx::StringTensor>(elements_).elements) {
+        strings_.push_back({text.data(), text.size()});
+      }
+      described.data = strings_.data();
+    }
+    value_.emplace(described);
+  }
+
+  const lissom_value* get() const { return value_->get(); }
+
+ private:
+  onnx::Initializer elements_;
+  std::vector<lissom_string> strings_;
+  std::optional<Value> value_;
+};
+
+}  // namespace
+
+Region::Region(Model compiled, const PortNames& names, Ort::ConstNode fused, Gpu* gpu)
+    : contexts_(std::make_shared<Contexts>(std::move(compiled))), gpu_(gpu) {
+  const std::vector<lissom_port> inputs = model().inputs();
+  const std::vector<lissom_port> outputs = model().outputs();
+  if (inputs.size() != names.inputs.size() || outputs.size() != names.outputs.size()) {
+    fail("it has {} inputs and {} outputs, but its compiled model has {} and {}",
+         names.inputs.size(), names.outputs.size(), inputs.size(), outputs.size());
+  }
+  const std::vector<std::string> given = names_of(fused.GetInputs());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<size_t> position = position_in(given, names.inputs[i]);
+    if (!position) fail("ONNX Runtime does not pass it \"{}\"", names.inputs[i]);
+    input_names_.push_back(inputs[i].name);
+    inputs_.push_back(*position);
+    runs_in_place_ &= is_shared_tensor(inputs[i]);
+  }
+  const std::vector<std::string> wanted = names_of(fused.GetOutputs());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs_.push_back(position_in(wanted, names.outputs[i]));
+    runs_in_place_ &= is_shared_tensor(outputs[i]) && outputs_.back().has_value();
+  }
+  serve<"OrtNodeComputeInfo::CreateState", &Region::make_state>(CreateState);
+  serve<"OrtNodeComputeInfo::Compute", &Region::compute>(Compute);
+  serve<"OrtNodeComputeInfo::ReleaseState", &Region::release_state>(ReleaseState);
+}
+
+void Region::compute(void* /*state*/, OrtKernelContext* context) const {
+  const Ort::KernelContext call(context);
+  runs_in_place_ ? run_in_place(call) : run_on_copies(call);
+}
+
+lissom_run_args Region::arguments(const std::vector<const lissom_value*>& inputs) const {
+  return {sizeof(lissom_run_args), inputs.size(), input_names_.data(), inputs.data()};
+}
+
+void Region::run_in_place(const Ort::KernelContext& call) const {
+  std::vector<Value> values;
+  std::vector<const lissom_value*> inputs;
+  values.reserve(inputs_.size());
+  inputs.reserve(inputs_.size());
+  for (const size_t position : inputs_) {
+    const Ort::ConstValue tensor = call.GetInput(position);
+    const bool is_on_gpu = gpu_ != nullptr && is_on_a_gpu(tensor);
+    const DLDevice place = is_on_gpu ? DLDevice{kDLCUDA, gpu_->ordinal} : kHost;
+    inputs.push_back(values.emplace_back(describe(tensor, place)).get());
+  }
+
+  struct Outputs {
+    const Region& region;
+    const Ort::KernelContext& call;
+    std::exception_ptr failure;
+  } outputs{*this, call};
+  lissom_run_args args = arguments(inputs);
+  args.stream = gpu_ != nullptr ? call.GetGPUComputeStream() : nullptr;
+  args.allocator_data = &outputs;
+  args.allocator = [](void* data, size_t index, const DLTensor* wanted) -> void* {
+    auto& [region, call, failure] = *static_cast<Outputs*>(data);
+    try {
+      return make_output(call, *region.outputs_[index], *wanted).GetTensorMutableRawData();
+    } catch (...) {
+      failure = std::current_exception();
+      return nullptr;
+    }
+  };
+
+  Lease context = contexts_->take();
+  std::vector<lissom_value*> results(outputs_.size());
+  const Handle<lissom_error, lissom_error_free> error(
+      lissom_context_run(context.get(), &args, results.data()));
+  std::ranges::for_each(results, lissom_value_free);
+  if (args.stream != nullptr) {
+    gpu_->backlog.note_queued(args.stream);
+    contexts_->settle(std::move(context), *gpu_, args.stream);
+  }
+  if (outputs.failure) std::rethrow_exception(outputs.failure);
+  if (error) throw Failure(lissom_error_message(error.get()));
+}
+
+// For strings and packed numbers.
+void Region::run_on_copies(const Ort::KernelContext& call) const {
+  cuda::Handle stream = gpu_ != nullptr ? call.GetGPUComputeStream() : nullptr;
+  const auto move = [&](Ort::ConstValue from, Ort::UnownedValue to) {
+    gpu_->copy(to.GetTensorMutableRawData(), from.GetTensorRawData(), from.GetTensorSizeInBytes(),
+               stream);
+    gpu_->wait(stream);
+  };
+  std::deque<Copy> copies;
+  std::vector<const lissom_value*> inputs;
+  for (const size_t position : inputs_) {
+    const Ort::ConstValue tensor = call.GetInput(position);
+    const Ort::Value staged = gpu_ != nullptr ? twin_of(tensor) : Ort::Value();
+    if (staged != nullptr) move(tensor, staged.GetUnowned());
+    inputs.push_back(copies.emplace_back(staged != nullptr ? staged.GetConst() : tensor).get());
+  }
+
+  const lissom_run_args args = arguments(inputs);
+  std::vector<lissom_value*> made(outputs_.size());
+  check(lissom_context_run(contexts_->take().get(), &args, made.data()));
+  const std::vector<Value> results(made.begin(), made.end());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!outputs_[i]) continue;
+    const Ort::UnownedValue output = make_output(call, *outputs_[i], results[i].tensor());
+    const Ort::Value staged = gpu_ != nullptr ? twin_of(Ort::ConstValue(output)) : Ort::Value();
+    write_tensor(results[i].tensor(), staged != nullptr ? staged.GetUnowned() : output);
+    if (staged != nullptr) move(staged.GetConst(), output);
+  }
+}
+
+}  // namespace lissom::ort

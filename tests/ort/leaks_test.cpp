@@ -1,0 +1,25 @@
+// What a process that loads and unloads the plugin again and again is left with.
+#include <sanitizer/lsan_interface.h>
+
+#include "support.h"
+
+namespace lissom::ort {
+namespace {
+
+using Leaks = PluginTest;
+
+TEST_F(Leaks, NoneIn200CyclesOfRegisteringAndRunning) {
+  const int on_the_gpu = fake_cuda::live_objects();
+  for (int cycle = 0; cycle < 200 && !HasFailure(); ++cycle) {
+    use_everything(LISSOM_PLUGIN);
+    // Statuses are made, and must be released, only when something fails.
+    const Registration registration;
+    EXPECT_THAT(failure_of([] { open_session(model_to_compile(), "cuda:0", {{"colour", "red"}}); }),
+                HasSubstr("colour"));
+  }
+  EXPECT_EQ(fake_cuda::live_objects(), on_the_gpu);
+  EXPECT_EQ(__lsan_do_recoverable_leak_check(), 0);
+}
+
+}  // namespace
+}  // namespace lissom::ort
