@@ -99,7 +99,8 @@ void Backend::emit(std::span<const plan::Variant> variants) {
       if (kernel.thread == 0) {
         return emit::compile_for_cpu(kernel, schedule::target_for(DeviceKind::Cpu, target_));
       }
-      if (target_.device == DeviceKind::Cuda) return emit::compile_for_cuda(kernel, target_, &ptx[i]);
+      if (target_.device == DeviceKind::Cuda)
+        return emit::compile_for_cuda(kernel, target_, &ptx[i]);
       return emit::opencl_source(kernel);
     };
     code[i] = kernel.place.empty() ? compile() : with_context(kernel.place, compile);

@@ -132,7 +132,7 @@ std::optional<Op> find_op(std::string_view name) {
       Pad{},     Alloc{},      Reshape{},  Transpose{},  Broadcast{}, Slice{},    MatchCast{},
       View{},    Call{},       Bind{},     Read{},       External{},  ToDevice{}, Print{},
       Assert{},  Invoke{},     If{},       Loop{},       Bitcast{},   Scan{},     Sort{},
-      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{}, Unpack{}, Offload{}};
+      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{},     Unpack{},   Offload{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -64,8 +64,8 @@ struct Inspection {
   bool is_steered = false;         // The host decides which launches run, and how often.
   int64_t code_bytes = 0;
   int64_t weight_bytes = 0;
-  std::optional<int64_t> arena_bytes;   // If every input's shape is known.
-  std::optional<int64_t> live_bytes;    // Then also the most that its tensors hold at once.
+  std::optional<int64_t> arena_bytes;  // If every input's shape is known.
+  std::optional<int64_t> live_bytes;   // Then also the most that its tensors hold at once.
   std::vector<Region> regions;
   std::vector<Allocation> allocations;  // Those that the plan's launches are given.
 };
