@@ -136,6 +136,9 @@ class Trial:
                 Check(engine, shape, name, error, limits[name])
                 for name, error in accuracy.errors(self.case, got, reference).items()
             ]
+        counts = model.statistics()
+        if build.offload and not (counts.library_calls and counts.graph_replays):
+            raise lissom.Error(f"{build.offload} did not run inside a CUDA graph")
         if self.on_gpu:
             self.gpu_runs[engine] = self.engines.bind(model, self.timed[0])
 

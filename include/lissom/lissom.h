@@ -202,6 +202,7 @@ typedef struct lissom_statistics {
   int64_t runs;
   int64_t shapes_prepared; /* Times that launches were worked out for new sizes. */
   int64_t graph_replays;   /* Times that launches went to a GPU as one CUDA graph. */
+  int64_t library_calls;   /* Times that an offloaded region ran in its library. */
 } lissom_statistics;
 
 LISSOM_API lissom_error* lissom_context_create(const lissom_model* model, lissom_context** context);

@@ -51,6 +51,7 @@ class Statistics:
     runs: int
     shapes_prepared: int  # Times that launches were worked out for new sizes.
     graph_replays: int  # Times that launches went to a GPU as one CUDA graph.
+    library_calls: int  # Times that an offloaded region ran in its library.
 
 
 def _ports(described: Iterable[_native.PortFields]) -> tuple[Port, ...]:
@@ -128,7 +129,7 @@ class Model:
 
     def statistics(self) -> Statistics:
         """Of all runs so far, in all threads."""
-        counts = [(0, 0, 0), *map(_native.statistics, self._contexts)]
+        counts = [(0, 0, 0, 0), *map(_native.statistics, self._contexts)]
         return Statistics(*map(sum, zip(*counts, strict=True)))
 
     def synchronize(self) -> None:

@@ -137,7 +137,8 @@ PyObject* run(Arguments args) {
 PyObject* statistics(Arguments args) {
   lissom_statistics counts{.struct_size = sizeof counts};
   check(lissom_context_statistics(handle<lissom_context>(args[0]), &counts));
-  return Py_BuildValue("lll", counts.runs, counts.shapes_prepared, counts.graph_replays);
+  return Py_BuildValue("llll", counts.runs, counts.shapes_prepared, counts.graph_replays,
+                       counts.library_calls);
 }
 
 int64_t to_integer(PyObject* number) {

@@ -207,6 +207,7 @@ lissom_error* lissom_context_statistics(const lissom_context* context,
     sized(statistics, "statistics").runs = counts.runs;
     statistics->shapes_prepared = counts.shapes_prepared;
     statistics->graph_replays = counts.graph_replays;
+    statistics->library_calls = counts.library_calls;
   });
 }
 

@@ -29,8 +29,8 @@ std::vector<offload::LeftOut> run(graph::Module& module, const Options& options,
     job.settings.build = {.target = target_of(options),
                           .device_index = options.device_index,
                           .workspace_bytes = options.workspace_bytes,
-                          .allows_tf32 = options.allows_tf32,
-                          .uses_cache = options.cache != false};
+                          .allows_tf32 = options.allows_tf32};
+    if (options.cache != false) job.settings.build.cache = CacheFolder::of_user(options.cache_dir);
   }
   return offload::offload(module.main, job);
 }
