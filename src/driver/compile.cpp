@@ -21,6 +21,7 @@
 #include "passes/canonicalize.h"
 #include "passes/decoder/entry.h"
 #include "passes/decoder/passes.h"
+#include "passes/expand_attention.h"
 #include "passes/fold_norms.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
@@ -130,8 +131,9 @@ void slice_early(Module& module, const Options& /*options*/) {
 
 // OpenCL has no template for attention, and its matmuls and softmax are faster than a map.
 void recognize_attention(Module& module, const Options& options) {
-  if (device_of(options) != DeviceKind::OpenCl)
-    on_graph<passes::recognize_attention>(module, options);
+  const bool is_opencl = device_of(options) == DeviceKind::OpenCl;
+  module.main = graph::apply_everywhere(
+      module.main, is_opencl ? passes::expand_attention : passes::recognize_attention);
 }
 
 void fuse_with(Module& module, const Options& asked, const passes::FuseOptions& options) {
@@ -403,7 +405,7 @@ runtime::Program compile(Module module, const Options& options) {
 Module fuse_watching(Module module, const Options& options, const passes::Watcher& watcher) {
   // Nothing can be seen inside a library.
   module = lower(std::move(module), options, "simplify", {.skipped = {"offload"}});
-  fuse_with(module, options.precision,
+  fuse_with(module, options,
             {.keep_fp32 = options.keep_fp32,
              .watcher = watcher,
              .carries_moments = folds_norms(options)});

@@ -68,9 +68,8 @@ class Writer final : public source::Writer {
     const std::string& body = text().lines();
     const bool has_doubles = body.find("f64") != std::string::npos;
     return str(
-        "{}__kernel __attribute__((reqd_work_group_size({}, 1, 1)))\nvoid lissom_{}({}) {{\n{}}}\n",
-        prelude(text().helpers(), has_doubles), kernel_.thread.extent(), kernel_.name, parameters,
-        body);
+        "{}__kernel __attribute__((reqd_work_group_size({}, 1, 1)))\nvoid KERNEL({}) {{\n{}}}\n",
+        prelude(text().helpers(), has_doubles), kernel_.thread.extent(), parameters, body);
   }
 
  private:

@@ -11,6 +11,9 @@ namespace {
 // Starting a driver's compiler costs as much as several kernels do.
 constexpr size_t kKernelsInBatch = 16;
 
+// The entries of a decoder may each have a kernel of the same name.
+std::string function_name(size_t number) { return str("kernel_{}", number); }
+
 std::string digest(std::string_view bytes) { return str("{:016x}", checksum(bytes)); }
 
 // A kernel that rounds a quotient to an integer needs all its bits.
@@ -91,7 +94,9 @@ std::vector<Owned<cl_program>> Kernels::build_all(std::string_view heading) cons
   const std::vector<Code>& code = program_.code;
   std::vector<std::string> sources((code.size() + kKernelsInBatch - 1) / kKernelsInBatch);
   for (size_t i = 0; i < code.size(); ++i) {
-    if (code[i].cpu_level == 0) sources[i / kKernelsInBatch] += code[i].bytes.text();
+    if (code[i].cpu_level > 0) continue;
+    sources[i / kKernelsInBatch] +=
+        str("#define KERNEL {}\n{}#undef KERNEL\n", function_name(i), code[i].bytes.text());
   }
   std::vector<Owned<cl_program>> batches(sources.size());
   parallel_for(sources.size(), [&](size_t i) {
@@ -107,8 +112,8 @@ Owned<cl_kernel> Kernels::make_kernel(int number, bool spills) const {
   }
   const Owned<cl_program>& batch =
       (spills ? spilling_batches_ : batches_)[number / kKernelsInBatch];
-  const std::string name = "lissom_" + program_.code[number].name;
-  return make("find the kernel " + name, api().clCreateKernel, batch.get(), name.c_str());
+  return make("find the kernel " + program_.code[number].name, api().clCreateKernel, batch.get(),
+              function_name(number).c_str());
 }
 
 }  // namespace lissom::runtime::opencl

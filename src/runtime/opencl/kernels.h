@@ -1,8 +1,8 @@
 // A program's kernels, which the device's driver compiles from source.
 //
-// A kernel's function is named "lissom_" and its name. For each address it takes a buffer and an
-// i64 offset in bytes, and before them an image if that is a texture. Then come an i32 for each
-// size, the buffer of the status, the i32 to store there on a bad index, and its shared memory.
+// The macro KERNEL names a kernel's function. For each address it takes a buffer and an i64 offset
+// in bytes, and before them an image if that is a texture. Then come an i32 for each size, the
+// buffer of the status, the i32 to store there on a bad index, and its shared memory.
 //
 // With SPILLS defined, a texture is in its buffer unless the offset is negative. That costs a
 // branch at each access, so it is compiled only once a texture has been too large for an image.
