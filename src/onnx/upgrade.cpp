@@ -1,6 +1,7 @@
 #include "onnx/upgrade.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
