@@ -20,71 +20,69 @@ import classifier
 import lissom
 import torch_engines
 from accuracy import HALF_ALLOWANCE, relative_error
+from classifier import CASE, FLOAT_LAYERS
 from cpu_engines import onnxruntime_session
+from suite import Arrays
 
 SHAPE = (32, 3, 224, 224)
 ROUNDS = 9
 FORMS = ("fp16", "mixed", "int8")
 
 
-def samples(args: argparse.Namespace) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Those to calibrate with, and a batch of others."""
-    if args.seeded:
-        return classifier.CASE.inputs((54, *SHAPE[1:]))["images"], classifier.CASE.inputs(SHAPE)[
-            "images"
-        ]
-    return classifier.calibration_crops(), classifier.held_out_crops()[::6][: SHAPE[0]].copy()
+def calibration_images(seeded: bool) -> NDArray[Any]:
+    return CASE.inputs((54, *SHAPE[1:]))["images"] if seeded else classifier.calibration_crops()
 
 
-def make_models(network: nn.Module, calibration: NDArray[Any], args: argparse.Namespace) -> None:
+def timed_images(seeded: bool) -> NDArray[Any]:
+    if seeded:
+        return CASE.inputs(SHAPE)["images"]
+    return classifier.held_out_crops()[::6][: SHAPE[0]].copy()
+
+
+def make_models(network: nn.Module, args: argparse.Namespace) -> None:
     source = args.folder / "fp16.onnx"  # It is in fp32, and is compiled with the precision fp16.
     classifier.export(network, source)
-    choices: dict[str, dict[str, Any]] = {
-        "mixed": {"keep_fp32": args.keep_fp32}
-        if args.keep_fp32
-        else {"keep_worst": classifier.FLOAT_LAYERS},
-        "int8": {},
-    }
-    for form, choice in choices.items():
+    calibration = calibration_images(args.seeded)
+    mixed = {"keep_fp32": args.keep_fp32} if args.keep_fp32 else {"keep_worst": FLOAT_LAYERS}
+    for form, choice in (("mixed", mixed), ("int8", {})):
         output = args.folder / f"{form}.onnx"
         report = lissom.quantize(source, calibration, output, batch_size=4, **choice)
         floats = [layer.name for layer in report.layers if layer.why_float]
         print(f"{form} leaves {len(floats)} layers in floats: {','.join(floats)}", flush=True)
 
 
-def limits(
-    network: nn.Module, images: NDArray[Any], folder: Path
-) -> tuple[NDArray[Any], dict[str, float]]:
-    """The logits in fp32, and the error that each form may have: a little more than its peer's."""
-    inputs = {"images": images}
-    peers = {
-        form: onnxruntime_session(folder / f"{form}.onnx", 0, exact=True).run(None, inputs)[0]
-        for form in FORMS
-    }
-    expected = peers["fp16"]
-    peers["fp16"] = torch_engines.Network(classifier.CASE, network, "cuda", "fp16").run(inputs)[
-        "logits"
-    ]
-    return expected, {
-        form: HALF_ALLOWANCE * relative_error(peers[form], expected) for form in FORMS
+def peers_logits(network: nn.Module, inputs: Arrays, folder: Path) -> Arrays:
+    """PyTorch's in fp16, and ONNX Runtime's in INT8 and in fp32."""
+
+    def run(name: str) -> Any:
+        return onnxruntime_session(folder / name, 0, exact=True).run(None, inputs)[0]
+
+    half = torch_engines.Network(CASE, network, "cuda", "fp16").run(inputs)["logits"]
+    return {
+        "fp32": run("fp16.onnx"),
+        "fp16": half,
+        "mixed": run("mixed.onnx"),
+        "int8": run("int8.onnx"),
     }
 
 
-def prepare(args: argparse.Namespace, calibration: NDArray[Any], images: NDArray[Any]) -> None:
-    network = classifier.CASE.build() if args.seeded else classifier.trained()
-    make_models(network, calibration, args)
-    expected, allowed = limits(network, images, args.folder)
+def prepare(args: argparse.Namespace, images: NDArray[Any]) -> None:
+    """Saves each form once its error has proved to be at most a little more than its peer's."""
     for form in FORMS:
         (args.folder / f"{form}.lsm").unlink(missing_ok=True)
+    network = CASE.build() if args.seeded else classifier.trained()
+    make_models(network, args)
+    inputs = {"images": images}
+    peers = peers_logits(network, inputs, args.folder)
+    for form in FORMS:
         source = args.folder / f"{form}.onnx"
         model = lissom.compile(
             source, device="cuda", precision="fp16", opt_shapes={"images": SHAPE}
         )
-        error = relative_error(
-            torch_engines.run_lissom(model, {"images": images})["logits"], expected
-        )
-        print(f"{form:<6} error {error:.3g}, of at most {allowed[form]:.3g}", flush=True)
-        if not error <= allowed[form]:
+        error = relative_error(torch_engines.run_lissom(model, inputs)["logits"], peers["fp32"])
+        allowed = HALF_ALLOWANCE * relative_error(peers[form], peers["fp32"])
+        print(f"{form:<6} error {error:.3g}, of at most {allowed:.3g}", flush=True)
+        if not error <= allowed:
             sys.exit(f"{form} is too far from fp32")
         model.save(args.folder / f"{form}.lsm")
 
@@ -108,9 +106,9 @@ def main() -> None:
     parser.add_argument("--keep-fp32", metavar="NODES", help="the layers that mixed leaves out")
     parser.add_argument("--only", choices=("prepare", "time"), help="do just one of the two")
     args = parser.parse_args()
-    calibration, images = samples(args)
+    images = timed_images(args.seeded)
     if args.only != "time":
-        prepare(args, calibration, images)
+        prepare(args, images)
     if args.only != "prepare":
         measure(args.folder, images)
 
