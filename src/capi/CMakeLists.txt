@@ -39,7 +39,8 @@ endforeach()
 # The headers that our own command line and Python module may use beside the public ones.
 add_library(lissom_internal_headers INTERFACE)
 target_include_directories(lissom_internal_headers INTERFACE
-  ${root} ${PROJECT_BINARY_DIR}/layers/tools ${PROJECT_BINARY_DIR}/layers/runtime)
+  ${root} ${PROJECT_BINARY_DIR}/layers/tools ${PROJECT_BINARY_DIR}/layers/runtime
+  ${PROJECT_BINARY_DIR}/layers/base)
 
 install(TARGETS liblissom LIBRARY DESTINATION lib COMPONENT compiler)
 install(TARGETS liblissom_runtime LIBRARY DESTINATION lib COMPONENT runtime)
