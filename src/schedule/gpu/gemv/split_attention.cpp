@@ -192,19 +192,30 @@ class SplitWriter {
     return value;
   }
 
-  void add(const Expr& query, Key& key) {
+  Expr logit_of(const Expr& query, Key& key) {
     const Expr products = cast(query, DType::F32) * cast(key.k, DType::F32);
     key.hook.provide(
         a_.scores, combined(Reducer::Sum, reduce_lanes(loops_, Reducer::Sum, products), 1, team_));
-    const Expr logit = loops_.let(
+    return loops_.let(
         "logit", apply(Function::Select, {kernel::size(key.exists, DType::Bool),
                                           key.hook.value(a_.logit), identity(Reducer::Max, {})}));
+  }
+
+  void add(const Expr& query, std::vector<Key>& keys) {
     const Softmax old = state();
-    const Expr top = loops_.let("top", apply(Function::Max, {old.top, logit}));
+    std::vector<Expr> logits;
+    Expr top = old.top;
+    for (Key& key : keys) {
+      top = loops_.let("top",
+                       apply(Function::Max, {top, logits.emplace_back(logit_of(query, key))}));
+    }
     const Expr shrink = loops_.let("shrink", exponential(old.top - top));
-    const Expr weight = loops_.let("weight", exponential(logit - top));
-    keep({fma(old.sums, shrink, weight * cast(key.v, DType::F32)), top,
-          fma(old.total, shrink, weight)});
+    Softmax now = {old.sums * shrink, top, old.total * shrink};
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const Expr weight = loops_.let("weight", exponential(logits[i] - top));
+      now = {fma(weight, cast(keys[i].v, DType::F32), now.sums), top, now.total + weight};
+    }
+    keep(now);
   }
 
   // All loads come first. A short cache needs only the first few keys, and skips the rest.
@@ -215,7 +226,7 @@ class SplitWriter {
     const auto take = [&](int count) {
       keys.clear();
       for (int i = 0; i < count; ++i) keys.push_back(request(first_turn + i));
-      for (Key& key : keys) add(query, key);
+      add(query, keys);
     };
     const std::function<void(int)> take_up_to = [&](int count) {
       const Dim middle = (first_turn + count / 2) * stride() + part_ * teams();
