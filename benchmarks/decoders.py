@@ -161,9 +161,10 @@ class _Optimum(_Writer):
         return self("Mul", self.weights[name], unit)
 
     def mask(self) -> str:
-        keys, tokens = (self("Shape", x, start=1) for x in ("attention_mask", "input_ids"))
-        places = self("Range", 0, self("Squeeze", keys), 1)
-        own = self("Unsqueeze", self("Slice", places, self("Sub", keys, tokens), keys), [-1])
+        past = self("Gather", self("Shape", "past_key_values.0.key"), 2)
+        total = self("Add", past, self("Gather", self("Shape", "input_ids"), 1))
+        places = self("Range", 0, total, 1)
+        own = self("Unsqueeze", self("Range", past, total, 1), [-1])
         is_token = self("Unsqueeze", self("Cast", "attention_mask", to=TensorProto.BOOL), [1, 2])
         is_seen = self("And", self("LessOrEqual", places, own), is_token)
         return self("Where", is_seen, self.dtype.type(0), np.finfo(self.dtype).min)
