@@ -111,6 +111,7 @@ Entries RegionOptions::for_region(const onnx::Graph& region) const {
     std::erase(sets, "");
     value = join(sets, ";");
   }
+  entries["entry"] = "plain";  // The host has no way to pass a state.
   return entries;
 }
 

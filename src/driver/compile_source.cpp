@@ -28,12 +28,11 @@ runtime::Program compile_for_target(const Source& source, const Options& options
     return choices;
   };
   graph::Module module = read_model(source, options);
-  const auto caches =
-      options.entry.empty() ? passes::pair_caches(module.main) : std::vector<passes::CachePorts>();
-  Options plain = options;
-  if (!caches.empty()) plain.entry = "plain";
-  runtime::Program program = compile(std::move(module), plain, choose);
-  if (!caches.empty()) add_entries(program, caches, source, options);
+  const std::vector<passes::CachePorts> caches = passes::pair_caches(module.main);
+  Options own = options;
+  if (own.entry.empty() || own.entry == "plain") own.entry = caches.empty() ? "" : "plain";
+  runtime::Program program = compile(std::move(module), own, choose);
+  if (!caches.empty() && options.entry.empty()) add_entries(program, caches, source, options);
 
   const bool is_worth_keeping =
       options.cache == true || tuner || watch.seconds() > kSecondsWorthKeeping;

@@ -26,8 +26,8 @@ DecoderState::DecoderState(Model model, int64_t least_capacity)
   const Decoder* decoder = model_.program().decoder.get();
   if (decoder == nullptr) {
     fail(
-        "the model has no caches for a state to hold: inputs named past, with outputs named "
-        "present");
+        "the model has no caches for a state to hold: it needs inputs named past and outputs "
+        "named present, and must be compiled without the option entry");
   }
   if (decoder->entries.empty())
     fail("a state cannot hold the model's caches: {}", decoder->refusal);

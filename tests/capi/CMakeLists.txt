@@ -17,4 +17,9 @@ add_executable(test_capi_functions functions_test.c)
 target_link_libraries(test_capi_functions PRIVATE liblissom)
 add_test(NAME capi_functions COMMAND test_capi_functions ${CMAKE_CURRENT_SOURCE_DIR}/functions.lir)
 
-set_target_properties(test_capi test_capi_runtime test_capi_functions PROPERTIES C_STANDARD 99)
+add_executable(test_capi_state state_test.c)
+target_link_libraries(test_capi_state PRIVATE liblissom)
+add_test(NAME capi_state COMMAND test_capi_state ${CMAKE_CURRENT_SOURCE_DIR}/decoder.lir)
+
+set_target_properties(test_capi test_capi_runtime test_capi_functions test_capi_state
+                      PROPERTIES C_STANDARD 99)

@@ -57,11 +57,8 @@ def in_four_bits(model):
     def build(folder):
         builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", model]
         command = [*builder, "-p", "int4", "-e", "cpu", "-o", folder, "-c", folder.with_name("hub")]
-        subprocess.run(
-            [*command, "--extra_options", "hf_token=false", "accuracy_level=1"],
-            check=True,
-            env=os.environ | {"PYTHONPATH": str(FOLDER / "exporters")},
-        )
+        options = ["--extra_options", "hf_token=false", "accuracy_level=1"]
+        subprocess.run([*command, *options], check=True)
 
     return made_once(model.split("/")[1] + "-int4", build)
 
