@@ -18,6 +18,9 @@ def configuration(model):
         ),
         "facebook/wav2vec2-base-960h": t.Wav2Vec2Config,
         "google-t5/t5-small": lambda: t.T5Config(decoder_start_token_id=0),
+        "HuggingFaceTB/SmolLM2-135M-Instruct": lambda: t.LlamaConfig(
+            49152, 576, 1536, 30, 9, 3, initializer_range=1 / 24, tie_word_embeddings=True
+        ),
         "openai-community/gpt2": t.GPT2Config,
         "openai/whisper-tiny": t.WhisperConfig,
     }[model]()
@@ -36,6 +39,7 @@ def main(model, task, folder, seeded=False):
         task.removesuffix("-with-past"), model_type=config.model_type
     )
     network = kind.from_config(config).eval()
+    network.save_pretrained(folder)
     onnx_export_from_model(network, folder, task=task, do_validation=False)
 
 

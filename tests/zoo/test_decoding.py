@@ -13,11 +13,13 @@ import sources
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GENERATION = "text-generation-with-past"
+WHISPER, TRANSCRIPTION = "openai/whisper-tiny", "automatic-speech-recognition-with-past"
 PROMPT, STEPS = 13, 64
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SPEECH = Path("/usr/share/pocketsphinx/test/data/librivox")
 
-pytestmark = pytest.mark.skipif(sources.SEEDED, reason="these need the published weights")
+language_models = pytest.mark.parametrize("name", [SMOLLM2, "openai-community/gpt2"])
+needs_weights = pytest.mark.skipif(sources.SEEDED, reason="it needs the published weights")
 
 
 def padded_tokens(padding):
@@ -43,27 +45,98 @@ def stepwise(model, whole):
     return np.concatenate([outputs["logits"] for outputs in runs], axis=1)
 
 
-def assert_each_step_within(tolerance, actual, expected):
+def errors_of(actual, expected):
+    """Relative, for each row and step."""
     assert actual.shape == expected.shape
-    errors = np.linalg.norm(actual - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
-    print(f"\n  batch {len(actual)}: {errors.max():.1e}")
-    assert errors.max() <= tolerance
+    return np.linalg.norm(actual - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
 
 
-@pytest.mark.parametrize("name", [SMOLLM2, "openai-community/gpt2"])
-def test_logits_are_those_of_transformers(name, device):
+def assert_each_step_within(tolerance, actual, expected):
+    worst = errors_of(actual, expected).max()
+    print(f"\n  batch {len(actual)}: {worst:.1e}")
+    assert worst <= tolerance
+
+
+def transformers_logits(name, batches, dtype="float32", device="cpu"):
+    """In f32 from one call, and in a half type step by step, as a user would get them."""
     import torch
     from transformers import AutoModelForCausalLM
 
+    source = sources.exported(name, GENERATION) if sources.SEEDED else name
+    network = AutoModelForCausalLM.from_pretrained(source, dtype=dtype).eval().to(device)
+
+    @torch.no_grad()
+    def logits_of(feeds, kept):
+        cache, logits = None, []
+        for feed in feeds:
+            tensors = {key: torch.tensor(value, device=device) for key, value in feed.items()}
+            outputs = network(**tensors, past_key_values=cache, logits_to_keep=kept)
+            cache = outputs.past_key_values
+            logits.append(outputs.logits.float().cpu().numpy())
+        return np.concatenate(logits, axis=1)
+
+    if dtype == "float32":
+        return [logits_of([whole], STEPS + 1) for whole in batches]
+    return [logits_of(steps_of(whole, whole), 1) for whole in batches]
+
+
+@language_models
+def test_logits_are_those_of_transformers(name, device):
     batches = [padded_tokens([0]), padded_tokens([0, 4, 9])]
-    network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
-    with torch.no_grad():
-        feeds = [{key: torch.from_numpy(value) for key, value in one.items()} for one in batches]
-        expected = [network(**feed, logits_to_keep=STEPS + 1).logits.numpy() for feed in feeds]
-    del network
+    expected = transformers_logits(name, batches)
     model = lissom.compile(sources.exported(name, GENERATION) / "model.onnx", device=device)
     for whole, logits in zip(batches, expected, strict=True):
         assert_each_step_within(1e-4, stepwise(model, whole), logits)
+
+
+@language_models
+def test_halves_are_as_exact_as_pytorchs(name, device):
+    if device == "cpu":
+        pytest.skip("this machine has no NVIDIA GPU")
+    batches = [padded_tokens([0]), padded_tokens([0, 4, 9])]
+    expected = transformers_logits(name, batches)
+    theirs = transformers_logits(name, batches, "float16", device)
+    path = sources.exported(name, GENERATION) / "model.onnx"
+    model = lissom.compile(path, device=device, precision="fp16")
+    for whole, exact, half in zip(batches, expected, theirs, strict=True):
+        own, peer = errors_of(stepwise(model, whole), exact), errors_of(half, exact)
+        print(f"\n  batch {len(own)}: {own.mean():.1e}, and PyTorch {peer.mean():.1e}")
+        assert own.mean() <= 1.5 * peer.mean()
+        assert own.max() <= 1.5 * peer.max()
+
+
+@pytest.mark.parametrize("is_merged", [True, False])
+@pytest.mark.parametrize(
+    ("name", "task", "width"),
+    [(WHISPER, TRANSCRIPTION, 384), ("google-t5/t5-small", "text2text-generation-with-past", 512)],
+)
+def test_an_encoders_decoder_gives_the_logits_of_onnx_runtime(name, task, width, is_merged, device):
+    folder = sources.exported(name, task)
+    session = onnxruntime.InferenceSession(folder / "decoder_model.onnx")
+    ids = padded_tokens([0, 0])["input_ids"]
+    given = {
+        "encoder_hidden_states": np.random.default_rng(0).standard_normal((2, 37, width), "f"),
+        "encoder_attention_mask": (np.arange(37) < [[37], [20]]).astype(np.int64),
+    }
+    feed = {port.name: given.get(port.name, ids) for port in session.get_inputs()}
+    outputs = [port.name for port in session.get_outputs()]
+    expected = dict(zip(outputs, session.run(None, feed), strict=True))
+
+    file = "decoder_model_merged.onnx" if is_merged else "decoder_with_past_model.onnx"
+    model = lissom.compile(folder / file, device=device)
+    always = {port.name: given[port.name] for port in model.inputs if port.name in given}
+    crossing = {
+        output.replace("present", "past_key_values"): value
+        for output, value in expected.items()
+        if "encoder" in output and not is_merged
+    }
+    state = model.new_state(capacity=32)
+    runs = [
+        model.run({"input_ids": token} | always | (crossing if i == 0 else {}), state=state)
+        for i, token in enumerate(ids.T[..., None])
+    ]
+    actual = np.concatenate([outputs["logits"] for outputs in runs], axis=1)
+    assert_each_step_within(1e-4, actual, expected["logits"])
 
 
 def test_four_bit_logits_are_those_of_onnx_runtime(device):
@@ -88,6 +161,7 @@ def run_example(name, device, *arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+@needs_weights
 def test_chat(device):
     questions = ["What is the capital of France?", "And of Italy?"]
     folder = sources.exported(SMOLLM2, GENERATION)
@@ -95,10 +169,11 @@ def test_chat(device):
     assert 0 <= answers.find("Paris") < answers.find("Rome")
 
 
+@needs_weights
 def test_transcribe(device):
     sounds = list(SPEECH.glob("*-0880.wav"))
     if not sounds:
         pytest.skip("Debian's pocketsphinx-testdata is not installed")
-    folder = sources.exported("openai/whisper-tiny", "automatic-speech-recognition-with-past")
+    folder = sources.exported(WHISPER, TRANSCRIPTION)
     text = run_example("transcribe.py", device, folder, sounds[0])
     assert "he was not an ill disposed young man" in text.lower().replace("-", " ")
