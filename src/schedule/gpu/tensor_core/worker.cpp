@@ -45,7 +45,7 @@ Dim Worker::blocks() const {
   const int64_t set = plan.keeps_weights() ? plan.problem.groups * plan.column_tiles
                       : plan.tile.pairs    ? 2
                                            : 1;
-  return min(tiles(), loops.target().multiprocessors / set * set);
+  return min(tiles() / set, loops.target().multiprocessors / set) * set;
 }
 
 void Worker::move_to(const Dim& tile) {
