@@ -99,6 +99,7 @@ void compile_entries(Program& program, runtime::Decoder& decoder, const Source& 
 graph::Module read_entry(const std::function<graph::Module(bool has_past)>& read,
                          const Options& options) {
   graph::Module later = read(true);
+  if (passes::entry_sizes(later.main)) return later;  // It has been through this before.
   const std::vector<passes::CachePorts> caches = passes::find_caches(later.main);
   const bool is_first = options.entry == "first";
   return passes::make_entry(is_first ? read(false) : std::move(later), caches,

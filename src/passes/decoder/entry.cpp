@@ -36,6 +36,7 @@ class Caller {
     for (const CachePorts& cache : caches) {
       if (cache.axis) note_growth(cache);
     }
+    if (sizes_.tokens == 0) fail("no cache grows by a number of rows that is a size of an input");
     for (const Value input : model.inputs) {
       if (cache_of(input) == nullptr) note_totals(input);
     }
@@ -80,6 +81,8 @@ class Caller {
             .stored = type.dtype == DType::F32 ? options_.precision : type.dtype};
   }
 
+  const Dim& tokens() const { return sizes_.tokens; }
+
  private:
   Dim past() const { return options_.is_first ? 0 : sizes_.past; }
 
@@ -103,18 +106,20 @@ class Caller {
     return (has_past ? appended_rows(present) : present).shape();
   }
 
+  // After the first layer a size may be a formula, which is plain only once the mask's length is
+  // known.
   void note_growth(const CachePorts& cache) {
     const Shape rows = new_rows_of(cache);
-    const Dim& tokens = rows[*cache.axis];
-    if (!tokens.is_symbol() && !tokens.is_constant()) {
-      fail("\"{}\" grows by {} rows, which is no size of an input", cache.past, tokens);
-    }
-    if (sizes_.tokens != 0 && sizes_.tokens != tokens) {
-      fail("\"{}\" grows by {} rows, and other caches by {}", cache.past, tokens, sizes_.tokens);
-    }
-    sizes_.tokens = tokens;
-    for (int64_t axis = 0; axis < *cache.axis; ++axis) {
-      if (rows[axis].is_symbol() && sizes_.batch == 1) sizes_.batch = rows[axis];
+    const Shape& declared = input_named(model_, cache.past).shape();
+    for (int64_t axis = 0; axis < std::ssize(rows); ++axis) {
+      const Dim& size = rows[axis];
+      if (!size.is_symbol() && !size.is_constant()) continue;
+      if (axis == *cache.axis) {
+        if (sizes_.tokens == 0) sizes_.tokens = size;
+        continue;
+      }
+      if (declared[axis].is_symbol()) true_sizes_.try_emplace(declared[axis], size);
+      if (axis < *cache.axis && size.is_symbol() && sizes_.batch == 1) sizes_.batch = size;
     }
   }
 
@@ -165,7 +170,7 @@ class Caller {
     if (declared) return passed = build_(cache(*ports, input.type()), {declared});
     Type type = {input.dtype(), input.shape()};
     if (ports->axis) {
-      type.shape = new_rows_of(*ports);
+      type.shape = substitute(type.shape, true_sizes_);
       type.shape[*ports->axis] = past();
     } else if (options_.is_first) {
       type.shape = output_named(model_, ports->present).shape();  // It goes unread.
@@ -198,6 +203,7 @@ class Caller {
   EntrySizes sizes_ = {Dim::symbol("cached_tokens"), Dim::symbol("cache_capacity"),
                        Dim::symbol("kept_tokens"), 0, 1};
   std::unordered_set<Dim> totals_;  // The symbols that count the cached tokens and the new ones.
+  Bindings true_sizes_;             // Of the symbols that the caches are declared with.
   std::map<std::string, Value> passed_;
   Builder build_;
 };
@@ -214,6 +220,11 @@ Function write_caches(const Function& function, const std::vector<CachePorts>& c
     if (node.op.as<Cache>() != nullptr) return Value();
     const bool appends = node.op.as<Concat>() != nullptr && operands[0].made_by<Cache>() != nullptr;
     const Value fresh = appends ? operands[1] : build(node.op, std::move(operands));
+    if (ports.axis) {
+      const Dim& rows = fresh.shape()[*ports.axis];
+      build.require(equal(rows, caller.tokens()), "a cache grows by {} rows, and another by {}",
+                    {rows, caller.tokens()});
+    }
     return build(caller.cache(ports, node.results[0]), {fresh});
   });
 }
