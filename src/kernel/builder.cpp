@@ -18,9 +18,10 @@ std::string Builder::unique_name(std::string_view hint) {
 }
 
 Buffer Builder::parameter(BufferNode buffer) {
-  return kernel_.parameters.emplace_back(make_buffer(unique_name(buffer.name), buffer.dtype,
-                                                     std::move(buffer.shape), buffer.scope,
-                                                     buffer.alignment, std::move(buffer.strides)));
+  BufferNode node = *make_buffer(unique_name(buffer.name), buffer.dtype, std::move(buffer.shape),
+                                 buffer.scope, buffer.alignment, std::move(buffer.strides));
+  node.memory = buffer.memory;
+  return kernel_.parameters.emplace_back(std::make_shared<const BufferNode>(std::move(node)));
 }
 
 Dim Builder::grid_index(std::string_view name, const Dim& extent) {

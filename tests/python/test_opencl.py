@@ -198,6 +198,18 @@ def test_texels_of_bytes(channels, tmp_path):
 
 
 @needs_opencl
+def test_attention_is_two_matmuls_around_a_softmax(tmp_path):
+    case = Case(
+        "float[n, 2, a, 8] q, float[n, 2, b, 8] k, float[n, 2, b, 4] v, bool[a, b] mask",
+        "y = Attention(q, k, v, mask)",
+        opset=23,
+    )
+    check(case, compile_case(case))
+    assert "texture_matmul" in templates_of(lowered(case, tmp_path))
+    assert "softmax_dot" not in str(lowered(case, tmp_path, "fuse"))
+
+
+@needs_opencl
 def test_a_bad_index_is_reported_once():
     model = compile_case(Case("float[a] x, int64[n] i", "y = Gather(x, i)"), "opencl")
     x = np.float32([1, 2, 3])

@@ -10,7 +10,7 @@ std::optional<Dim> texel_axis(const Shape& axes, const Shape& indices, int lanes
   const Dim lane = Dim::index("%lane", lanes);
   for (const Dim& axis : axes) {
     if (!depends_on(indices.back(), axis) || !is_multiple(axis.extent(), lanes)) continue;
-    const Dim texel = Dim::index("%texel", axis.extent() / lanes);
+    const Dim texel = axis.extent() == lanes ? 0 : Dim::index("%texel", axis.extent() / lanes);
     Shape at = substitute(indices, {{axis, texel * lanes + lane}});
     if (at.back() != lane) continue;
     at.pop_back();
