@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_set>
 
@@ -8,6 +9,7 @@
 #include "graph/call_conditions.h"
 #include "graph/graph.h"
 #include "graph/kernel_calls.h"
+#include "graph/ops/cache.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
 #include "graph/ops/kernel_call.h"
@@ -223,6 +225,24 @@ void verify_input_names(const Function& function) {
   }
 }
 
+// Caches of one name are one storage. Fusion holds their sizes against each other.
+void verify_caches(const Function& function, bool is_main) {
+  std::map<std::string_view, const Cache*> first;
+  for_each_node(function, [&](const Node& node) {
+    const auto* cache = node.op.as<Cache>();
+    if (cache == nullptr) return;
+    blame(node, [&] {
+      if (!is_main || !function.has(node.result()))
+        fail("a cache must stand in the main graph, outside any region");
+      const Cache& other = *first.try_emplace(cache->label, cache).first->second;
+      if (other.stored != cache->stored || other.shape.size() != cache->shape.size()) {
+        fail("the cache \"{}\" is stored as {} of rank {} already", cache->label, other.stored,
+             other.shape.size());
+      }
+    });
+  });
+}
+
 void verify_graph(const Function& function, const Module& module) {
   verify_input_names(function);
   Bound bound;
@@ -234,6 +254,7 @@ void verify_graph(const Function& function, const Module& module) {
     }
   }
   verify_function(function, bound, module.kernels);
+  verify_caches(function, &function == &module.main);
   for_each_node(function, [&](const Node& node) {
     blame(node, [&] {
       if (function.purity == Purity::Pure && node.op.has_effect()) {

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "graph/call_conditions.h"
 #include "graph/meaning.h"
+#include "graph/ops/cache.h"
 #include "graph/ops/effects.h"
 #include "graph/ops/host.h"
 #include "graph/ops/invoke.h"
@@ -193,6 +194,8 @@ class Interpreter {
       result = part_of(operands[0], *view);
     } else if (const auto* call = node.op.as<graph::Call>()) {
       run_call(node, *call, operands);
+    } else if (node.op.as<graph::Cache>() != nullptr) {
+      fail("the interpreter keeps no state, so it cannot run a cache");
     } else {
       result = evaluate(node, operands, sizes_);
     }

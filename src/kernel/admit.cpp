@@ -83,10 +83,8 @@ void admit_gpu_launch(const Kernel& kernel, const Target& target) {
 }  // namespace
 
 void admit(const Kernel& kernel, const Target& target) {
-  with_context(place_of(kernel), [&] {
-    admit_textures(kernel, target);
-    if (target.is_gpu()) admit_gpu_launch(kernel, target);
-  });
+  admit_textures(kernel, target);
+  if (target.is_gpu()) with_context(place_of(kernel), [&] { admit_gpu_launch(kernel, target); });
   for_each_statement(kernel.body, [&](const Statement& statement) {
     with_context(place_of(kernel, statement), [&] { admit_statement(statement, target); });
   });

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "dim/analysis.h"
+#include "kernel/place.h"
 
 namespace lissom::kernel {
 
@@ -47,7 +48,7 @@ void check_texel_store(const BufferNode& texture, const Shape& indices, int lane
 void admit_textures(const Kernel& kernel, const Target& target) {
   for (const Buffer& parameter : kernel.parameters) {
     if (!parameter->is_texture() || target.has_textures()) continue;
-    fail("kernel {}: {} is a texture, which the target {} does not have; adreno does", kernel.name,
+    fail("{}: {} is a texture, which the target {} does not have; adreno does", place_of(kernel),
          parameter->name, target.name);
   }
 }

@@ -23,6 +23,9 @@ bool is_result(const Buffer& parameter) { return parameter->scope == kernel::Sco
 
 // Values have no layout, so a parameter can ask for no more than all storage has.
 void check_layout(const kernel::BufferNode& parameter) {
+  if (parameter.is_texture()) {
+    fail("the parameter {} is a texture, which only a call after fusion takes", parameter.name);
+  }
   if (parameter.strides != row_major_strides(parameter.shape)) {
     fail("the parameter {} must be row-major", parameter.name);
   }

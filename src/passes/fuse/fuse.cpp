@@ -74,6 +74,10 @@ class Fuser {
     std::vector<graph::Output> outputs = function_.outputs;
     std::unordered_set<Value> returned;
     for (auto& [name, value] : outputs) {
+      if (const auto* cache = value.made_by<graph::Cache>(); cache && cache->label == name) {
+        value = caches_.at(name);
+        continue;
+      }
       const bool is_made = decisions_[value].is_stored || stands_alone(*value.node);
       const bool is_in_a_slot =
           value.node->op.on_host() && value.made_by<graph::Offload>() == nullptr;
@@ -91,7 +95,9 @@ class Fuser {
     const auto found = memory_.places.find(value);
     const Value storage =
         found != memory_.places.end() ? found->second.storage : build_(value.node->op);
-    return storage.dtype() == dtype ? storage : copy(value, dtype, std::nullopt).storage;
+    // A cache's storage has room for more than the value.
+    const bool fits = storage.dtype() == dtype && value.made_by<graph::Cache>() == nullptr;
+    return fits ? storage : copy(value, dtype, std::nullopt).storage;
   }
 
   // For a node that is no block's business.
@@ -124,6 +130,11 @@ class Fuser {
     roomy[cache.axis] = cache.capacity;
     Value& storage = caches_[cache.label];
     if (!storage) storage = build_(graph::Alloc{cache.stored, roomy});
+    for (int axis = 0; axis < storage.rank(); ++axis) {
+      build_.require(equal(roomy[axis], storage.shape()[axis]),
+                     "caches of one name must have room for the same sizes, got {} and {}",
+                     {storage.shape()[axis], roomy[axis]});
+    }
     Place place = memory_.places[node.result()] = {storage, cache.shape, row_major_strides(roomy)};
     if (node.operands.empty()) return;
     place.shape = node.operands[0].shape();
