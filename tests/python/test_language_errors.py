@@ -144,7 +144,7 @@ IMPOSSIBLE = """graph(%a: f32[n]) {
     [
         ("%b = match_cast(%a) : f32[16]", "the sizes must be equal, got 12 and 16"),
         ("%b = slice(%a) start=0 count=n - 16", "a size cannot be negative, got -4"),
-        ("%c = match_cast(%a) : any\n%b = match_cast(%c) : f32[16]", "f32[16]"),
+        ("%c = match_cast(%a) : any\n%b = match_cast(%c) : f32[16]", "got 12 and 16"),
         ("%c = i64[1] {12}\n%b = gather(%a, %c)", "an index is out of range"),
         ("%c = i64[2] {5, 2}\n%d = f32[2] {1, 2}\n%b = gather(%d, %c)", "an index is out of range"),
     ],

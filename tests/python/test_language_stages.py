@@ -114,7 +114,7 @@ def test_caches_of_one_name_are_one_storage(device):
         CACHE,
         '%b = cache(%more) name="k" shape=[n + m] capacity=c',
         "%sums = scan(%b) reducer=sum axis=0",
-        "return %sums, rows = %b, k = %b",
+        "return %a, %sums, rows = %b, k = %b",
     )
     model = compiled(text, device=device)
     outputs = model.run({"x": [1, 2], "more": [3], "room": floats(8)})
