@@ -26,10 +26,13 @@ PLAIN_START = """
     token_row = Unsqueeze(is_token, axes_1_2)
     is_seen = And(is_earlier, token_row)
     bias = Where(is_seen, nothing, hidden)
-    cos_half = Gather(cosines, position_ids)
-    sin_half = Gather(sines, position_ids)
-    cos_rows = Concat<axis = -1>(cos_half, cos_half)
-    sin_rows = Concat<axis = -1>(sin_half, sin_half)
+    places = Cast<to = 1>(position_ids)
+    place_row = Unsqueeze(places, axis_1)
+    products = MatMul(frequencies, place_row)
+    half = Transpose<perm = [0, 2, 1]>(products)
+    angles = Concat<axis = -1>(half, half)
+    cos_rows = Cos(angles)
+    sin_rows = Sin(angles)
     cos = Unsqueeze(cos_rows, axis_1)
     sin = Unsqueeze(sin_rows, axis_1)
 """
@@ -66,9 +69,9 @@ def plain_attention(n):
         "present.{n}.value" = Concat<axis = 2>("past_key_values.{n}.value", v{n}_h)
         {repeat(f"k{n}", f"present.{n}.key")} {repeat(f"v{n}", f"present.{n}.value")}
         k{n}_t = Transpose<perm = [0, 1, 3, 2]>(k{n}_all)
-        dots{n} = MatMul(q{n}_r, k{n}_t)
-        scaled{n} = Mul(dots{n}, scale)
-        scores{n} = Add(scaled{n}, bias)
+        k{n}_scaled = Mul(k{n}_t, scale)
+        dots{n} = MatMul(q{n}_r, k{n}_scaled)
+        scores{n} = Add(dots{n}, bias)
         weights{n} = Softmax(scores{n})
         mixed{n} = MatMul(weights{n}, v{n}_all)
         rows{n} = Transpose<perm = [0, 2, 1, 3]>(mixed{n})
@@ -107,10 +110,13 @@ MICROSOFT_START = """
 
 
 def microsoft_attention(n):
+    """One layer has its queries, keys and values in one tensor."""
+    operands = f"q{n}, k{n}, v{n}" if n == 0 else f'packed{n}, "", ""'
     return f"""
+        packed{n} = MatMul(normed{n}, wqkv{n})
         attended{n}, "present.{n}.key", "present.{n}.value" = com.microsoft.GroupQueryAttention
             <num_heads = {HEADS}, kv_num_heads = {GROUPS}, do_rotary = 1>(
-                q{n}, k{n}, v{n}, "past_key_values.{n}.key", "past_key_values.{n}.value",
+                {operands}, "past_key_values.{n}.key", "past_key_values.{n}.value",
                 last_places, longest, cosines, sines)
     """
 
@@ -152,10 +158,13 @@ def weights():
     shapes |= {"v": shapes["k"], "g": (WIDTH, HIDDEN), "u": (WIDTH, HIDDEN), "d": (HIDDEN, WIDTH)}
     named = {f"w{kind}{n}": shape for kind, shape in shapes.items() for n in range(LAYERS)}
     named |= {"head": (WIDTH, WORDS), "embeddings": (WORDS, WIDTH)}
-    angles = np.arange(PLACES)[:, None] * 100.0 ** -np.linspace(0, 1, DEPTH // 2)
+    frequencies = 100.0 ** -np.linspace(0, 1, DEPTH // 2)
+    angles = np.arange(PLACES)[:, None] * frequencies
     reals = {name: rng.normal(size=shape) / shape[0] ** 0.5 for name, shape in named.items()}
     reals |= {"cosines": np.cos(angles), "sines": np.sin(angles), "gain": rng.uniform(1, 2, WIDTH)}
     reals |= {"scale": DEPTH**-0.5, "nothing": 0, "hidden": -1e30}
+    reals |= {"frequencies": frequencies[None, :, None]}
+    reals |= {f"wqkv{n}": np.hstack([reals[f"w{x}{n}"] for x in "qkv"]) for n in range(LAYERS)}
     integers = {"zero": 0, "one": 1, "axis_1": [1], "axis_2": [2], "axes_1_2": [1, 2]}
     integers |= {"to_heads": [0, 0, -1, DEPTH], "to_all_heads": [0, HEADS, -1, DEPTH]}
     integers |= {"to_rows": [0, 0, HEADS * DEPTH], "repeats": [1, 1, HEADS // GROUPS, 1, 1]}

@@ -102,6 +102,14 @@ def test_halves_stay_near(device):
     assert_close(logits, reference("plain")(ids), 1e-2)
 
 
+def test_halves_do_not_round_the_angles_of_late_places(device):
+    ids = tokens(1, 6)
+    feed = small.feed_for("plain", ids, np.ones_like(ids))
+    feed["position_ids"] += 5001  # Only their differences count.
+    model = compiled("plain", device, "fp16")
+    assert_close(model.run(feed, state=model.new_state())["logits"], reference("plain")(ids), 1e-2)
+
+
 def test_nothing_is_prepared_between_steps_until_the_capacity_doubles(device):
     model = compiled("plain", device)
     ids = tokens(1, 150)
@@ -199,8 +207,7 @@ def test_a_step_rotates_and_appends_in_its_matmuls_and_repeats_no_head(form, tmp
     fused = str(lissom.ir.lower(lissom.ir.load(path, entry="step"), "fuse", entry="step"))
     kernels = re.findall(r"call\(.*kernel=\W*([a-z_]+)_\d", fused)
     first, second = (i for i, name in enumerate(kernels) if name == "attention")
-    assert [name for name in kernels[first + 1 : second] if name != "mul"] == ["matmul"] * 4
-    assert second - first <= 7  # The norms may have kernels.
+    assert kernels[first + 1 : second] == ["matmul"] * 4
 
 
 def test_a_run_that_is_refused_leaves_the_state_as_it_was(device):

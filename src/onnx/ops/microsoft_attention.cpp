@@ -226,9 +226,12 @@ class GroupQueryAttention {
       return {q, split_heads(cx, input_of_shape(cx, 1, shape), shared),
               split_heads(cx, input_of_shape(cx, 2, shape), shared)};
     }
-    const Formula all = split_heads(cx, cx.input(0), Dim(queries) + 2 * Dim(shared));
+    // Columns are sliced before they are split, so that the matmul that makes them keeps them
+    // whole.
+    const Dim depth = split_heads(cx, cx.input(0), Dim(queries) + 2 * Dim(shared)).shape()[3];
     const auto some = [&](int64_t first, int64_t count) {
-      return cx(graph::slice(cx.build, all, 1, first, count));
+      const Value columns = graph::slice(cx.build, cx.input(0), 2, first * depth, count * depth);
+      return split_heads(cx, columns, count);
     };
     return {some(0, queries), some(queries, shared), some(queries + shared, shared)};
   }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "graph/compose.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/views.h"
@@ -38,7 +40,12 @@ Value regroup(graph::Builder& build, const graph::Node& node, std::vector<Value>
 }  // namespace
 
 graph::Function group_heads(const graph::Function& function) {
-  return remove_dead_code(graph::rebuild(function, regroup));
+  const auto repeats = [](const auto& node) {
+    return node->op.name() == graph::Broadcast::name && node->results[0].rank() == 5;
+  };
+  if (std::ranges::none_of(function.nodes, repeats)) return remove_dead_code(function);
+  // Finding an attention leaves its keys behind transposes that cancel.
+  return remove_dead_code(graph::rebuild(simplify(function), regroup));
 }
 
 }  // namespace lissom::passes

@@ -2,8 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/compose.h"
+#include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reductions.h"
+#include "graph/ops/views.h"
 #include "passes/match.h"
 #include "passes/rules/rule.h"
 
@@ -12,6 +15,7 @@ namespace {
 
 using graph::Cast;
 using graph::Map;
+using graph::MatMul;
 using graph::Reduce;
 using graph::Value;
 using kernel::Function;
@@ -97,6 +101,19 @@ Value reduce_one_element(Rewriter& /*make*/, const Reduce& /*reduce*/, const Val
   return value.shape() == value.operand(0).shape() ? value.operand(0) : Value{};
 }
 
+// Exports work out a rotation's angles so. As a matmul's factors, half precision would round them.
+Value multiply_outer_product(Rewriter& make, const MatMul& /*matmul*/, const Value& value) {
+  const Value columns = value.operand(1);
+  if (!is_float(value.dtype()) || columns.rank() == 2 || value.operand(0).shape().back() != 1) {
+    return {};
+  }
+  const auto spread = [&](Value part) { return make(graph::Broadcast{value.shape()}, {part}); };
+  const Value product = make(Map{Function::Mul}, {spread(value.operand(0)), spread(columns)});
+  const Value zero = scalar(make.builder(), value.dtype(), 0);  // A sum of products is never -0.
+  const Value zeros = spread(make(graph::Reshape{Shape(value.rank(), 1)}, {zero}));
+  return make(Map{Function::Add}, {product, zeros});
+}
+
 }  // namespace
 
 std::vector<Rule> arithmetic_rules() {
@@ -108,6 +125,7 @@ std::vector<Rule> arithmetic_rules() {
       {"square by multiplying", on(square)},
       {"merge casts", on(merge_casts)},
       {"reduce one element", on(reduce_one_element)},
+      {"multiply an outer product", on(multiply_outer_product)},
   };
 }
 
