@@ -123,8 +123,8 @@ def spelled(shape):
 def integer_kernels(path, *flags):
     """Those that add up i32 on tensor cores."""
     text = succeeds("opt", path, "--device=cuda", *flags)
-    kernels = re.findall(r"^kernel @(mma\w+)(.*?)^}", text, re.MULTILINE | re.DOTALL)
-    return [name for name, body in kernels if re.search(r"local.*\bi32\[|\bi32\[.*local", body)]
+    kernels = re.findall(r"^kernel (mma\w+)(.*?)^}", text, re.MULTILINE | re.DOTALL)
+    return [name for name, body in kernels if "local sums: i32" in body]
 
 
 def compile_and_count(path, shape, *flags):

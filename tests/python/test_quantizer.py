@@ -120,7 +120,7 @@ def test_codes_are_symmetric_and_each_channel_of_weights_uses_its_range(quantize
 
 def stored_types(path):
     fused = succeeds("opt", path, "--stop-after", "fuse")
-    return re.findall(r": (\w+)\[[^\n]*= alloc", fused)
+    return re.findall(r"alloc\(\) type=(\w+)", fused)
 
 
 def test_only_codes_are_stored_and_all_products_are_of_integers(quantize, residual, tmp_path):
@@ -131,7 +131,7 @@ def test_only_codes_are_stored_and_all_products_are_of_integers(quantize, residu
     *inner, last = stored_types(tmp_path / "int8.onnx")
     assert set(inner) == {"i8"} and last == "f32"
     kernels = succeeds("opt", tmp_path / "int8.onnx")
-    assert len(set(re.findall(r"@((?:conv|matmul|winograd)_(?:int8|vnni|amx)\w*)", kernels))) == 4
+    assert len(re.findall(r"^kernel [a-z]+_(int8|vnni|amx)", kernels, re.MULTILINE)) == 4
 
 
 def test_splits_concats_and_resizes_move_codes_of_one_scale(quantize, tmp_path):
