@@ -4,6 +4,7 @@
 #include "driver/compile.h"
 #include "driver/profiles.h"
 #include "graph/builder.h"
+#include "offload/fewer_axes.h"
 #include "passes/passes.h"
 
 namespace lissom::driver {
@@ -13,7 +14,7 @@ namespace {
 // would take its quantisation apart.
 graph::Function tidied(const graph::Function& function) {
   graph::Function tidy = passes::merge_common_subexpressions(passes::simplify(function));
-  tidy = passes::merge_siblings(passes::recognize_attention(tidy));
+  tidy = offload::with_fewer_axes(passes::merge_siblings(passes::recognize_attention(tidy)));
   return passes::merge_common_subexpressions(passes::simplify(tidy));
 }
 

@@ -49,6 +49,7 @@ WHOLE = {
         """float[n, 4, a] line, float[n, 4, a, b] x, float[n, 2, 3, a, b] volume, float[4, 3, 3] w1,
         float[4, 6, 2, 2] w2, float[6] wb, float[2, 5, 2, 3, 2] w3, float[4, 3, 3, 3] wg""",
         each(
+            "ConvTranspose<group = 2, strides = [2, 3, 2]>(volume, w3)",
             "ConvTranspose<strides = [3]>(line, w1)",
             "ConvTranspose<strides = [2, 2]>(x, w2, wb)",
             "ConvTranspose<strides = [2, 2, 1]>(volume, w3)",
@@ -147,7 +148,8 @@ AFTER_NONZERO = case(
 IN_A_LOOP = case(
     "float[n, 4] x, float[4, 4] w",
     """count = Constant<value_int = 3>()
-    y = Loop(count, "", x) <body = step (int64 i, bool go, float[n, 4] h) => (bool on, float[n, 4] next) {
+    y = Loop(count, "", x) <body =
+      step (int64 i, bool go, float[n, 4] h) => (bool on, float[n, 4] next) {
         on = Identity(go)  product = MatMul(h, w)  next = Tanh(product) }>""",
 )
 

@@ -39,11 +39,13 @@ def test_a_cpu_is_refused(path):
 def test_matmuls_and_their_epilogues_run_in_cublas(path, precision, tolerance, capfd):
     model = onnx.load(path)
     compiled = lissom.compile(path, device="cuda", offload="cublas", precision=precision)
-    # The third run at a shape replays a CUDA graph that the second has built.
+    # From the second on, the runs at a shape with any work are one CUDA graph.
     for sizes in [(4, 8, 1), (2, 33, 1), (4, 8, 1), (4, 8, 1), (1, 1, 1), (0, 5, 1), (0, 5, 1)]:
         feed = feed_for(model, sizes)
         assert_same_answer(compiled.run(feed), model, feed, tolerance)
     assert capfd.readouterr().err == ""
+    counts = compiled.statistics()
+    assert (counts.library_calls, counts.graph_replays) == (4 * counts.runs, 2)
     compiled.save(path.with_suffix(".lsm"))
     assert kernels_run(path.with_suffix(".lsm")).count("cublas") == 4
 

@@ -37,19 +37,21 @@ def reasons(report):
     return {entry["operation"]: entry["reason"] for entry in report["left_out"]}
 
 
-def quantized_model(zero=np.int8(0)):
-    body = """xq = QuantizeLinear(x, step, zero)  xd = DequantizeLinear(xq, step, zero)
-        wd = DequantizeLinear<axis = 0>(w, steps, zeros)  sums = Conv(xd, wd, bias)  h = Relu(sums)
+def quantized_model(zero=0, codes=np.int8, product="Conv"):
+    is_conv = product == "Conv"
+    body = f"""xq = QuantizeLinear(x, step, zero)  xd = DequantizeLinear(xq, step, zero)
+        wd = DequantizeLinear<axis = {0 if is_conv else 1}>(w, steps, zeros)
+        sums = {product}(xd, wd{", bias" * is_conv})  h = Relu(sums)
         hq = QuantizeLinear(h, step, zero)  y = DequantizeLinear(hq, step, zero)"""
     weights = {
         "step": np.float32(1 / 32),
-        "zero": zero,
-        "w": (normal(16, 16, 3, 3) * 20).astype(np.int8),
+        "zero": codes(zero),
+        "w": (normal(16, 16, *[3, 3] * is_conv) * 20).astype(np.int8),
         "steps": np.arange(1, 17, dtype=np.float32) / 4096,
         "zeros": np.zeros(16, np.int8),
         "bias": normal(16),
     }
-    feed = {"x": normal(2, 16, 5, 7)}
+    feed = {"x": normal(2, 16, 5, 16)}
     return graphs.model_of(body, feed, weights), feed
 
 
@@ -87,7 +89,7 @@ def test_quantisation_stays_as_it_is(precision, tmp_path):
 
 
 def test_asymmetric_codes_are_left_out(tmp_path):
-    report = partition(quantized_model(np.uint8(3))[0], tmp_path)
+    report = partition(quantized_model(3, np.uint8)[0], tmp_path)
     assert "zero point of 0" in reasons(report)["quantize"]
 
 
@@ -171,7 +173,7 @@ def test_cublas_takes_each_matmul_with_its_epilogue(tmp_path):
     written = [set(operators(region)) - {"Identity"} for region in report["regions"]]
     assert written == [
         {"MatMul", "Add", "Relu"},
-        {"MatMul", "Add", "Mul", "Tanh"},
+        {"MatMul", "Add", "Mul", "Sigmoid"},
         {"MatMul"},  # Its GELU is not the tanh form.
         {"MatMul"},
     ]
@@ -188,8 +190,11 @@ def test_the_first_library_chooses_first(tmp_path):
 @pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx_libs"), reason="needs TensorRT-RTX")
 def test_tensorrt_rtx_builds_every_region_with_its_profiles(tmp_path):
     others = {"diamond": cases.DIAMOND, "values": cases.EXPANDED, "no inputs": cases.NO_INPUTS}
-    reports = [partitioned(case, tmp_path / name)[1] for name, case in (cases.WHOLE | others).items()]
+    reports = [
+        partitioned(case, tmp_path / name)[1] for name, case in (cases.WHOLE | others).items()
+    ]
     reports.append(partitioned(cases.WHOLE["attention"], tmp_path / "half", "--precision=fp16")[1])
-    reports.append(partition(quantized_model()[0], tmp_path / "int8"))
+    # It has no INT8 convolutions.
+    reports.append(partition(quantized_model(product="MatMul")[0], tmp_path / "int8"))
     assert all(report["regions"] for report in reports)
     assert build_with_rtx([region for report in reports for region in report["regions"]]) == {}

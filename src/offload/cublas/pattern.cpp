@@ -42,7 +42,7 @@ bool take_a_sum(Pattern& pattern, const passes::Uses& uses) {
 }
 
 // Exporters spell the tanh form of GELU in many ways. It is told by its values instead, which is
-// sound for formulas of sums, products, powers and tanh: they have no corners to miss.
+// sound for formulas of sums, products, powers, tanh and sigmoid: they have no corners to miss.
 class Formula {
  public:
   // Takes the nodes that follow from x and scalars alone, up to the first that all others feed.
@@ -80,7 +80,7 @@ class Formula {
 
   bool is_smooth(const Node& node) const {
     const auto* map = node.op.as<graph::Map>();
-    const std::array smooth = {Fn::Add, Fn::Mul, Fn::Pow, Fn::Tanh};
+    const std::array smooth = {Fn::Add, Fn::Mul, Fn::Pow, Fn::Tanh, Fn::Sigmoid};
     return map != nullptr && std::ranges::count(smooth, map->function) > 0 &&
            std::ranges::all_of(node.operands, [&](Value v) { return has(v) || scalar_of(v); });
   }
@@ -90,6 +90,7 @@ class Formula {
     if (const auto scalar = scalar_of(value)) return *scalar;
     const double a = at(value.operand(0), x);
     if (is_map(value, Fn::Tanh)) return std::tanh(a);
+    if (is_map(value, Fn::Sigmoid)) return 1 / (1 + std::exp(-a));
     const double b = at(value.operand(1), x);
     if (is_map(value, Fn::Pow)) return std::pow(a, b);
     return is_map(value, Fn::Add) ? a + b : a * b;

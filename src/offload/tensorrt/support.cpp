@@ -10,6 +10,7 @@
 #include "graph/ops/quantization.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
+#include "offload/fewer_axes.h"
 #include "passes/match.h"
 
 namespace lissom::offload::tensorrt {
@@ -19,8 +20,6 @@ using namespace graph;  // NOLINT(google-build-using-namespace)
 using Fn = kernel::Function;
 using kernel::Reducer;
 using Refusal = std::string;
-
-constexpr int kHighestRank = 8;
 
 bool is_usual(DType dtype) {
   using enum DType;
