@@ -20,6 +20,7 @@ BIN := $(CURDIR)/.venv/bin
 RUN := PYTHONPATH=$(CURDIR)/build/python $(BIN)/python
 CONFIGURE := cmake -G Ninja -DLISSOM_TESTS=ON -DPython_EXECUTABLE=$(BIN)/python
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+OLDEST := $(CURDIR)/build/oldest-onnxruntime
 FILES := git ls-files -z --cached --others --exclude-standard --
 
 # Lets checkouts in different folders share one cache.
@@ -39,8 +40,8 @@ demo: build/build.ninja
 test: all build/oldest-onnxruntime
 	$(CTEST) --test-dir build
 	$(RUN) -m pytest
-	PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/build/oldest-onnxruntime $(BIN)/python -m pytest \
-	  tests/python/test_plugin*.py
+	LISSOM_TEST_HOST=$$(echo $(OLDEST)/onnxruntime/capi/libonnxruntime.so.*) build/tests/test_ort
+	PYTHONPATH=$(CURDIR)/build/python:$(OLDEST) $(BIN)/python -m pytest tests/python/test_plugin*.py
 
 build/oldest-onnxruntime: pyproject.toml .venv/pip.ready
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ --group oldest-onnxruntime

@@ -23,8 +23,7 @@ struct ContextOptions {
 };
 
 struct ProviderOptions {
-  // All keys but the plugin's own few. The library reads them, as it does those of `lissom
-  // compile`.
+  // All keys but the plugin's own few. They are those of `lissom compile`.
   Entries for_lissom;
 
   std::set<std::string> excluded_operators;

@@ -96,7 +96,10 @@ Region::Region(Model compiled, const PortNames& names, Ort::ConstNode fused, Gpu
 
 void Region::compute(void* /*state*/, OrtKernelContext* context) const {
   const Ort::KernelContext call(context);
-  runs_in_place_ ? run_in_place(call) : run_on_copies(call);
+  // A run puts its outputs on the GPU only if an input is there, and a region may have none.
+  const auto is_there = [&](size_t position) { return is_on_a_gpu(call.GetInput(position)); };
+  const bool agrees_on_place = gpu_ == nullptr || std::ranges::any_of(inputs_, is_there);
+  runs_in_place_ && agrees_on_place ? run_in_place(call) : run_on_copies(call);
 }
 
 lissom_run_args Region::arguments(const std::vector<const lissom_value*>& inputs) const {
@@ -146,7 +149,7 @@ void Region::run_in_place(const Ort::KernelContext& call) const {
   if (error) throw Failure(lissom_error_message(error.get()));
 }
 
-// For strings and packed numbers.
+// For strings, packed numbers, and a region without inputs.
 void Region::run_on_copies(const Ort::KernelContext& call) const {
   cuda::Handle stream = gpu_ != nullptr ? call.GetGPUComputeStream() : nullptr;
   const auto move = [&](Ort::ConstValue from, Ort::UnownedValue to) {

@@ -23,7 +23,6 @@ class RegionOptions {
   // With only the names that the region has. An input whose sizes are named as those of other
   // values also gets the shape that follows from theirs.
   Entries for_region(const onnx::Graph& region) const;
-  const Entries& all() const { return entries_; }
 
  private:
   std::string shapes_for(const onnx::Graph& region, const std::string& set, bool follows) const;

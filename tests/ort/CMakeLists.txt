@@ -13,20 +13,15 @@ target_link_libraries(test_ort PRIVATE hooked_plugin fake_cuda lissom_onnxruntim
 target_link_options(test_ort PRIVATE -fsanitize=leak)
 add_dependencies(test_ort ort_plugin)
 
-# The oldest host lies beside the headers, and the newest is in the Python package.
-find_library(LISSOM_OLDEST_ONNXRUNTIME onnxruntime REQUIRED NO_DEFAULT_PATH
-  HINTS ${LISSOM_ONNXRUNTIME_INCLUDE_DIR}/../../../../lib ${LISSOM_ONNXRUNTIME_INCLUDE_DIR}/../lib)
+# Its host is the Python package's library. `make test` runs it again with the oldest one.
 find_package(Python REQUIRED COMPONENTS Interpreter)
-file(GLOB newest CONFIGURE_DEPENDS ${Python_SITEARCH}/onnxruntime/capi/libonnxruntime.so.*)
-set(oldest ${LISSOM_OLDEST_ONNXRUNTIME})
-foreach(host oldest newest)
-  add_test(NAME ort_${host} COMMAND test_ort)
-  set_tests_properties(ort_${host} PROPERTIES
-    ENVIRONMENT "LISSOM_TEST_HOST=${${host}};ORT_DISABLE_TELEMETRY=1;LISSOM_CACHE_MB=0")
-endforeach()
+file(GLOB host CONFIGURE_DEPENDS ${Python_SITEARCH}/onnxruntime/capi/libonnxruntime.so.*)
+add_test(NAME ort COMMAND test_ort)
+set_tests_properties(ort PROPERTIES ENVIRONMENT LISSOM_TEST_HOST=${host})
 
 # The Python tests run it.
 add_executable(ort_application application.cpp)
 target_compile_definitions(ort_application PRIVATE ORT_API_MANUAL_INIT)
 target_link_libraries(ort_application PRIVATE lissom_onnxruntime_headers ${CMAKE_DL_LIBS})
-set_target_properties(ort_application PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_target_properties(test_ort ort_application PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

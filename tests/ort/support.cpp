@@ -60,7 +60,11 @@ void order_two_streams(Ort::ConstEpDevice device) {
 const OrtApiBase& host() {
   const char* path = std::getenv("LISSOM_TEST_HOST");
   if (path == nullptr) throw std::runtime_error("LISSOM_TEST_HOST must name libonnxruntime");
-  static const OrtApiBase& base = open_host(path);
+  static const OrtApiBase& base = [&]() -> const OrtApiBase& {
+    setenv("ORT_DISABLE_TELEMETRY", "1", 1);
+    setenv("LISSOM_CACHE_MB", "0", 1);
+    return open_host(path);
+  }();
   return base;
 }
 

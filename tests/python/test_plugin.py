@@ -2,8 +2,10 @@
 
 import concurrent.futures
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -42,6 +44,14 @@ def compare(session, model, sizes=AWKWARD, given=None):
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True)
 
 
+def run_python(script, cwd=None, **variables):
+    env = os.environ | variables | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
 def test_the_module_follows_the_convention():
     assert onnxruntime_ep_lissom.get_ep_names() == ["LissomExecutionProvider"]
     library = onnxruntime_ep_lissom.get_library_path()
@@ -59,8 +69,7 @@ def test_no_gpu_is_a_line_in_the_log():
         "import onnxruntime, plugin; onnxruntime.set_default_logger_severity(1);"
         "print(*plugin.devices())"
     )
-    env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    done = run_python(script, CUDA_VISIBLE_DEVICES="")
     assert done.stdout == "cpu\n"
     assert "so Lissom offers only the CPU" in done.stderr
 
@@ -83,6 +92,15 @@ def test_the_name_alone_takes_the_first_device():
     session.disable_fallback()
     assert session.get_providers()[0] == plugin.NAME
     compare(session, model)
+
+
+def test_the_manuals_lines_run(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "onnxruntime.md").read_text()
+    check = "assert session.get_providers()[0] == lissom_ep.get_ep_name(); print(outputs[1])\n"
+    lines = check.join([*re.findall(r"^```python\n(.*?)^```", page, re.M | re.S), ""])
+    feed = "import numpy; feed = {'x': numpy.ones((2, 3, 8), 'f')}\n"
+    onnx.save(build(LAYER), tmp_path / "model.onnx")
+    assert run_python(feed + lines, cwd=tmp_path).stdout == "[ 2  3 16]\n" * 3
 
 
 def test_from_cpp(device, tmp_path):
@@ -206,6 +224,12 @@ def test_packed_numbers_cross_a_regions_border(excluded, device):
 def test_outputs_whose_shapes_depend_on_data(device):
     model = build(Case("float[a, b] x", "p = Greater(x, {0.0})  y = NonZero(p)"))
     compare(plugin.session(model, device), model)
+
+
+def test_a_region_without_inputs(device):
+    model = build(Case("", "y = RandomUniform<shape = [3, 50], low = 2.0, high = 3.0>()"))
+    (y,) = plugin.session(model, device).run(None, {})
+    assert y.shape == (3, 50) and 2 <= y.min() < 2.2 and 2.8 < y.max() <= 3
 
 
 def test_an_initializer_can_be_overridden(device):

@@ -105,6 +105,29 @@ def test_fixed_shapes_refuse_others():
         error_with({"fix_shapes": "x:4x64"})
 
 
+def test_three_shapes_reach_their_own_selectors_in_tensorrt(double, device):
+    sizes = {"min": 2, "opt": 3, "max": 7}
+    options = {f"trt_profile_{bound}_shapes": f"x:{rows}x64" for bound, rows in sizes.items()}
+    options |= {"offload": "tensorrt", "trt_max_workspace_size": 1 << 21}
+    assert error_with(options | IN_TWO, device, fallback=True) < 1e-6
+    assert sorted(double.calls("setDimensions")) == sorted(
+        f"{name} k{bound.upper()} [{rows}, 64]" for name in "xm" for bound, rows in sizes.items()
+    )
+    assert double.calls("setMemoryPoolLimit") == [str(1 << 21)] * 2
+    assert double.count("enqueueV3") == 2
+
+
+def test_three_values_of_a_shape_tensor_reach_their_own_selectors(double, device):
+    model = build(Case("float[1] x, int64[1] count", "s = ConstantOfShape(count)  y = Add(s, x)"))
+    values = {"min": 2, "opt": 5, "max": 11}
+    options = {f"trt_profile_{bound}_shapes": f"count:{n}" for bound, n in values.items()}
+    session = plugin.session(model, device, options | {"offload": "tensorrt"})
+    given = [arguments.split(" ", 1)[1] for arguments in double.calls("setShapeValuesV2")]
+    assert given == ["kMIN [2]", "kOPT [5]", "kMAX [11]"]
+    (y,) = session.run(None, {"x": np.float32([1.5]), "count": np.int64([9])})
+    assert list(y) == [1.5] * 9 and double.count("enqueueV3") == 1
+
+
 def test_the_engine_cache_is_found_again(tmp_path, monkeypatch):
     monkeypatch.setenv("LISSOM_CACHE_MB", "10")
     options = {"trt_engine_cache_enable": 1, "trt_engine_cache_path": tmp_path}
