@@ -221,6 +221,7 @@ ProviderOptions read_options(const Entries& configuration, std::optional<int> or
   options.least_nodes = take(entries, "min_subgraph_size", parse_number).value_or(1);
   options.stream = take_stream(entries, ordinal.has_value());
   choose_device(entries, ordinal);
+  entries.try_emplace("entry", "plain");  // A session has no states, so a decoder needs no other.
   capi::check_options(entries);
   return options;
 }

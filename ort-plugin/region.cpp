@@ -99,7 +99,7 @@ void Region::compute(void* /*state*/, OrtKernelContext* context) const {
   // A run puts its outputs on the GPU only if an input is there, and a region may have none.
   const auto is_there = [&](size_t position) { return is_on_a_gpu(call.GetInput(position)); };
   const bool agrees_on_place = gpu_ == nullptr || std::ranges::any_of(inputs_, is_there);
-  runs_in_place_ && agrees_on_place ? run_in_place(call) : run_on_copies(call);
+  runs_in_place_&& agrees_on_place ? run_in_place(call) : run_on_copies(call);
 }
 
 lissom_run_args Region::arguments(const std::vector<const lissom_value*>& inputs) const {

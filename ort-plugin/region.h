@@ -28,7 +28,7 @@ class Region : public Callbacks<OrtNodeComputeInfo> {
   void load() const { contexts_->take(); }
 
  private:
-  void make_state(OrtNodeComputeContext* /*context*/, void** state) const { *state = nullptr; }
+  void make_state(OrtNodeComputeContext* /*context*/, void** state) { *state = this; }
   void release_state(void* /*state*/) const {}
   void compute(void* state, OrtKernelContext* context) const;
 

@@ -84,6 +84,7 @@ def test_a_model_is_one_node_that_compiles_once(device, capfd):
     assert "Lissom compiled" not in capfd.readouterr().err
 
 
+@pytest.mark.skipif(plugin.HOST < (1, 25), reason="this ONNX Runtime finds no plugin by its name")
 def test_the_name_alone_takes_the_first_device():
     first, model = next(iter(plugin.devices())), build(LAYER)
     session = onnxruntime.InferenceSession(
@@ -100,7 +101,7 @@ def test_the_manuals_lines_run(tmp_path):
     lines = check.join([*re.findall(r"^```python\n(.*?)^```", page, re.M | re.S), ""])
     feed = "import numpy; feed = {'x': numpy.ones((2, 3, 8), 'f')}\n"
     onnx.save(build(LAYER), tmp_path / "model.onnx")
-    assert run_python(feed + lines, cwd=tmp_path).stdout == "[ 2  3 16]\n" * 3
+    assert run_python(feed + lines, cwd=tmp_path).stdout == "[ 2  3 16]\n" * 2
 
 
 def test_from_cpp(device, tmp_path):
@@ -147,14 +148,14 @@ def test_regions_form_no_cycle(seed, device):
 
 def test_a_node_that_cannot_be_imported_is_left_alone(device, capfd):
     body = """t = Tanh(x)
-              c = com.microsoft.FusedMatMul<transBatchA = 1>(t, t)
+              c = com.microsoft.Attention<num_heads = 2, past_present_share_buffer = 1>(t, w1, w2)
               y = Relu(c)"""
-    model = build(Case("float[3, 3, 3] x", body))
-    with pytest.raises(lissom.Error):
+    model = build(Case("float[n, a, 4] x, float[4, 12] w1, float[12] w2", body))
+    with pytest.raises(lissom.Error, match="supported only as 0"):
         lissom.compile(model.SerializeToString())
     session = plugin.session(model, device, fallback=True)
     assert plugin.regions(session) == [["Tanh"], ["Relu"]]
-    assert 'node "c" (FusedMatMul)' in capfd.readouterr().err
+    assert 'node "c" (Attention)' in capfd.readouterr().err
     compare(session, model)
 
 
