@@ -5,6 +5,7 @@
 #   make test       runs the C++ and Python tests
 #   make test-full  adds more cases, the sanitizers, the benchmark suite and the ways to install
 #   make test-zoo   holds published and exported models against ONNX Runtime
+#   make test-tensorrt, make test-tensorrt-builds: see docs/tensorrt.md
 #   make fuzz       runs libFuzzer on the parser under the sanitizers, for FUZZ_SECONDS
 #   make lint       checks formatting, C++ and Python
 #   make format     formats all code
@@ -79,6 +80,23 @@ test-zoo: all .venv/suite.installed build/zoo/exporters photographs
 
 build/zoo/exporters: pyproject.toml .venv/pip.ready
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ --group exporters
+
+# TENSORRT_HEADERS is a CMake list of folders, one for each family.
+.PHONY: tensorrt-headers test-tensorrt test-tensorrt-builds
+tensorrt-headers: build/build.ninja
+	$(if $(TENSORRT_HEADERS),,$(error TENSORRT_HEADERS must name a folder of TensorRT's headers))
+	cmake -B build '-DLISSOM_TENSORRT_INCLUDE_DIRS=$(TENSORRT_HEADERS)'
+
+test-tensorrt: tensorrt-headers all
+	LISSOM_TEST_TENSORRT=installed $(RUN) -m pytest tests/python/test_tensorrt.py
+
+TENSORRT_WHEELS := $(addprefix build/tensorrt-wheels/,rtx-1.6 rtx-1.7 lean-10 lean-11)
+test-tensorrt-builds: tensorrt-headers all .venv/suite.installed $(TENSORRT_WHEELS)
+	$(RUN) -m pytest tests/tensorrt
+
+build/tensorrt-wheels/%: pyproject.toml .venv/pip.ready
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ --group tensorrt-$*
+	touch $@
 
 # With the compiler that CMake picks, pip's builds find their objects in ccache.
 test-install: .venv/dev.installed

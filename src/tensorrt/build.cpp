@@ -65,15 +65,16 @@ struct Bounds {
 
 // The range that TensorRT needs for `input`, or null. It may use a size only for arithmetic, and
 // then takes no bounds for it.
-const InputRange* range_of(const nv::ITensor& input, const Profile& profile) {
+const InputRange* range_of(Calls& calls, const nv::ITensor& input, const Profile& profile) {
+  const char* name = calls.check(input.getName(), "getName");
   const bool of_values = input.isShapeTensor();
   const Numbers shape = to_shape(input.getDimensions());
   if (!of_values && std::ranges::count(shape, -1) == 0) return nullptr;
   for (const InputRange& range : profile) {
-    if (range.name == input.getName() && range.of_values == of_values) return &range;
+    if (range.name == name && range.of_values == of_values) return &range;
   }
   fail("TensorRT needs bounds for the {} of \"{}\", and there are none",
-       of_values ? "values" : "shape", input.getName());
+       of_values ? "values" : "shape", name);
 }
 
 class EngineBuilder final : public Builder {
@@ -101,7 +102,8 @@ class EngineBuilder final : public Builder {
     }
     const std::shared_ptr<nv::IHostMemory> engine(
         calls.check(builder_->buildSerializedNetwork(*network, *config), "buildSerializedNetwork"));
-    return {{engine, static_cast<const std::byte*>(engine->data())}, engine->size()};
+    const auto* bytes = static_cast<const std::byte*>(calls.check(engine->data(), "data"));
+    return {{engine, bytes}, engine->size()};
   }
 
  private:
@@ -129,7 +131,10 @@ class EngineBuilder final : public Builder {
   std::unique_ptr<nv::IBuilderConfig> configure(Calls& calls) const {
     std::unique_ptr<nv::IBuilderConfig> config(
         calls.check(builder_->createBuilderConfig(), "createBuilderConfig"));
-    if (!allows_tf32_) config->clearFlag(nv::BuilderFlag::kTF32);
+    if (!allows_tf32_) {
+      config->clearFlag(nv::BuilderFlag::kTF32);
+      calls.check_log("clearFlag");
+    }
     if (workspace_bytes_ > 0) {
       config->setMemoryPoolLimit(nv::MemoryPoolType::kWORKSPACE, workspace_bytes_);
       calls.check_log("setMemoryPoolLimit");
@@ -144,7 +149,7 @@ class EngineBuilder final : public Builder {
         calls.check(builder_->createOptimizationProfile(), "createOptimizationProfile");
     for (int32_t i = 0; i < network.getNbInputs(); ++i) {
       const nv::ITensor* input = calls.check(network.getInput(i), "getInput");
-      const InputRange* range = range_of(*input, request.profiles[index]);
+      const InputRange* range = range_of(calls, *input, request.profiles[index]);
       if (range == nullptr) continue;
       Bounds bounds = {calls, *profile, range->name.c_str()};
       const Numbers min = bounds.set(range->of_values, Selector::kMIN, range->min);

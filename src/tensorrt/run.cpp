@@ -49,11 +49,16 @@ using Ports = std::map<std::string, Port>;
 
 Ports ports_of(Calls& calls, const nv::ICudaEngine& engine) {
   Ports ports;
-  for (int32_t i = 0; i < engine.getNbIOTensors(); ++i) {
+  const int32_t count = calls.check(engine.getNbIOTensors(), "getNbIOTensors");
+  for (int32_t i = 0; i < count; ++i) {
     const char* name = calls.check(engine.getIOTensorName(i), "getIOTensorName");
-    ports[name] = {engine.getTensorIOMode(name) == nv::TensorIOMode::kINPUT,
-                   engine.getTensorLocation(name) == nv::TensorLocation::kHOST,
-                   engine.getTensorDataType(name)};
+    Port& port = ports[name];
+    port.is_input = engine.getTensorIOMode(name) == nv::TensorIOMode::kINPUT;
+    calls.check_log("getTensorIOMode");
+    port.is_on_host = engine.getTensorLocation(name) == nv::TensorLocation::kHOST;
+    calls.check_log("getTensorLocation");
+    port.type = engine.getTensorDataType(name);
+    calls.check_log("getTensorDataType");
   }
   return ports;
 }
@@ -76,8 +81,8 @@ void check_arguments(const Ports& ports, const Arguments& arguments) {
   for (const Array& input : arguments.inputs) take_array(input, true);
   for (const Array& output : arguments.outputs) take_array(output, false);
   for (const Size& size : arguments.sizes) take(size.name, true, DType::I64);
-  if (!unused.empty())
-    fail("the region has nothing for the engine's \"{}\"", unused.begin()->first);
+  if (unused.empty()) return;
+  fail("the region has nothing for the engine's \"{}\"", unused.begin()->first);
 }
 
 // Where TensorRT reads a size, at each enqueue.
@@ -184,6 +189,7 @@ class Engine final : public runtime::libraries::Region {
 #ifdef TRT_MAJOR_RTX
     config_ = own(gpu_, calls.check(engine_->createRuntimeConfig(), "createRuntimeConfig"));
     config_->setExecutionContextAllocationStrategy(kScratchIsOurs);
+    calls.check_log("setExecutionContextAllocationStrategy");
     kernels_ = own(gpu_, calls.check(config_->createRuntimeCache(), "createRuntimeCache"));
     calls.check(config_->setRuntimeCache(*kernels_), "setRuntimeCache");
 #endif

@@ -22,11 +22,13 @@ TWO_REGIONS = Case(
     "h = MatMul(x, w)  m = Reshape(h, {-1, 1, 2, 2})  d = Det(m)  y = MatMul(d, w2)",
 )
 
-BUILD_CALLS = """createInferBuilder createNetworkV2 createParser parse createBuilderConfig
-setMemoryPoolLimit createOptimizationProfile getInput setDimensions isValid addOptimizationProfile
-buildSerializedNetwork"""
-LOAD_CALLS = "createInferRuntime deserializeCudaEngine getIOTensorName"
-RTX_LOAD_CALLS = "createRuntimeConfig createRuntimeCache setRuntimeCache"
+BUILD_CALLS = """createInferBuilder createNetworkV2 createParser parse createBuilderConfig clearFlag
+setMemoryPoolLimit createOptimizationProfile getInput getName setDimensions isValid
+addOptimizationProfile buildSerializedNetwork data"""
+LOAD_CALLS = """createInferRuntime deserializeCudaEngine getNbIOTensors getIOTensorName
+getTensorIOMode getTensorLocation getTensorDataType"""
+RTX_LOAD_CALLS = """createRuntimeConfig setExecutionContextAllocationStrategy createRuntimeCache
+setRuntimeCache"""
 PREPARE_CALLS = """createExecutionContext setOptimizationProfileAsync setInputShape inferShapes
 getTensorShape updateDeviceMemorySizeForShapes"""
 

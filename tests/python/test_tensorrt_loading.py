@@ -105,12 +105,19 @@ def test_the_library_is_found_in_a_wheel_or_on_the_system(double, model, monkeyp
 
     wheel = tmp_path / "site-packages" / "tensorrt_libs"
     wheel.mkdir()
+    (wheel / "libnvinfer.so.8").symlink_to(LIBRARY)
+    with monkeypatch.context() as old:
+        old.setenv("TENSORRT_DOUBLE_VERSION", "8601")
+        assert "libnvinfer.so.8 is TensorRT 8.6, and Lissom" in fails_in_a_line(*compiling(model))
     (wheel / "libnvinfer.so.11").symlink_to(LIBRARY)
     assert "cannot open TensorRT's parser" in fails_in_a_line(*compiling(model))
     (wheel / "libnvonnxparser.so.11").symlink_to(LIBRARY)
     succeeds(*compiling(model))
-    wheel.rename(tmp_path / "system")
+    system = wheel.rename(tmp_path / "system")
     assert warning_of_a_run(model) == ""
+    (system / "libnvinfer.so.11").unlink()
+    (system / "libnvinfer.so.11").write_text("no library")
+    assert f"cannot open libnvinfer.so.11: {system}" in warning_of_a_run(model)
 
 
 @pytest.mark.parametrize(

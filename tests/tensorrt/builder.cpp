@@ -14,7 +14,9 @@ using Selector = nv::OptProfileSelector;
 struct Input final : nv::ITensor {
   explicit Input(Port described) : port(std::move(described)) {}
 
-  const char* getName() const override { return port.name.c_str(); }
+  const char* getName() const override {
+    return call_or<const char*>(nullptr, "getName", [&] { return port.name.c_str(); });
+  }
   nv::Dims getDimensions() const override { return to_dims(port.shape); }
   bool isShapeTensor() const override { return port.is_shape_tensor; }
 
@@ -158,7 +160,9 @@ struct Config final : nv::IBuilderConfig {
 struct HostMemory final : nv::IHostMemory {
   explicit HostMemory(std::string content) : bytes(std::move(content)) {}
 
-  const void* data() const override { return bytes.data(); }
+  const void* data() const override {
+    return call_or<const void*>(nullptr, "data", [&] { return bytes.data(); });
+  }
   size_t size() const override { return bytes.size(); }
 
   Life life{"a serialised engine"};

@@ -144,8 +144,9 @@ class Context final : public nv::IExecutionContext {
     rule(shapes_.contains(port.name), "\"{}\" has no shape", port.name);
     const Numbers& shape = shapes_.at(port.name);
     HostTensor tensor = {shape, std::string(count_of(shape) * port.element_bytes(), '\0')};
-    for (size_t i = 0; i < tensor.bytes.size(); i += port.element_bytes())
+    for (size_t i = 0; i < tensor.bytes.size(); i += port.element_bytes()) {
       tensor.bytes[i] = element;
+    }
     if (port.is_shape_tensor) {
       const Numbers& numbers = inferred_from_[port.name] = values(port);
       rule(bounds(port).holds(numbers), "\"{}\" is {}, outside the profile", port.name, numbers);
@@ -197,7 +198,9 @@ struct RuntimeCache final : nv::IRuntimeCache {
 struct RuntimeConfig final : nv::IRuntimeConfig {
   explicit RuntimeConfig(const Life& engine) { life.needs(engine); }
 
-  void setExecutionContextAllocationStrategy(Strategy how) override { strategy = how; }
+  void setExecutionContextAllocationStrategy(Strategy how) override {
+    call("setExecutionContextAllocationStrategy", [&] { strategy = how; });
+  }
   nv::IRuntimeCache* createRuntimeCache() const override {
     return call_or<RuntimeCache*>(nullptr, "createRuntimeCache", [] { return new RuntimeCache; });
   }
@@ -214,22 +217,28 @@ class Engine final : public nv::ICudaEngine {
  public:
   Engine(const Life& runtime, Plan plan) : loaded_(std::move(plan)) { life_.needs(runtime); }
 
-  int32_t getNbIOTensors() const override { return static_cast<int32_t>(loaded_.ports.size()); }
+  int32_t getNbIOTensors() const override {
+    return call_or(0, "getNbIOTensors", [&] { return static_cast<int32_t>(loaded_.ports.size()); });
+  }
   // In an order that is no use to a caller who binds by position.
   const char* getIOTensorName(int32_t index) const override {
     return call_or<const char*>(nullptr, "getIOTensorName", [&] {
-      return loaded_.ports.at(getNbIOTensors() - 1 - index).name.c_str();
+      return loaded_.ports.at(loaded_.ports.size() - 1 - index).name.c_str();
     });
   }
   nv::TensorIOMode getTensorIOMode(const char* name) const override {
-    return loaded_.port(name).is_input ? nv::TensorIOMode::kINPUT : nv::TensorIOMode::kOUTPUT;
+    using enum nv::TensorIOMode;
+    return call_or(kOUTPUT, "getTensorIOMode",
+                   [&] { return loaded_.port(name).is_input ? kINPUT : kOUTPUT; });
   }
   nv::TensorLocation getTensorLocation(const char* name) const override {
     using enum nv::TensorLocation;
-    return loaded_.port(name).is_shape_tensor ? kHOST : kDEVICE;
+    return call_or(kDEVICE, "getTensorLocation",
+                   [&] { return loaded_.port(name).is_shape_tensor ? kHOST : kDEVICE; });
   }
   nv::DataType getTensorDataType(const char* name) const override {
-    return loaded_.port(name).type();
+    return call_or(nv::DataType::kFLOAT, "getTensorDataType",
+                   [&] { return loaded_.port(name).type(); });
   }
 
   nv::IRuntimeConfig* createRuntimeConfig() override {

@@ -99,8 +99,8 @@ void Work::enqueue(const Operands& operands, void* stream) {
   for (size_t i = 0; i < operands.outputs.size(); ++i) {
     const Operand& output = operands.outputs[i];
     check_place(output);
-    if (output.bytes > 0)
-      api.copy(output.address, staged_.outputs[i].address, output.bytes, stream);
+    if (output.bytes == 0) continue;
+    api.copy(output.address, staged_.outputs[i].address, output.bytes, stream);
   }
   if (is_capturing == 0) api.record_event(done_.get(), stream);
 }

@@ -92,7 +92,11 @@ void* open_candidate(const Candidate& candidate) {
     const fs::path file = fs::weakly_canonical(shared, ignored) / candidate.wheel / candidate.file;
     if (!ignored && is_there(file)) return open_file(file, "TensorRT's library");
   }
-  return dlopen(candidate.file.c_str(), kPrivately);
+  if (void* library = dlopen(candidate.file.c_str(), kPrivately)) return library;
+  // The message starts with the bare name only if no such file was found.
+  const std::string cause = dlerror();
+  if (!cause.starts_with(candidate.file)) fail("cannot open {}: {}", candidate.file, cause);
+  return nullptr;
 }
 
 void* open_library(std::optional<int32_t> family) {
@@ -108,6 +112,9 @@ void* open_library(std::optional<int32_t> family) {
   for (const Candidate& candidate : candidates_of(families)) {
     if (void* library = open_candidate(candidate)) return library;
     files.push_back(candidate.file);
+  }
+  for (const char* too_old : {"libnvinfer.so.9", "libnvinfer.so.8"}) {  // To be refused by name.
+    if (void* library = open_candidate({"tensorrt_libs", too_old})) return library;
   }
   fail(
       "TensorRT's library ({}) is neither in NVIDIA's wheels nor on the system: install {}, or set "
