@@ -47,19 +47,21 @@ class Parser final : public nvonnxparser::IParser, nvonnxparser::IParserError {
         if (port.is_input) network_.inputs.emplace_back(port);
       }
     });
+    if (has_failed_) reason_ = latest_error();
     return !has_failed_;
   }
   int getNbErrors() const override { return has_failed_ ? 1 : 0; }
   const IParserError* getError(int /*index*/) const override { return this; }
 
  private:
-  const char* desc() const override { return "a node was refused"; }
+  const char* desc() const override { return reason_.c_str(); }
   const char* nodeName() const override { return "some node"; }
 
   Life life_{"a parser"};
   Network& network_;
   std::shared_ptr<const std::string> onnx_;
   bool has_failed_ = false;
+  std::string reason_;
 };
 
 template <class Bounds>

@@ -31,6 +31,7 @@ bool record(std::string_view line) {
 }
 
 void log_error(const char* message) {
+  latest_error() = message;
   nv::ILogger* logger = state().logger;
   if (logger == nullptr) return;
   logger->log(nv::ILogger::Severity::kERROR, message);
@@ -38,6 +39,11 @@ void log_error(const char* message) {
 }
 
 }  // namespace
+
+std::string& latest_error() {
+  thread_local std::string error;
+  return error;
+}
 
 void note_broken_rule(std::string_view what) {
   const std::string line = str("BROKEN RULE: {}", what);

@@ -39,6 +39,9 @@ void note_broken_rule(std::string_view what);
 // wants the call to fail, it logs why and returns false.
 bool call(const std::string& spelling, const std::function<void()>& work);
 
+// Why this thread's last failed call did.
+std::string& latest_error();
+
 template <class Result, class Work>
 Result call_or(Result failure, const std::string& spelling, const Work& work) {
   Result result = failure;
