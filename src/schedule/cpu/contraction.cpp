@@ -5,8 +5,8 @@
 #include <bit>
 
 #include "schedule/cpu/blocking.h"
-#include "schedule/cpu/decoding.h"
 #include "schedule/cpu/hooks.h"
+#include "schedule/cpu/strips.h"
 #include "schedule/cpu/templates.h"
 #include "schedule/cpu/tile.h"
 #include "schedule/cpu/vectors.h"
@@ -127,8 +127,8 @@ class ContractionWriter {
   }
 
   Buffer pack_constant() {
-    const Packing packing =
-        shares_strips() ? strip_packing(loops_.target(), c_) : panel_packing(c_, tile_.columns());
+    if (shares_strips()) return loops_.add_constant("strips", pack_strips(loops_.task(), c_));
+    const Packing packing = panel_packing(c_, tile_.columns());
     return loops_.add_constant("panels", pack_weights(loops_.task(), c_, packing));
   }
 

@@ -8,6 +8,7 @@
 #include "kernel/intrinsics.h"
 #include "schedule/cpu/decoding.h"
 #include "schedule/cpu/hooks.h"
+#include "schedule/cpu/strips.h"
 #include "schedule/cpu/tile.h"
 #include "schedule/cpu/vectors.h"
 #include "schedule/generic.h"
@@ -25,6 +26,7 @@ constexpr kernel::Type kVector = {DType::F32, kStrip};
 constexpr int64_t kRowsInBand = 16;
 constexpr int64_t kLeastTaskBytes = 8 << 10;
 constexpr int kSumsInFlight = 4;
+constexpr int kLineBytes = 64;
 
 Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
 
@@ -37,9 +39,7 @@ class GemvWriter {
         tallest_(task.target.registers * task.target.vector_bytes / 256 * (g_.codes ? 1 : 2)) {
     tallest_ = std::clamp(tallest_, 1, 8);
     matrix_ = g_.codes ? loops_.flat(g_.codes->words)
-                       : loops_.add_constant(
-                             "strips",
-                             pack_weights(task, g_.whole, strip_packing(task.target, g_.whole)));
+                       : loops_.add_constant("strips", pack_strips(task, g_.whole));
   }
 
   Scheduled write() && {
@@ -147,13 +147,9 @@ class GemvWriter {
   }
 
   // The processor's own prefetching stops at the end of each page.
-  Expr stream(const Buffer& buffer, const Dim& offset, bool fetches, int share = 1) {
-    const int ahead = knob("LISSOM_AHEAD", 4096) / share / size_of(buffer->dtype);
-    if (fetches && ahead > 0) {
-      loops_.run(kernel::intrinsic("prefetch", {address(buffer, {offset + ahead})},
-                                   {knob("LISSOM_LEVEL", 2)}));
-    }
-    return loops_.let("weights", load(buffer, {offset}, kStrip));
+  void fetch(const Buffer& buffer, const Dim& offset) {
+    if (knob("LISSOM_LEVEL", 1) == 0) return;
+    loops_.run(kernel::intrinsic("prefetch", {address(buffer, {offset})}, {knob("LISSOM_LEVEL", 1)}));
   }
 
   void multiply_band(const Dim& strip, const Dim& dot) {
@@ -182,7 +178,7 @@ class GemvWriter {
     loops_.loop("span", g_.depth() / span_, [&](const Dim& span) {
       std::vector<Expr> sums(static_cast<size_t>(height) * copies, kernel::constant(kVector, 0));
       for (int i = 0; !g_.codes && i < kept; ++i) sums[i] = load(totals, {i, 0}, kStrip);
-      add_span(strip, span, rows, sums);
+      g_.codes ? add_codes(strip, span, rows, sums) : add_floats(strip, span, rows, sums);
       if (g_.codes) sums = scaled(strip, span, rows, sums, totals);
       for (int i = 0; i < kept; ++i) loops_.store(totals, {i, 0}, sums[i]);
     });
@@ -193,21 +189,41 @@ class GemvWriter {
     }
   }
 
-  // The sums are by copy and row.
-  void add_span(const Dim& strip, const Dim& span, const Shape& rows, std::vector<Expr>& sums) {
-    const int per_word = g_.codes ? g_.codes->per_word() : 1;
-    const int per_line = 4 / size_of(matrix_->dtype);
-    const Dim start = strip * strip_size() + span * (span_ / per_word * kStrip);
-    Expr words;
-    for (int k = 0; k < span_; ++k) {
-      if (k % per_word == 0) {
-        words = stream(matrix_, start + k / per_word * kStrip, k % per_line == 0);
-      }
-      const Expr b =
-          loops_.let("b", g_.codes ? code_in(words, k % per_word) : cast(words, DType::F32));
-      for (size_t i = 0; i < rows.size(); ++i) {
-        Expr& sum = sums[(k * rows.size() + i) % sums.size()];
-        sum = loops_.let("sum", fma(load(rows_, {rows[i], span * span_ + k}), b, sum));
+  // The sums are by copy and row, and the terms of a span take turns among the copies.
+  void add_term(int number, const Dim& k, Expr weights, const Shape& rows, std::vector<Expr>& sums) {
+    weights = loops_.let("weights", weights);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      Expr& sum = sums[(number * rows.size() + i) % sums.size()];
+      sum = loops_.let("sum", fma(load(rows_, {rows[i], k}), weights, sum));
+    }
+  }
+
+  // A core gets more from memory in several streams, so a span has terms from each part of the
+  // strip. A stream goes on in the same part of the next strip.
+  void add_floats(const Dim& strip, const Dim& span, const Shape& rows, std::vector<Expr>& sums) {
+    const int streams = knob("LISSOM_STREAMS", 4);
+    const int64_t part = g_.depth() / streams;
+    const int line = kLineBytes / (kStrip * size_of(matrix_->dtype));  // In terms, as is the next.
+    const int ahead = knob("LISSOM_AHEAD", 1024) / kLineBytes * line;
+    const Dim first = span * (span_ / streams);
+    const Dim later =
+        loops_.bind("later", ahead + less_equal(part, first + ahead) * (g_.depth() - part));
+    for (int i = 0; i < span_; ++i) {
+      const Dim k = i % streams * part + first + i / streams;
+      const Dim at = strip * strip_size() + k * kStrip;
+      if (i / streams % line == 0) fetch(matrix_, at + later * kStrip);
+      add_term(i, k, cast(load(matrix_, {at}, kStrip), DType::F32), rows, sums);
+    }
+  }
+
+  void add_codes(const Dim& strip, const Dim& span, const Shape& rows, std::vector<Expr>& sums) {
+    const int per_word = g_.codes->per_word();
+    for (int first = 0; first < span_; first += per_word) {
+      const Dim at = strip * strip_size() + (span * span_ + first) / per_word * kStrip;
+      fetch(matrix_, at + knob("LISSOM_CAHEAD", 2048) / 4);
+      const Expr words = loops_.let("words", load(matrix_, {at}, kStrip));
+      for (int i = first; i < first + per_word; ++i) {
+        add_term(i, span * span_ + i, code_in(words, i - first), rows, sums);
       }
     }
   }
@@ -217,10 +233,12 @@ class GemvWriter {
                            const std::vector<Expr>& sums, const Buffer& totals) {
     const Codes& codes = *g_.codes;
     const Dim at = (strip * codes.scales->shape[1] + span * span_ / codes.block) * kStrip;
-    const auto share = static_cast<int>(std::min<int64_t>(codes.block / codes.per_word(), 8));
-    const Expr scale = stream(loops_.flat(codes.scales), at, true, share);
-    const Expr zero = codes.zeros ? stream(loops_.flat(codes.zeros), at, true, share)
-                                  : kernel::constant(kVector, codes.middle());
+    const auto read = [&](const Buffer& numbers) {
+      fetch(loops_.flat(numbers), at + knob("LISSOM_CAHEAD", 2048) / 16);
+      return loops_.let("numbers", load(loops_.flat(numbers), {at}, kStrip));
+    };
+    const Expr scale = read(codes.scales);
+    const Expr zero = codes.zeros ? read(codes.zeros) : kernel::constant(kVector, codes.middle());
     std::vector<Expr> result;
     for (int i = 0; i < rows.size(); ++i) {
       Expr sum = sums[i];
@@ -254,15 +272,6 @@ class GemvWriter {
 };
 
 }  // namespace
-
-Packing strip_packing(const kernel::Target& target, const Contraction& contraction) {
-  const int64_t columns = contraction.n.size().value();
-  const int64_t width = choose_tile(target, columns).columns();
-  Packing packing = panel_packing(contraction, kStrip);
-  packing.batch_stride =
-      divide_up(divide_up(columns, width) * width, kStrip) * kStrip * contraction.k.size().value();
-  return packing;
-}
 
 std::optional<Scheduled> gemv(const Task& task) {
   // With more rows it pays to unpack codes once for all of them.
