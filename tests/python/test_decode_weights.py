@@ -12,6 +12,7 @@ from cpu_engines import onnxruntime_session
 from decode_engines import lissom_step, onnxruntime_step, tokens
 
 CONFIG = decoders.Config(layers=1, width=256, heads=4, groups=2, hidden=2080, words=41)
+ROTARY_TABLES = 4 * decoders.PLACES * CONFIG.depth  # Bytes.
 
 
 def file_bytes(model, folder):
@@ -30,7 +31,8 @@ def test_a_decoders_weights_are_held_once_and_narrow(
     weights = {name: array.astype(trained_in).astype("f") for name, array in weights.items()}
     path = decoders.write_microsoft(tmp_path / "model.onnx", CONFIG, weights, accuracy_level)
     model = lissom.compile(path)
-    assert file_bytes(model, tmp_path) < most_bytes * sum(map(np.size, weights.values()))
+    count = sum(map(np.size, weights.values()))
+    assert file_bytes(model, tmp_path) < most_bytes * count + ROTARY_TABLES
 
     ids = tokens(CONFIG, batch=2, cached=37)
     step = lissom_step(model, ids)

@@ -149,7 +149,8 @@ class GemvWriter {
   // The processor's own prefetching stops at the end of each page.
   void fetch(const Buffer& buffer, const Dim& offset) {
     if (knob("LISSOM_LEVEL", 1) == 0) return;
-    loops_.run(kernel::intrinsic("prefetch", {address(buffer, {offset})}, {knob("LISSOM_LEVEL", 1)}));
+    loops_.run(
+        kernel::intrinsic("prefetch", {address(buffer, {offset})}, {knob("LISSOM_LEVEL", 1)}));
   }
 
   void multiply_band(const Dim& strip, const Dim& dot) {
@@ -190,7 +191,8 @@ class GemvWriter {
   }
 
   // The sums are by copy and row, and the terms of a span take turns among the copies.
-  void add_term(int number, const Dim& k, Expr weights, const Shape& rows, std::vector<Expr>& sums) {
+  void add_term(int number, const Dim& k, Expr weights, const Shape& rows,
+                std::vector<Expr>& sums) {
     weights = loops_.let("weights", weights);
     for (size_t i = 0; i < rows.size(); ++i) {
       Expr& sum = sums[(number * rows.size() + i) % sums.size()];
