@@ -29,6 +29,7 @@
 #include "runtime/devices.h"
 #include "schedule/generic.h"
 #include "schedule/inline_norms.h"
+#include "schedule/texture/concats.h"
 #include "schedule/texture/scopes.h"
 #include "text/text.h"
 
@@ -141,6 +142,7 @@ void fuse_with(Module& module, const Options& asked, const passes::FuseOptions& 
   if (any_node(module, [](const graph::Node& node) { return node.op.name() == "call"; })) {
     fail("fuse: the module is fused already");
   }
+  if (has_textures(asked)) on_graph<schedule::texture::unshare_concats>(module, asked);
   Module fused = passes::fuse(module.main, asked.precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);

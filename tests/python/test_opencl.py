@@ -37,6 +37,12 @@ GROUPS = Case(
     "wide = Conv<group=2, dilations=[2, 1], pads=[1, 1, 1, 1]>(x, w0)  y = Conv(wide, w1)",
     sizes=oracle.IMAGES,
 )
+# One part of the concat is computed from the other.
+DENSE = Case(
+    "float[n, 4, a, b] x, float[8, 4, 1, 1] w0, float[4, 8, 1, 1] w1, float[5, 12, 1, 1] w2",
+    "old = Conv(x, w0)  new = Conv(old, w1)  both = Concat<axis=1>(old, new)  y = Conv(both, w2)",
+    sizes=oracle.IMAGES,
+)
 
 
 def compile_case(case, target="adreno", **options):
@@ -120,7 +126,7 @@ def test_textures_past_the_limit_lie_in_buffers(network, monkeypatch):
         np.testing.assert_allclose(
             limited.run(feed)["y"], in_images.run(feed)["y"], rtol=1e-6, atol=1e-4
         )
-    for sizes, counts in [((1, 4, 5), (6, 0)), ((2, 7, 13), (5, 1)), ((1, 99, 2), (2, 4))]:
+    for sizes, counts in [((1, 4, 5), (6, 0)), ((2, 7, 13), (5, 1)), ((1, 99, 2), (1, 5))]:
         timing = opencl.timing(network, feed_for(NETWORK, sizes))
         assert (timing["images"], timing["spilled_textures"]) == counts
     monkeypatch.setenv("LISSOM_IMAGE_LIMIT", "many")
@@ -177,6 +183,11 @@ def test_an_encoder(target, precision, templates, tmp_path):
 
 
 @needs_opencl
+def test_a_concat_of_values_that_follow_from_each_other():
+    check(DENSE, compile_case(DENSE))
+
+
+@needs_opencl
 def test_groups_in_texels_of_halves(tmp_path):
     check(GROUPS, compile_case(GROUPS, precision="fp16"), 4e-3)
     assert re.search(
@@ -222,7 +233,7 @@ def test_a_bad_index_is_reported_once():
 def test_a_profile_times_each_kernel(network):
     report = succeeds("profile", network, "--device", DEVICE, "--shapes", "x:1x3x9x9", "--json")
     assert report["peaks"]["measured"] and report["peaks"]["bytes_per_second"] > 0
-    assert len(report["kernels"]) == 9 and all(each["us"] > 0 for each in report["kernels"])
+    assert len(report["launches"]) == 9 and all(each["ms"] > 0 for each in report["launches"])
 
 
 def test_inspect_lists_scopes_and_images(network):
@@ -238,7 +249,10 @@ def test_inspect_lists_scopes_and_images(network):
 
 
 def test_copies_stand_only_at_the_borders(tmp_path):
-    assert str(lowered(NETWORK, tmp_path, "fuse")).count('kernel="to_texture') == 1  # The means.
+    def copies(case):
+        return str(lowered(case, tmp_path, "fuse")).count('kernel="to_texture')
+
+    assert (copies(NETWORK), copies(DENSE), copies(ENCODER)) == (0, 0, 1)  # After the norm.
     assert "texture" not in str(lowered(NETWORK, tmp_path, target="opencl"))
 
 
@@ -277,11 +291,7 @@ def test_the_example_of_the_manual():
         ("(%x: f32[n, 8])", "(%x: f32[n, 8] in texture)", "an input cannot be a texture"),
         ("output t:", "inout t:", "must be an input, a constant or an output"),
         ("t[0, i, j, 0] =", "t[0, i, j, 1] =", "must fill one texel"),
-        (
-            "t[0, i, c//4, c%4]",
-            "t[0, i, c//4, c%4; lanes=2]",
-            "aligned part of one texel|has only scalar",
-        ),
+        ("c//4, c%4]", "0, c + 4]", "aligned part of one texel"),
     ],
 )
 def test_misused_textures_are_refused(old, new, message):

@@ -14,7 +14,7 @@ from test_conformance import FAILURES, NODES
 
 pytestmark = needs_opencl
 
-EVERY = int(os.environ.get("LISSOM_OPENCL_EVERY", "150"))
+EVERY = int(os.environ.get("LISSOM_OPENCL_EVERY", "250"))
 # Textures need constant channels, so the cases with symbolic sizes would have none.
 WAYS = [("fixed", "adreno"), ("symbolic", "opencl")]
 

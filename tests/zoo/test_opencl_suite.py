@@ -6,6 +6,8 @@ import pytest
 import accuracy
 import lissom
 import opencl
+import small_decoders
+import test_state
 from export import export
 from suite import CASES
 from test_stages import FOLDER
@@ -57,3 +59,11 @@ def test_model(name, way, tmp_path, monkeypatch):
         assert images + spilled == sum(not each["is_constant"] for each in textures)
         assert images > 0 and (spilled > 0) == (way == "small images")
     compiled.unlink()  # It is large, and pytest would keep it.
+
+
+def test_a_decoder_keeps_its_caches_on_the_device():
+    source = small_decoders.decoder("plain").SerializeToString()
+    model = lissom.compile(source, device=opencl.DEVICE, target="adreno")
+    ids = test_state.tokens(2, 12)
+    logits = test_state.advance(model, model.new_state(capacity=3), ids, [5, 1, 1, 4, 1])
+    test_state.assert_close(logits, test_state.reference("plain")(ids))

@@ -9,6 +9,7 @@
 #include "graph/ops/storage.h"
 #include "graph/placement.h"
 #include "kernel/walk.h"
+#include "passes/decoder/entry.h"
 #include "passes/passes.h"
 #include "schedule/texture/layout.h"
 #include "schedule/texture/texels.h"
@@ -109,7 +110,7 @@ class Chooser {
  public:
   Chooser(const graph::Function& function, graph::Kernels& kernels,
           const std::map<std::string, int>& calls)
-      : function_(function), kernels_(kernels) {
+      : function_(function), kernels_(kernels), entry_(passes::entry_sizes(function)) {
     int stretch = 0;
     for (const auto& node : function.nodes) {
       if (ends_stretch(*node)) ++stretch;
@@ -166,8 +167,17 @@ class Chooser {
     sites_[&node] = site_of(kernel);
   }
 
+  // A decoder's kernels learn the length of its caches only when they run, too late for an image.
+  bool grows(Value value) const {
+    const auto* view = value.made_by<graph::View>();
+    const auto is_late = [&](const Dim& size) { return entry_ && depends_on(size, entry_->past); };
+    return std::ranges::any_of(value.shape(), is_late) ||
+           (view != nullptr && is_late(view->offset));
+  }
+
   // 0 if the value stays in a buffer.
   int lanes_for(Value storage) const {
+    if (grows(storage)) return 0;
     const std::vector<Use>& uses = uses_.at(storage);
     const auto is_within_reach = [&](const Use& use) {
       return sites_.contains(use.first) &&
@@ -224,7 +234,7 @@ class Chooser {
     const Shape strides = strides_of(operand);
     int minor = operand.rank() - 1;
     while (minor >= 0 && (strides[minor] != 1 || operand.shape()[minor] == 1)) --minor;
-    if (minor < 0) return operand;
+    if (minor < 0 || grows(operand)) return operand;
     const std::vector<int> widths =
         possible_lanes(operand.dtype(), {operand.type().count(), operand.shape()[minor]});
     const Buffer parameter = site.kernel->parameters[position];
@@ -277,6 +287,7 @@ class Chooser {
 
   const graph::Function& function_;
   graph::Kernels& kernels_;
+  std::optional<EntrySizes> entry_;
   std::vector<int> stretches_;  // By a node's position.
   std::unordered_map<const Node*, Site> sites_;
   std::unordered_map<Value, std::vector<Use>> uses_;     // Of storage that the caller does not get.
