@@ -78,9 +78,13 @@ void add_graph(pbf_writer& model, const Graph& graph, std::string_view name,
 }  // namespace
 
 int64_t type_number(DType dtype) {
-  for (int64_t number = 1;; ++number) {
-    if (std::get<DType>(element_type(number)) == dtype) return number;
+  constexpr int64_t kNumbers = 64;
+  for (int64_t number = 1; number < kNumbers; ++number) {
+    const auto type = element_type(number);
+    const DType* known = std::get_if<DType>(&type);
+    if (known != nullptr && *known == dtype) return number;
   }
+  bug("ONNX has no number for {}", dtype);
 }
 
 std::string encode_tensor(std::string_view name, const Tensor& tensor) {

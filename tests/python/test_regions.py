@@ -80,6 +80,13 @@ def test_a_half_precision_is_spelled_out(name, tmp_path):
     assert_same_answer(run_region(region, feed), model, feed, 5e-3)
 
 
+def test_a_region_in_bf16_is_a_valid_model(tmp_path):
+    """ONNX Runtime has no kernels to run it with."""
+    (region,) = partitioned(cases.WHOLE["convolutions"], tmp_path, "--precision=bf16")[1]["regions"]
+    onnx.checker.check_model(model := onnx.load(region["path"]), full_check=True)
+    assert onnx.TensorProto.BFLOAT16 in {tensor.data_type for tensor in model.graph.initializer}
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_quantisation_stays_as_it_is(precision, tmp_path):
     model, feed = quantized_model()
@@ -193,7 +200,8 @@ def test_tensorrt_rtx_builds_every_region_with_its_profiles(tmp_path):
     reports = [
         partitioned(case, tmp_path / name)[1] for name, case in (cases.WHOLE | others).items()
     ]
-    reports.append(partitioned(cases.WHOLE["attention"], tmp_path / "half", "--precision=fp16")[1])
+    for name, half in ("attention", "fp16"), ("convolutions", "bf16"):
+        reports.append(partitioned(cases.WHOLE[name], tmp_path / half, f"--precision={half}")[1])
     # It has no INT8 convolutions.
     reports.append(partition(quantized_model(product="MatMul")[0], tmp_path / "int8"))
     assert all(report["regions"] for report in reports)

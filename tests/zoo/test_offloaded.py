@@ -25,28 +25,45 @@ def profile_around(case):
     shapes = [case.input_shapes(shape) for shape in case.shapes]
 
     def spelled(pick):
-        sizes = {name: map(pick, zip(*(each[name] for each in shapes), strict=True)) for name in shapes[0]}
+        sizes = {
+            name: map(pick, zip(*(each[name] for each in shapes), strict=True))
+            for name in shapes[0]
+        }
         return ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in sizes.items())
 
     picks = {"min": min, "opt": lambda sizes: sizes[0], "max": max}
     return [f"--{part}-shapes={spelled(pick)}" for part, pick in picks.items()]
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.in_suite])
-def test_a_suite_model_is_one_region_that_builds(name, tmp_path):
-    case, path = CASES[name], FOLDER / f"{name}.onnx"
-    export(case, "dynamo", path)
-    report = partition(path, tmp_path, *profile_around(case))
+@pytest.fixture(params=[name for name, case in CASES.items() if case.in_suite])
+def case(request):
+    export(CASES[request.param], "dynamo", FOLDER / f"{request.param}.onnx")
+    return CASES[request.param]
+
+
+@pytest.fixture(params=["fp32", "fp16"])
+def region(request, case, tmp_path):
+    """The whole model, with its symbolic sizes."""
+    flags = [*profile_around(case), f"--precision={request.param}"]
+    report = partition(FOLDER / f"{case.name}.onnx", tmp_path, *flags)
     assert report["left_out"] == []
-    (region,) = report["regions"]
+    (only,) = report["regions"]
+    yield only | {"precision": request.param}
+    Path(only["path"]).unlink()  # It is large, and pytest would keep it.
+
+
+def test_a_suite_model_as_one_region_gives_its_answer(case, region):
     feed = case.inputs(case.shapes[1])
-    expected = dict(zip(case.outputs, reference_session(onnx.load(path)).run(None, feed), strict=True))
+    outputs = reference_session(onnx.load(FOLDER / f"{case.name}.onnx")).run(None, feed)
+    expected = dict(zip(case.outputs, outputs, strict=True))
     limits = accuracy.fp32_limits(case)
     for output, error in accuracy.errors(case, run_region(region, feed), expected).items():
-        assert error < limits[output], output
+        print(output, error)
+        assert error < limits[output] * (1 if region["precision"] == "fp32" else 100), output
+
+
+def test_tensorrt_rtx_builds_a_suite_model(region):
     assert build_with_rtx([region]) == {}
-    assert build_with_rtx(partition(path, tmp_path, *profile_around(case), "--precision=fp16")["regions"]) == {}
-    Path(region["path"]).unlink()  # It is large, and pytest would keep it.
 
 
 def test_yolo_with_nms_partitions_and_runs(request, tmp_path):

@@ -8,9 +8,9 @@
 namespace lissom::offload {
 namespace {
 
-// TensorRT 10 parses it, and every reduction takes its axes as an input.
-constexpr int64_t kOpset = 20;
-constexpr int64_t kIrVersion = 9;
+// TensorRT 10 parses it, and its convolutions and pools take bf16.
+constexpr int64_t kOpset = 22;
+constexpr int64_t kIrVersion = 10;
 
 // An unknown size is named by its formula, so equal names promise equal sizes.
 onnx::Input declaration(const Name& name, const graph::Type& type) {
