@@ -315,7 +315,7 @@ void show(const std::vector<lissom_device_info>& devices, bool json) {
                     {"processors", device.processors},
                     {"memory_bytes", device.memory_bytes}});
     if (json) continue;
-    line("{:<7} {:<10} {}, {} processors, {}", device.id, device.target, device.name,
+    line("{:<9} {:<10} {}, {} processors, {}", device.id, device.target, device.name,
          device.processors, spell_bytes(device.memory_bytes));
   }
   if (json) print_json({{"devices", list}});
