@@ -30,6 +30,7 @@ Module little_of_everything() {
   const Dim side = Dim::symbol("side");
   const Window window = {{1, 1}, {1, 1}, {1, 1}, {1, 1}};
   Builder build;
+  build.set_origin("the model");  // Or else the parser would give each statement its place.
   Value x = build.input("images", DType::F32, {n, 3, side, side});
   const Value picks = build.input("picks", DType::I64, {5});
   x = build(Conv{1, window}, {x, weights(build, {32, 3, 3, 3})});

@@ -137,6 +137,9 @@ TEST_P(OnDevice, PlacesEachBufferOnThoseBelowIt) {
   const Dim n = program.inputs[0].shape[0];
   program.buffers.push_back({Dim(1000), {}});
   program.buffers.push_back({n, {1, 2}});
+  EXPECT_EQ(footprint(program, Case(1, {}).inputs).arena_bytes, 2 * 256) << "no launch has them";
+  for (const int added : {2, 3})
+    launch_from(program, "shift").addresses.push_back({Space::Buffer, added});
   EXPECT_EQ(footprint(program, Case(1, {}).inputs).arena_bytes, 1024 + 256);
   EXPECT_EQ(footprint(program, Case(512, {}).inputs).arena_bytes, 2 * 16 * 512 + 512);
   EXPECT_THAT(footprint(program, Case(7, {1}).inputs).output_shapes,
@@ -144,7 +147,7 @@ TEST_P(OnDevice, PlacesEachBufferOnThoseBelowIt) {
 }
 
 TEST_P(OnDevice, RefusesAnArenaThatNoMachineHas) {
-  program.buffers.push_back({program.inputs[0].shape[0] * (int64_t{1} << 50), {}});
+  program.buffers[1].bytes = program.inputs[0].shape[0] * (int64_t{1} << 50);
   context = Context(Model(program));
   EXPECT_THAT(error_of([&] { context.run(Case(9, {}).tensors()); }), HasSubstr("would take"));
 }

@@ -234,7 +234,7 @@ TEST_F(Cuda, RefusesLaunchesBeyondItsLimits) {
 }
 
 TEST_F(Cuda, RecoversFromLackOfMemory) {
-  program.buffers.push_back({program.inputs[1].shape[0] * fake_cuda::kMemoryBytes, {}});
+  program.buffers[1].bytes += program.inputs[1].shape[0] * fake_cuda::kMemoryBytes;
   Context context = load();
   const Case fits(2, {});
   context.run(fits.tensors());
