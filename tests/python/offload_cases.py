@@ -88,6 +88,14 @@ WHOLE = {
         each("Attention(q, k, v, mask)", "Attention<is_causal = 1>(q, q, q)"),
         opset=23,
     ),
+    # As PyTorch exports it. With these sizes TensorRT fuses it, and the first row is all masked.
+    "guarded attention": case(
+        "float[n, 2, a, 32] q, float[n, 2, 32, b] k, float[n, 2, b, 32] v, float[a, b] mask",
+        """product = MatMul(q, k)  scaled = Mul(product, {0.125})  scores = Add(scaled, mask)
+        shares = Softmax(scores)  lost = IsNaN(shares)  kept = Where(lost, {0.0}, shares)
+        y = MatMul(kept, v)""",
+        given=lambda n, a, b: {"mask": np.where(np.tri(a, b, -1), 0, -np.inf).astype(np.float32)},
+    ),
     "activations": case(
         "float[n, a] x",
         "gate = Sigmoid(x)"

@@ -62,7 +62,7 @@ def test_a_region_as_onnx_gives_the_models_answer(name, tmp_path):
     assert report["left_out"] == []
     (region,) = report["regions"]
     for sizes in case.sizes:
-        feed = feed_for(model, sizes)
+        feed = feed_for(model, sizes, case.given)
         assert_same_answer(run_region(region, feed), model, feed, case.tolerance)
 
 
@@ -200,7 +200,7 @@ def test_tensorrt_rtx_builds_every_region_with_its_profiles(tmp_path):
     reports = [
         partitioned(case, tmp_path / name)[1] for name, case in (cases.WHOLE | others).items()
     ]
-    for name, half in ("attention", "fp16"), ("convolutions", "bf16"):
+    for name, half in ("guarded attention", "fp16"), ("convolutions", "bf16"):
         reports.append(partitioned(cases.WHOLE[name], tmp_path / half, f"--precision={half}")[1])
     # It has no INT8 convolutions.
     reports.append(partition(quantized_model(product="MatMul")[0], tmp_path / "int8"))

@@ -17,7 +17,8 @@ namespace {
 using namespace graph;  // NOLINT(google-build-using-namespace)
 using Fn = kernel::Function;
 
-// The queries are scaled first, so that scores stay within a half type.
+// The queries are scaled first, so that scores stay within a half type. The guard against rows that
+// are all masked comes last: TensorRT fails to build one that stands between softmax and matmul.
 Value expand_attention(Builder& build, const Node& node, const std::vector<Value>& in) {
   const auto* attention = node.op.as<Attention>();
   if (attention == nullptr) return {};
@@ -25,12 +26,12 @@ Value expand_attention(Builder& build, const Node& node, const std::vector<Value
   const Value queries = map(build, Fn::Mul, in[0], attention->scale);
   Value scores = matmul(build, queries, move_axis(build, in[1], last, last - 1));
   if (in.size() == 4) scores = map(build, Fn::Add, {scores, in[3]});
-  Value weights = softmax(build, scores, {last});
+  Value mixed = matmul(build, softmax(build, scores, {last}), in[2]);
   if (attention->guarded) {
-    const Value zero = scalar(build, weights.dtype(), 0);
-    weights = map(build, Fn::Select, {map(build, Fn::IsNan, {weights}), zero, weights});
+    const Value zero = scalar(build, mixed.dtype(), 0);
+    mixed = map(build, Fn::Select, {map(build, Fn::IsNan, {mixed}), zero, mixed});
   }
-  return passes::spelled_as(build, matmul(build, weights, in[2]), node.results[0].shape);
+  return passes::spelled_as(build, mixed, node.results[0].shape);
 }
 
 bool is_dequantized(Value value) {
@@ -56,6 +57,7 @@ bool keeps_range(const Node& node) {
     return node.op.is_view() || node.op.as<Concat>() != nullptr || node.op.as<Pad>() != nullptr ||
            node.op.as<Gather>() != nullptr;
   }
+  if (map->function == Fn::IsNan) return true;
   if (map->function == Fn::Mul) return node.operands[0] != node.operands[1];
   if (map->function == Fn::Div) return is_moderate_constant(node.operands[1]);
   constexpr std::array kMild = {Fn::Neg, Fn::Abs,  Fn::Add, Fn::Sub,     Fn::Min,
