@@ -87,8 +87,9 @@ tensorrt-headers: build/build.ninja
 	$(if $(TENSORRT_HEADERS),,$(error TENSORRT_HEADERS must name a folder of TensorRT's headers))
 	cmake -B build '-DLISSOM_TENSORRT_INCLUDE_DIRS=$(TENSORRT_HEADERS)'
 
-test-tensorrt: tensorrt-headers all
-	LISSOM_TEST_TENSORRT=installed $(RUN) -m pytest tests/python/test_tensorrt.py
+test-tensorrt: tensorrt-headers all .venv/suite.installed
+	LISSOM_TEST_TENSORRT=installed $(RUN) -m pytest tests/python/test_tensorrt.py \
+	  tests/tensorrt/test_models.py
 
 TENSORRT_WHEELS := $(addprefix build/tensorrt-wheels/,rtx-1.6 rtx-1.7 lean-10 lean-11)
 test-tensorrt-builds: tensorrt-headers all .venv/suite.installed $(TENSORRT_WHEELS)

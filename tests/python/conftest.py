@@ -3,7 +3,7 @@ import os
 import pytest
 
 import lissom
-from tensorrt_double import double  # noqa: F401 (a fixture)
+from tensorrt_double import double, library  # noqa: F401 (fixtures)
 
 # Fills working memory and outputs with NaN before each run, so that what is never written shows.
 os.environ.setdefault("LISSOM_POISON", "1")

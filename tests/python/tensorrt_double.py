@@ -66,3 +66,12 @@ def double(monkeypatch):
     controls.fail("")
     gc.collect()
     assert controls.calls("BROKEN") == []
+
+
+@pytest.fixture
+def library(request, device):
+    """For a test that holds for the real library and the stand-in alike."""
+    if not IS_REAL:
+        request.getfixturevalue("double")
+    elif device == "cpu":
+        pytest.skip("the real TensorRT needs a GPU")

@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 import lissom
-from oracle import Case, build, reference_session
-from tensorrt_double import FAMILY, IS_REAL
+from offload_cases import WHOLE
+from offload_support import assert_same_answer, profile_of
+from oracle import Case, build, feed_for, reference_session
+from tensorrt_double import FAMILY
 
 LAYER = Case("float[n, 8] x, float[8, 5] w", "h = MatMul(x, w)  y = Relu(h)")
 BATCHES = {"min_shapes": "x:2x8", "opt_shapes": "x:3x8", "max_shapes": "x:7x8"}
@@ -57,6 +59,11 @@ class Subject:
         """Each set of shapes that an engine was made ready for."""
         return self.said(r"TensorRT: (profile \d+ takes.*)")
 
+    @property
+    def calls(self):
+        """How often a region ran in an engine."""
+        return self.model.statistics().library_calls
+
     def check(self, **feed):
         got = self.model.run(feed)
         wanted = self.reference.run(None, feed)
@@ -70,11 +77,7 @@ class Subject:
 
 
 @pytest.fixture
-def subject(request, device, capfd, monkeypatch):
-    if not IS_REAL:
-        request.getfixturevalue("double")
-    elif device == "cpu":
-        pytest.skip("the real TensorRT needs a GPU")
+def subject(library, device, capfd, monkeypatch):
     monkeypatch.setenv("LISSOM_TENSORRT_LOG", "1")
     return lambda case, **options: Subject(capfd, device, case, **options)
 
@@ -84,7 +87,19 @@ def test_batches_4_2_4_are_all_right(subject):
     # A GPU's second run at a shape makes a graph, and later ones replay it.
     layer.check_batches(*[4, 2, 4] * 4)
     assert layer.taken == ["profile 0 takes x[4, 8]", "profile 0 takes x[2, 8]"]
-    assert layer.warnings == []
+    assert layer.calls == 12 and layer.warnings == []
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_each_kind_of_operator(subject, device, name):
+    if device == "cpu":
+        pytest.skip("test_regions.py holds these against ONNX Runtime with no GPU")
+    case = WHOLE[name]
+    whole = subject(case, **profile_of(build(case), case))
+    for sizes in case.sizes * 2:
+        feed = feed_for(whole.source, sizes, case.given)
+        assert_same_answer(whole.model.run(feed), whole.source, feed, case.tolerance)
+    assert whole.calls == 2 * len(case.sizes) and whole.warnings == []
 
 
 def test_the_answer_comes_from_the_engine(subject, double, device):
@@ -101,7 +116,7 @@ def test_three_shapes_each_reach_their_selector(subject):
     layer = subject(LAYER, **BATCHES)
     assert layer.said(r'profile 0: shape of "x": (.*)') == ["min [2, 8] opt [3, 8] max [7, 8]"]
     layer.check_batches(2, 7)
-    assert len(layer.taken) == 2 and layer.warnings == []
+    assert layer.calls == 2 and layer.warnings == []
 
 
 FILLED = Case("float[1] x, int64[1] count", "ones = ConstantOfShape(count)  y = Add(ones, x)")
@@ -114,7 +129,7 @@ def test_three_values_each_reach_their_selector(subject):
     for count in (11, 2, 11, 11):
         filled.check(x=np.float32([count + 0.5]), count=np.int64([count]))
     assert [line.split("=")[-1] for line in filled.taken] == ["11", "2"]
-    assert filled.warnings == []
+    assert filled.calls == 4 and filled.warnings == []
 
 
 def test_selectors_are_named_as_tensorrt_names_them(subject, double):
@@ -133,7 +148,7 @@ def test_a_size_that_is_only_a_factor_is_read_on_the_device(subject):
     scaled = subject(case, min_shapes="other:1", opt_shapes="other:2", max_shapes="other:9")
     for size in (4, 9, 4, 4):
         scaled.check(x=np.float32([1, 2, size]), count=np.int64([0]), other=np.zeros(size, "f"))
-    assert len(scaled.taken) == 2 and scaled.warnings == []
+    assert len(scaled.taken) == 2 and scaled.calls == 4 and scaled.warnings == []
 
 
 def test_a_region_may_have_no_inputs(subject):
@@ -154,13 +169,13 @@ def test_each_shape_goes_to_its_profile(subject):
     layer = subject(LAYER, **TWO_PROFILES)
     layer.check_batches(33, 4, 10, 33, 33)
     assert [line.split()[1] for line in layer.taken] == ["1", "0", "1"]
-    assert layer.warnings == []
+    assert layer.calls == 5 and layer.warnings == []
 
 
 def test_shapes_outside_all_profiles_run_on_our_kernels_with_one_warning(subject):
     layer = subject(LAYER, **TWO_PROFILES)
     layer.check_batches(5, 4, 34, 5, 0, 4)
-    assert layer.taken == ["profile 0 takes x[4, 8]"]
+    assert layer.taken == ["profile 0 takes x[4, 8]"] and layer.calls == 2
     (warning,) = layer.warnings
     assert "outside all profiles" in warning and '"x" is 5x8' in warning
 
@@ -176,7 +191,7 @@ def test_arrays_may_start_anywhere(subject):
     numbers = np.random.default_rng(0).standard_normal(200, np.float32)
     for start in (0, 1, 4, 16, 64):
         layer.check(x=numbers[start : start + 24].reshape(3, 8))
-    assert len(layer.taken) == 1 and layer.warnings == []
+    assert layer.calls == 5 and layer.warnings == []
 
 
 def test_a_frameworks_tensors_and_stream(subject, device):
@@ -192,14 +207,14 @@ def test_a_frameworks_tensors_and_stream(subject, device):
             for x, y in zip(inputs, outputs, strict=True):
                 (wanted,) = layer.reference.run(None, {"x": x.cpu().numpy()})
                 np.testing.assert_allclose(torch.from_dlpack(y).cpu(), wanted, atol=1e-4)
-    assert len(layer.taken) == 1 and layer.warnings == []
+    assert layer.calls == 12 and layer.warnings == []
 
 
 def test_threads_share_an_engine(subject):
     layer = subject(LAYER, **BATCHES)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda first: layer.check_batches(*[first, 2, 7] * 10), range(3, 7)))
-    assert len(layer.taken) >= 6 and layer.warnings == []
+    assert layer.calls == 120 and layer.warnings == []
 
 
 def test_many_shapes_keep_a_bounded_number_of_contexts(subject, double):
@@ -214,7 +229,7 @@ def test_a_saved_model_holds_its_engines(subject, tmp_path):
     two.model.save(tmp_path / "model.lsm")
     two.model = lissom.load(tmp_path / "model.lsm")
     two.check_batches(5, 5, 5)
-    assert len(two.taken) == 2 and two.warnings == []
+    assert two.calls == 6 and two.warnings == []
 
 
 def test_one_builder_serves_all_regions_and_all_is_deleted(subject, double):

@@ -1,7 +1,6 @@
 """The modules with NVIDIA's real libraries, as far as that goes with no GPU.
 
 LISSOM_TENSORRT_WHEELS names a folder with a folder for each wheel, as the Makefile fills it.
-LISSOM_SUITE may name a folder of the exported models.
 """
 
 import json
@@ -11,16 +10,14 @@ from pathlib import Path
 
 import onnx
 import pytest
+from exported import bounds_of, each_model, file_of, options_for
 
-from export import export
 from offload_support import as_flags
 from oracle import build
-from suite import CASES
 from test_cli import COMMAND, call, fails_in_a_line, succeeds
 from test_tensorrt import BATCHES, COUNTS, FILLED, LAYER, TWO_PROFILES
 
 WHEELS = Path(os.environ.get("LISSOM_TENSORRT_WHEELS", "build/tensorrt-wheels"))
-SUITE = Path(os.environ.get("LISSOM_SUITE", "build/suite/dynamo"))
 
 
 def use(monkeypatch, family, wheel, file):
@@ -72,20 +69,11 @@ def test_rtx_is_refused_for_a_cpu(rtx, tmp_path):
     assert "TensorRT needs the device cuda" in error
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.in_suite])
-def test_a_suite_model_is_stored_as_an_engine(rtx, name, tmp_path):
-    case, path = CASES[name], SUITE / f"{name}.onnx"
-    export(case, "dynamo", path)
-    shapes = [case.input_shapes(shape) for shape in case.shapes]
-    given = {}
-    for input_name in shapes[0]:
-        axes = list(zip(*(each[input_name] for each in shapes), strict=True))
-        given[input_name] = [list(map(pick, axes)) for pick in (min, lambda axis: axis[0], max)]
-    flags = {
-        f"{part}_shapes": ",".join(f"{n}:{'x'.join(map(str, b[i]))}" for n, b in given.items())
-        for i, part in enumerate(("min", "opt", "max"))
-    }
-    region, bounds = stored_and_read_back(path, tmp_path, "--precision=fp16", *as_flags(flags))
+@each_model
+def test_a_suite_model_is_stored_as_an_engine(rtx, case, tmp_path):
+    path, given = file_of(case), bounds_of(case)
+    flags = as_flags(options_for(given))
+    region, bounds = stored_and_read_back(path, tmp_path, "--precision=fp16", *flags)
     assert region["bytes"] > path.stat().st_size / 4  # The weights are in it, in half the size.
     assert bounds == {(0, input_name): sizes for input_name, sizes in given.items()}
 
