@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+import lissom
 from oracle import feed_for, reference_session
 from test_cli import succeeds
 
@@ -34,7 +35,9 @@ def partition(model, folder, *flags, library="tensorrt"):
     if not isinstance(model, Path):
         onnx.save(model, folder / "model.onnx")
         model = folder / "model.onnx"
-    report = succeeds("inspect", model, "--offload", library, "--save-regions", folder, "--json", *flags)
+    report = succeeds(
+        "inspect", model, "--offload", library, "--save-regions", folder, "--json", *flags
+    )
     for number, region in enumerate(report["regions"]):
         region["path"] = str(folder / f"region{number}.onnx")
     return report
@@ -56,6 +59,13 @@ def assert_same_answer(got, model, feed, tolerance):
         np.testing.assert_allclose(
             got[value.name], wanted, rtol=0, atol=limit, strict=True, err_msg=value.name
         )
+
+
+def assert_runs_offloaded(model, feed, calls, **options):
+    """The whole model, with so many calls of the stand-in for TensorRT."""
+    compiled = lissom.compile(model.SerializeToString(), offload="tensorrt", **options)
+    assert_same_answer(compiled.run(feed), model, feed, 1e-5)
+    assert compiled.statistics().library_calls == calls
 
 
 def build_with_rtx(regions):

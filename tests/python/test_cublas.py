@@ -51,6 +51,27 @@ def test_matmuls_and_their_epilogues_run_in_cublas(path, precision, tolerance, c
 
 
 @needs_gpu
+@pytest.mark.parametrize("workspace", ["1", "1G"])
+def test_a_long_sum_keeps_to_any_workspace(workspace):
+    model = build(cases.case("float[n, 8192] x, float[8192, 16] w", "y = MatMul(x, w)"))
+    options = {"offload": "cublas", "precision": "fp16", "workspace": workspace}
+    compiled = lissom.compile(model.SerializeToString(), device="cuda", **options)
+    for rows in 3, 3, 17:
+        feed = feed_for(model, (rows, 1, 1))
+        assert_same_answer(compiled.run(feed), model, feed, 3e-3)
+    assert compiled.statistics().library_calls == 3
+
+
+@needs_gpu
+def test_two_libraries_share_a_model(path, double):
+    model = onnx.load(path)
+    compiled = lissom.compile(path, device="cuda", offload="cublas,tensorrt", opt_shapes="x:2x8x24")
+    feed = feed_for(model, (2, 8, 1))
+    assert_same_answer(compiled.run(feed), model, feed, 1e-5)
+    assert compiled.statistics().library_calls - 4 == double.count("enqueueV3") > 0
+
+
+@needs_gpu
 def test_without_the_library_our_own_kernels_run_with_one_warning(path, monkeypatch):
     monkeypatch.setenv("LISSOM_CUBLAS", str(path.with_name("absent.so")))
     words = ["--device=cuda", "--offload=cublas", "--precision=fp16", "--shapes=x:2x8x24"]

@@ -1,4 +1,4 @@
-"""How models are partitioned, and what their regions are as ONNX. Nothing here runs an engine."""
+"""How models are partitioned, and what their regions are as ONNX."""
 
 import importlib.util
 
@@ -10,13 +10,14 @@ import graphs
 import offload_cases as cases
 from offload_support import (
     as_flags,
+    assert_runs_offloaded,
     assert_same_answer,
     build_with_rtx,
     partition,
     profile_of,
     run_region,
 )
-from oracle import build, feed_for, normal
+from oracle import build, feed_for, normal, reference_session
 from test_cli import fails_in_a_line, succeeds
 
 
@@ -80,6 +81,15 @@ def test_a_half_precision_is_spelled_out(name, tmp_path):
     assert_same_answer(run_region(region, feed), model, feed, 5e-3)
 
 
+def test_a_node_is_kept_in_fp32_inside_a_region(tmp_path):
+    case = cases.WHOLE["convolutions"]
+    model, report = partitioned(case, tmp_path, "--precision=fp16", "--keep-fp32=y1")
+    feed = feed_for(model, case.sizes[1])
+    got, wanted = run_region(report["regions"][0], feed), reference_session(model).run(None, feed)
+    np.testing.assert_allclose(got["y1"], wanted[1], atol=1e-5)
+    assert 1e-4 < np.abs(got["y0"] - wanted[0]).max() < 1e-1
+
+
 def test_a_region_in_bf16_is_a_valid_model(tmp_path):
     """ONNX Runtime has no kernels to run it with."""
     (region,) = partitioned(cases.WHOLE["convolutions"], tmp_path, "--precision=bf16")[1]["regions"]
@@ -95,9 +105,10 @@ def test_quantisation_stays_as_it_is(precision, tmp_path):
     assert_same_answer(run_region(region, feed), model, feed, 0)
 
 
-def test_asymmetric_codes_are_left_out(tmp_path):
-    report = partition(quantized_model(3, np.uint8)[0], tmp_path)
-    assert "zero point of 0" in reasons(report)["quantize"]
+def test_asymmetric_codes_are_left_out(tmp_path, double):
+    model, feed = quantized_model(3, np.uint8)
+    assert "zero point of 0" in reasons(partition(model, tmp_path))["quantize"]
+    assert_runs_offloaded(model, feed, 1)
 
 
 def test_a_diamond_with_one_unsupported_arm_forms_no_cycle(tmp_path):
@@ -111,7 +122,7 @@ def test_a_diamond_with_one_unsupported_arm_forms_no_cycle(tmp_path):
     assert "region 1  tensorrt" in text and "(CumSum): TensorRT has no scan" in text
 
 
-def test_profiles_reach_each_regions_inputs(tmp_path):
+def test_profiles_reach_each_regions_inputs(tmp_path, double):
     body = f"""halved = MaxPool<kernel_shape = [2], strides = [2]>(x)
         {cases.SCAN.format("sums", "halved")}  y = Relu(sums)"""
     model = build(cases.case("float[n, 3, a] x", body))
@@ -123,15 +134,19 @@ def test_profiles_reach_each_regions_inputs(tmp_path):
         [{"min": [1, 3, 2], "opt": [2, 3, 4], "max": [3, 3, 7]}],
         [{"min": [5, 3, 20], "opt": [6, 3, 25], "max": [7, 3, 30]}],
     ]
+    options = {f"{part}_shapes": [f"x:{shape}" for shape in both] for part, both in bounds.items()}
+    for shape, calls in ((3, 3, 14), 2), ((5, 3, 40), 2), ((4, 3, 20), 0):
+        assert_runs_offloaded(model, {"x": normal(*shape)}, calls, **options)
 
 
-def test_a_size_that_shrinks_as_an_input_grows_keeps_its_bounds_in_order(tmp_path):
+def test_a_size_that_shrinks_as_an_input_grows_keeps_its_bounds_in_order(tmp_path, double):
     body = f"""length = Shape(x)  rest = Slice(w, length, {{20}})  first = Slice(x, {{0}}, {{1}})
         moved = Add(rest, first)  {cases.SCAN.format("sums", "moved")}  y = Relu(sums)"""
-    flags = ["--min-shapes=x:2", "--opt-shapes=x:5", "--max-shapes=x:11"]
-    report = partition(build(cases.case("float[n] x, float[20] w", body)), tmp_path, *flags)
-    (profile,) = report["regions"][1]["profiles"]
+    model = build(cases.case("float[n] x, float[20] w", body))
+    options = {"min_shapes": "x:2", "opt_shapes": "x:5", "max_shapes": "x:11"}
+    (profile,) = partition(model, tmp_path, *as_flags(options))["regions"][1]["profiles"]
     assert list(profile.values()) == [{"min": [9], "opt": [15], "max": [18]}]
+    assert_runs_offloaded(model, {"x": normal(11)}, 2, **options)
 
 
 def test_values_that_are_shapes_get_ranges(tmp_path):
@@ -196,13 +211,19 @@ def test_the_first_library_chooses_first(tmp_path):
 
 @pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx_libs"), reason="needs TensorRT-RTX")
 def test_tensorrt_rtx_builds_every_region_with_its_profiles(tmp_path):
-    others = {"diamond": cases.DIAMOND, "values": cases.EXPANDED, "no inputs": cases.NO_INPUTS}
+    others = {
+        "diamond": cases.DIAMOND,
+        "values": cases.EXPANDED,
+        "no inputs": cases.NO_INPUTS,
+        "nonzero": cases.AFTER_NONZERO,
+        "loop": cases.IN_A_LOOP,
+    }
     reports = [
         partitioned(case, tmp_path / name)[1] for name, case in (cases.WHOLE | others).items()
     ]
     for name, half in ("guarded attention", "fp16"), ("convolutions", "bf16"):
         reports.append(partitioned(cases.WHOLE[name], tmp_path / half, f"--precision={half}")[1])
-    # It has no INT8 convolutions.
+    # Version 1.6 has no INT8 convolutions.
     reports.append(partition(quantized_model(product="MatMul")[0], tmp_path / "int8"))
     assert all(report["regions"] for report in reports)
     assert build_with_rtx([region for report in reports for region in report["regions"]]) == {}
