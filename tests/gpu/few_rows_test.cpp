@@ -173,6 +173,7 @@ struct Heads {
   int64_t depth = 64;
   int64_t width = 64;
   bool guarded = false;
+  Dim queries = Dim::symbol("q");  // A constant number is like the heads of a group.
   std::vector<std::string> targets = {"sm_90", "x86-64-v4"};
 };
 
@@ -186,7 +187,7 @@ void check(const Heads& heads, const std::vector<std::array<int64_t, 3>>& sizes)
   };
   Builder build;
   std::vector<Value> operands;
-  for (const Shape& shape : shapes(Dim::symbol("b"), Dim::symbol("q"), Dim::symbol("k"))) {
+  for (const Shape& shape : shapes(Dim::symbol("b"), heads.queries, Dim::symbol("k"))) {
     operands.push_back(build.input(str("x{}", operands.size()), heads.dtype, shape));
   }
   const Value y = build(graph::Attention{0.5, heads.guarded}, operands);
@@ -200,14 +201,20 @@ void check(const Heads& heads, const std::vector<std::array<int64_t, 3>>& sizes)
       if (i % 3 == 1 || (queries > 1 && i / keys == queries - 1)) inputs[3].set_float(i, kHidden);
     }
   }
-  check_step({std::move(build).finish({{"y", y}})}, {{"x3", {2, 1, 256}}}, "attention_split", runs,
-             heads.targets);
+  check_step({std::move(build).finish({{"y", y}})},
+             {{"x1", {2, 256, heads.depth}},
+              {"x0", {2, heads.queries.constant().value_or(1), heads.depth}}},
+             "attention_split", runs, heads.targets);
 }
 
 TEST(SplitAttention, IsRightForAnyNumberOfKeys) {
   check({.depth = 16, .width = 16, .targets = {"sm_90", "sm_80", "x86-64-v3", "x86-64-v4"}},
         {{0, 1, 3}, {1, 1, 0}, {2, 1, 1}, {1, 2, 17}, {1, 1, 1153}});
   check({.dtype = DType::F16, .guarded = true}, {{1, 2, 257}, {1, 1, 521}});
+}
+
+TEST(SplitAttention, SharesKeysAmongHeads) {
+  check({.depth = 16, .width = 32, .queries = 3}, {{2, 3, 5}, {1, 3, 1301}});
 }
 
 TEST(SplitAttention, TakesOddHeads) {

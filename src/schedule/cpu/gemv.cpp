@@ -25,7 +25,7 @@ using kernel::Scope;
 constexpr kernel::Type kVector = {DType::F32, kStrip};
 constexpr int64_t kRowsInBand = 16;
 constexpr int64_t kLeastTaskBytes = 8 << 10;
-constexpr int kSumsInFlight = 4;
+constexpr int kSumsInFlight = 4;  // In registers.
 constexpr int kLineBytes = 64;
 
 Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
@@ -171,7 +171,8 @@ class GemvWriter {
     for (int i = 0; i < height; ++i) {
       rows.push_back(loops_.bind("own", min(first_row + i, band_.count - 1)));
     }
-    const int copies = std::max(kSumsInFlight / height, 1);
+    const int registers = height * kLineBytes / loops_.target().vector_bytes;
+    const int copies = std::max(kSumsInFlight / registers, 1);
     const int kept = g_.codes ? height : height * copies;
     const Buffer totals = loops_.allocate("totals", DType::F32, {kept, kStrip}, Scope::Local);
     for (int i = 0; i < kept; ++i) loops_.store(totals, {i, 0}, kernel::constant(kVector, 0));
