@@ -159,7 +159,8 @@ class Checker {
     }
     Expr value = load(buffer, indices, 1, guard);
     for (const size_t axis : axes) value = lookup(indices[axis], size(node->dims[axis]), value);
-    return axes.empty() ? value : only_if(node->guard, value);
+    // A value that is lifted out of a loop with no steps is not to blame.
+    return axes.empty() ? value : only_if(node->guard * product(context.steps), value);
   }
 
   Dim new_index(const Buffer& buffer, size_t axis) {

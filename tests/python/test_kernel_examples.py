@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import lissom
-from conftest import HAS_GPU
+import opencl
+from conftest import HAS_GPU, needs_gpu
 from lissom import ir
 from test_cli import succeeds
 
@@ -29,6 +30,14 @@ def scheduled(name, target):
     return str(ir.lower(ir.load(EXAMPLES / f"{name}.lir"), target=target))
 
 
+@pytest.mark.parametrize(
+    "device",
+    [
+        "cpu",
+        pytest.param("cuda", marks=needs_gpu),
+        pytest.param(opencl.DEVICE, marks=opencl.needs_opencl),
+    ],
+)
 def test_the_custom_operator_is_a_matmuls_epilogue(device):
     path = EXAMPLES / "custom_operator.lir"
     assert str(ir.lower(ir.load(path), "fuse")).count("\nkernel ") == 1

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lissom
+import opencl
 from lissom import ir
 from test_cli import fails_in_a_line
 from test_language import compiled, floats, parsed, refused
@@ -321,3 +322,18 @@ def test_a_value_that_is_lifted_out_of_an_empty_sum_reads_nothing(device):
     model = compiled(text, device=device)
     assert model.run({"x": floats(0), "start": floats(2)})["z"].tolist() == [0, 0]
     assert model.run({"x": [1, 2, 4], "start": floats(1)})["z"].tolist() == [5]
+
+
+def test_an_index_cannot_stray_in_a_block_that_has_no_points(device):
+    model = compiled(block("i < n {\nindex k < m\ny[i] = reduce<sum>(k; x[2*k]) }"), device=device)
+    assert model.run({"x": floats(2), "start": floats(0)})["z"].size == 0
+    with fails_at("2:6", "an index is out of range"):
+        model.run({"x": floats(2), "start": floats(1)})
+
+
+@opencl.needs_opencl
+def test_an_index_that_strays_fails_a_run_through_opencl():
+    model = compiled(block("i < n { y[i] = x[2*i] }"), device=opencl.DEVICE)
+    with fails_at("2:6", "an index is out of range"):
+        model.run({"x": floats(4), "start": floats(3)})
+    assert model.run({"x": [1, 2, 3], "start": floats(2)})["z"].tolist() == [-1, -3]
