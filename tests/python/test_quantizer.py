@@ -1,5 +1,6 @@
 """`lissom quantize` and `lissom.quantize`, with ONNX Runtime and NumPy to judge what they write."""
 
+import importlib.util
 import os
 import pty
 import re
@@ -8,10 +9,12 @@ import subprocess
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import lissom
 from graphs import model_of
+from offload_support import build_with_rtx, partition, run_region
 from oracle import reference_session
 from test_cli import COMMAND, fails_in_a_line, succeeds
 
@@ -100,6 +103,32 @@ def test_the_result_runs_everywhere_with_the_error_that_is_reported(quantize, re
     assert output.error == pytest.approx(error(got, expected), rel=0.1)
     assert output.agreement == np.mean(got.argmax(1) == expected.argmax(1))
     assert "4 of 4 layers are in INT8" in str(report)
+
+
+def test_onnx_runtime_may_fuse_the_result_into_its_own_integer_kernels(quantize, residual):
+    written, report = quantize(residual)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Or sums may saturate.
+    (got,) = onnxruntime.InferenceSession(written.SerializeToString(), options).run(
+        None, {"x": IMAGES}
+    )
+    assert error(got, outputs_of(residual, IMAGES)[0]) < 1.5 * report.outputs[0].error
+
+
+def test_the_result_is_one_region_for_tensorrt(quantize, residual, tmp_path):
+    written, _ = quantize(residual, keep_fp32="a")
+    report = partition(written, tmp_path / "regions")
+    (region,) = report["regions"]
+    assert report["left_out"] == []
+    assert error(run_region(region, {"x": IMAGES})["y"], outputs_of(written, IMAGES)[0]) < 1e-3
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx_libs"), reason="needs TensorRT-RTX")
+def test_tensorrt_rtx_builds_the_file_as_it_is(quantize, residual, tmp_path):
+    """Before 1.7 it has INT8 only for matrix products."""
+    written, _ = quantize(residual, keep_fp32="a,c,e")
+    (region,) = partition(written, tmp_path / "regions")["regions"]
+    assert build_with_rtx([region | {"path": str(tmp_path / "int8.onnx")}]) == {}
 
 
 def test_codes_are_symmetric_and_each_channel_of_weights_uses_its_range(quantize, residual):

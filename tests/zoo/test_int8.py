@@ -11,43 +11,52 @@ from sources import SEEDED, made_once
 pytestmark = pytest.mark.skipif(SEEDED, reason="it needs the trained weights")
 
 
-def logits_of(run, crops):
-    return np.concatenate([run({"images": batch}) for batch in np.split(crops, 27)])
-
-
-def run_in_lissom(path, device="cpu"):
+def in_lissom(path, device="cpu"):
     model = lissom.compile(path, device=device)
     return lambda inputs: model.run(inputs)["logits"]
 
 
+def in_onnx_runtime(path):
+    session = onnxruntime_session(path, 0, exact=True)
+    return lambda inputs: session.run(None, inputs)[0]
+
+
+class Judge:
+    """Holds top classes against those of fp32, on crops that no calibration has seen."""
+
+    def __init__(self, original):
+        self.crops = classifier.held_out_crops()
+        expected = self.logits_of(in_lissom(original))
+        odds = np.exp(expected - expected.max(axis=1, keepdims=True))
+        self.classes, self.is_sure = expected.argmax(axis=1), 1 / odds.sum(axis=1) >= 0.5
+        assert len(self.crops) >= 200 and self.is_sure.sum() >= 50
+
+    def logits_of(self, run):
+        return np.concatenate([run({"images": batch}) for batch in np.split(self.crops, 27)])
+
+    def accepts(self, name, run):
+        agrees = self.logits_of(run).argmax(axis=1) == self.classes
+        sure = agrees[self.is_sure]
+        print(f"{name}: {agrees.mean():.1%} of {len(agrees)}, {sure.mean():.1%} of {len(sure)}")
+        return agrees.mean() >= 0.90 and sure.mean() >= 0.95
+
+
 def test_resnet_keeps_its_top_class_with_a_fifth_of_its_layers_in_floats(tmp_path, device):
-    folder = made_once(
-        "resnet50-a1", lambda draft: classifier.export(classifier.trained(), draft / "model.onnx")
-    )
-    mixed = tmp_path / "mixed.onnx"
+    def export(folder):
+        classifier.export(classifier.trained(), folder / "model.onnx")
+
+    original = made_once("resnet50-a1", export) / "model.onnx"
+    whole, mixed = tmp_path / "whole.onnx", tmp_path / "mixed.onnx"
+    samples = classifier.calibration_crops()
+    print(lissom.quantize(original, samples, whole, batch_size=4))
     report = lissom.quantize(
-        folder / "model.onnx",
-        classifier.calibration_crops(),
-        mixed,
-        batch_size=4,
-        keep_worst=classifier.FLOAT_LAYERS,
+        original, samples, mixed, batch_size=4, keep_worst=classifier.FLOAT_LAYERS
     )
     print(report)
     assert sum(layer.why_float is None for layer in report.layers) == 54 - 11
 
-    crops = classifier.held_out_crops()
-    expected = logits_of(run_in_lissom(folder / "model.onnx"), crops)
-    odds = np.exp(expected - expected.max(axis=1, keepdims=True))
-    is_sure = 1 / odds.sum(axis=1) >= 0.5
-    assert len(crops) >= 200 and is_sure.sum() >= 50
-
-    session = onnxruntime_session(mixed, 0, exact=True)
-    engines = {
-        f"Lissom on {device}": run_in_lissom(mixed, device),
-        "ONNX Runtime": lambda inputs: session.run(None, inputs)[0],
-    }
-    for engine, run in engines.items():
-        agrees = logits_of(run, crops).argmax(axis=1) == expected.argmax(axis=1)
-        overall, where_sure = agrees.mean(), agrees[is_sure].mean()
-        print(f"{engine}: {overall:.1%} of {len(crops)}, {where_sure:.1%} of {is_sure.sum()}")
-        assert overall >= 0.90 and where_sure >= 0.95, engine
+    judge = Judge(original)
+    assert judge.accepts(f"mixed, on {device}", in_lissom(mixed, device))
+    assert judge.accepts("mixed, in ONNX Runtime", in_onnx_runtime(mixed))
+    # Or this would not test the choice of layers.
+    assert not judge.accepts(f"whole, on {device}", in_lissom(whole, device))
