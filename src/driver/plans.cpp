@@ -90,6 +90,15 @@ std::vector<Bindings> other_plans(const graph::Module& module, const kernel::Tar
   return others;
 }
 
+// A decoder's plain calls differ more in their tokens than in their batch.
+std::vector<Bindings> plan_for_one_token(const Function& function, const kernel::Target& target,
+                                         Bindings sizes) {
+  const Value ids = passes::input_named(function, "input_ids");
+  if (target.device != DeviceKind::Cuda || !ids || ids.rank() != 2) return {};
+  if (sizes.contains(ids.shape()[1])) sizes[ids.shape()[1]] = 1;
+  return {sizes};
+}
+
 // Each plan takes the calls whose work is nearest to its own, as a ratio. Of plans with equal work,
 // all but the last take only their very sizes.
 void set_guards(const Function& function, std::vector<Plan>& plans) {
@@ -130,8 +139,10 @@ std::vector<Plan> choose_plans(const graph::Module& module, const kernel::Target
   const std::vector<Expected> profiles = expected_sizes(function, options);
   for (const Expected& profile : profiles) add(profile.likely, true);
   if (profiles.size() == 1) {
-    for (const Bindings& sizes : other_plans(module, target, profiles[0].likely))
-      add(profiles[0].clamp(sizes), false);
+    const Bindings& first = profiles[0].likely;
+    const auto others = options.entry == "plain" ? plan_for_one_token(function, target, first)
+                                                 : other_plans(module, target, first);
+    for (const Bindings& sizes : others) add(profiles[0].clamp(sizes), false);
   }
   if (plans.size() > 1) set_guards(function, plans);
   return plans;

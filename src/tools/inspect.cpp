@@ -100,8 +100,10 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
     result.arena_bytes = footprint->arena_bytes;
     result.live_bytes = footprint->live_bytes;
   }
-  for (const runtime::Plan& plan : program.plans) result.plans.push_back(plan.shapes);
-  result.plan = plan_at(program, known);
+  if (program.plans.size() > 1) {
+    for (const runtime::Plan& plan : program.plans) result.plans.push_back(plan.shapes);
+    result.plan = plan_at(program, known);
+  }
   const runtime::Plan plan = plans_of(program)[result.plan.value_or(0)];
   for (const runtime::Step& step :
        std::span(program.steps).first(plan.end_step).subspan(plan.first_step)) {

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -64,14 +65,15 @@ def transformers_logits(name, batches, dtype="float32", device="cpu"):
 
     source = sources.exported(name, GENERATION) if sources.SEEDED else name
     network = AutoModelForCausalLM.from_pretrained(source, dtype=dtype).eval().to(device)
+    cache_name = "cache" if "cache" in signature(network.forward).parameters else "past_key_values"
 
     @torch.no_grad()
     def logits_of(feeds, kept):
         cache, logits = None, []
         for feed in feeds:
             tensors = {key: torch.tensor(value, device=device) for key, value in feed.items()}
-            outputs = network(**tensors, past_key_values=cache, logits_to_keep=kept)
-            cache = outputs.past_key_values
+            outputs = network(**tensors, **{cache_name: cache}, logits_to_keep=kept)
+            cache = outputs[cache_name]
             logits.append(outputs.logits.float().cpu().numpy())
         return np.concatenate(logits, axis=1)
 

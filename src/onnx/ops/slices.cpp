@@ -81,6 +81,7 @@ Dim slice_bound(Context& cx, const Dim& bound, const Dim& size) {
     }
     return bound.value() > 0 ? size : -1;
   }
+  if (bound + size == 0) return 0;  // As in x[-n:] on an axis of n.
   return select(counts_from_end(cx, bound, size), bound + size, bound);
 }
 
