@@ -23,6 +23,9 @@ constexpr bool kCanBeCaptured = false;
 constexpr bool kCanBeCaptured = true;
 #endif
 
+// TensorRT wants the device's own alignment for it, which is more than it wants for tensors.
+constexpr int64_t kScratchAlignment = 512;
+
 std::optional<nv::DataType> to_data_type(DType type) {
   switch (type) {
     case DType::Bool: return nv::DataType::kBOOL;
@@ -129,13 +132,15 @@ class Execution final : public runtime::libraries::Call {
     trace(describe(arguments));
   }
 
-  int64_t scratch_bytes() const override { return scratch_bytes_; }
+  int64_t scratch_bytes() const override { return scratch_bytes_ + kScratchAlignment; }
   bool can_be_captured() const override { return kCanBeCaptured; }
 
   void enqueue(std::span<void* const> arrays, void* scratch, void* stream) override {
     ensure(arrays.size() == names_.size(), "{} arrays for {} names", arrays.size(), names_.size());
     Calls calls;
     for (size_t i = 0; i < arrays.size(); ++i) bind(calls, names_[i], arrays[i]);
+    size_t room = scratch_bytes();
+    std::align(kScratchAlignment, scratch_bytes_, scratch, room);
 #if LISSOM_TENSORRT_SINCE_10(1)
     context_->setDeviceMemoryV2(scratch, scratch_bytes_);
 #else

@@ -28,9 +28,9 @@ struct Loaded {
   Oracle oracle;
 };
 
-void check_address(const void* address) {
-  rule(address != nullptr && reinterpret_cast<uintptr_t>(address) % 256 == 0,
-       "an address is null, or is not aligned to 256 bytes");
+void check_address(const void* address, uintptr_t alignment) {
+  rule(address != nullptr && reinterpret_cast<uintptr_t>(address) % alignment == 0,
+       "an address is null, or is not aligned to {} bytes", alignment);
 }
 
 class Context final : public nv::IExecutionContext {
@@ -61,7 +61,7 @@ class Context final : public nv::IExecutionContext {
 
   bool setTensorAddress(const char* name, void* address) override {
     return alone(str("setTensorAddress {}", name), [&] {
-      check_address(address);
+      check_address(address, 256);
       addresses_[engine_.port(name).name] = static_cast<char*>(address);
     });
   }
@@ -88,7 +88,7 @@ class Context final : public nv::IExecutionContext {
 
   void setDeviceMemoryV2(void* memory, int64_t bytes) override {
     alone("setDeviceMemoryV2", [&] {
-      check_address(memory);
+      check_address(memory, 512);
       scratch_ = {{bytes}, static_cast<char*>(memory), bytes};
     });
   }
