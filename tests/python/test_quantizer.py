@@ -418,6 +418,8 @@ def test_the_command(quantize, residual, tmp_path):
     assert described["layers"] == [vars(layer) for layer in report.layers]
     assert described["outputs"] == [vars(output) for output in report.outputs]
     assert "would replace" in fails_in_a_line(*words[:5], source)
+    for precious in (source, output, data / "0.npy"):
+        assert "would replace" in fails_in_a_line(*words, "--write-table", precious)
 
     ours, theirs = pty.openpty()
     subprocess.run([COMMAND, *words], stdout=subprocess.DEVNULL, stderr=theirs, check=True)

@@ -42,9 +42,9 @@ Object rows_of(const Object& array, int64_t first, int64_t count, int64_t wanted
   const int64_t width = array.tensor.count() / shape[0];
   shape[0] = wanted;
   if (array.tensor.dtype() == DType::String) {
-    std::vector<std::string> texts;
+    std::vector<std::string> texts(wanted * width);
     for (int64_t i = 0; i < wanted * width; ++i) {
-      texts.push_back(array.strings[first * width + i % (count * width)]);
+      texts[i] = array.strings[first * width + i % (count * width)];
     }
     return strings_of(shape, std::move(texts));
   }

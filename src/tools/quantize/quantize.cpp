@@ -28,8 +28,7 @@ double worst(const Errors& outputs) {
   return std::ranges::max(outputs, {}, &QuantizeReport::Output::error).error;
 }
 
-// Before the long work, not after it.
-void check_destination(const std::string& path, std::initializer_list<std::string> others) {
+void check_destination(const std::string& path, const std::vector<std::string>& others) {
   std::error_code ignored;
   const fs::path whole = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
   if (path.empty() || fs::is_directory(whole, ignored)) fail("\"{}\" names no file to write", path);
@@ -39,6 +38,15 @@ void check_destination(const std::string& path, std::initializer_list<std::strin
       continue;
     fail("{}: writing it would replace {}", path, other);
   }
+}
+
+// Before the long work, not after it.
+void check_destinations(const QuantizeRequest& request, const Settings& settings) {
+  std::vector<std::string> files = {request.model};
+  for (const SampleSource& source : request.samples) files.push_back(source.name);
+  if (!settings.write_table.empty()) check_destination(settings.write_table, files);
+  files.insert(files.end(), {settings.read_table, settings.write_table});
+  check_destination(request.output, files);
 }
 
 // Some exporters list all weights as inputs, and before IR version 4 all had to.
@@ -178,6 +186,7 @@ class Quantizer {
   // TensorRT places codes by itself, so it wants a table to have every float activation.
   std::vector<std::string> all_activations() const {
     std::vector<std::string> names;
+    names.reserve(model_.graph.inputs.size() + model_.graph.nodes.size());
     for (const onnx::Input& input : model_.graph.inputs) names.push_back(input.name);
     for (const onnx::Node& node : model_.graph.nodes) {
       std::ranges::copy_if(node.outputs, std::back_inserter(names),
@@ -290,10 +299,7 @@ QuantizeReport quantize_model(const QuantizeRequest& request, const Settings& se
       (settings.max_error || settings.keep_worst > 0 || settings.measures_sensitivity)) {
     fail("max_error, keep_worst and sensitivity need data to measure the error on");
   }
-  check_destination(request.output, {request.model, settings.read_table});
-  if (!settings.write_table.empty()) {
-    check_destination(settings.write_table, {request.model, request.output});
-  }
+  check_destinations(request, settings);
   return Quantizer(request, settings).run();
 }
 

@@ -9,7 +9,7 @@ namespace lissom::tools {
 
 // Inputs to calibrate with. Each is read several times, so that only one need be in memory.
 struct SampleSource {
-  std::string name;  // For messages.
+  std::string name;  // Its path, if it is a file.
   std::function<NamedValues()> read;
 };
 
