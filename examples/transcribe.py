@@ -55,7 +55,7 @@ class Whisper:
                 break
             tokens.append(token)
             logits = self.read([token])
-        return str(self.processor.decode(tokens)).strip()
+        return str(self.processor.decode(tokens, clean_up_tokenization_spaces=False)).strip()
 
     def read(self, tokens: list[int], **others: NDArray[Any]) -> NDArray[Any]:
         feed = {"input_ids": np.array([tokens]), **others}

@@ -50,7 +50,7 @@ void DecoderRun::run(DecoderState& state, bool last_token_only, std::span<const 
   if (state.queued_ && state.last_queue_ != &queue) state.queued_(stream.value_or(nullptr));
   queue.use(stream);
   state.fit(std::span(sized.output_shapes()).last(program_.decoder->pasts.size()),
-            value_of(prepared.sizes.capacity), queue);
+            value_of(prepared.sizes.capacity), queue, executor_.device.options.poison);
   for (size_t i = 0; i < state.caches_.size(); ++i) {
     placements_.push_back({.caller = {state.start(i), executor_.device.info.kind},
                            .bytes = state.caches_[i].bytes,

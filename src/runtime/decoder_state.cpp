@@ -11,6 +11,7 @@ namespace lissom::runtime {
 namespace {
 
 constexpr int64_t kUsualCapacity = 256;
+constexpr uint8_t kNans = 0xff;
 // Kernels read the length as an i32.
 constexpr int64_t kMostCapacity = int64_t{1} << 30;
 
@@ -98,7 +99,7 @@ int64_t DecoderState::capacity_for(int64_t length) const {
   return capacity;
 }
 
-void DecoderState::fit(Shapes shapes, int64_t capacity, Queue& queue) {
+void DecoderState::fit(Shapes shapes, int64_t capacity, Queue& queue, bool poison) {
   if (std::ranges::equal(caches_, shapes, {}, &Cache::shape)) return;
   const Dim symbol = model_.program().decoder->entries[0].sizes().capacity;
   for (size_t i = 0; has_run_ && i < caches_.size(); ++i) {
@@ -112,8 +113,7 @@ void DecoderState::fit(Shapes shapes, int64_t capacity, Queue& queue) {
          ports()[i].name, held, needed);
   }
   DecoderState grown = with_shapes(shapes, capacity);
-  // A kernel may multiply rows beyond the length by weights of 0, so they must be numbers.
-  if (grown.bytes_ > 0) queue.fill(grown.start(0), 0, grown.bytes_);
+  if (poison && grown.bytes_ > 0) queue.fill(grown.start(0), kNans, grown.bytes_);
   for (size_t i = 0; has_run_ && i < caches_.size(); ++i) {
     const Cache& cache = caches_[i];
     if (cache.bytes == 0) continue;

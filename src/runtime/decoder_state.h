@@ -37,8 +37,8 @@ class DecoderState {
   // The capacity at which it can hold that many tokens.
   int64_t capacity_for(int64_t length) const;
   // Makes the caches those of a run, keeping what they hold. Throws an Error, and changes nothing,
-  // if more than their capacity differs.
-  void fit(Shapes shapes, int64_t capacity, Queue& queue);
+  // if more than their capacity differs. No kernel reads the spare rows, which `poison` makes NaN.
+  void fit(Shapes shapes, int64_t capacity, Queue& queue, bool poison);
   // With new memory, whose elements are not set.
   DecoderState with_shapes(Shapes shapes, int64_t capacity) const;
   std::byte* start(size_t cache) const;

@@ -79,12 +79,15 @@ class LateCall {
     const auto* view = operand.made_by<graph::View>();
     const bool moves = view != nullptr && depends_on(view->offset, past_);
     const auto is_late = [&](const Dim& stride) { return now(stride) != stride; };
-    if (!moves && std::ranges::none_of(parameter->strides, is_late)) return false;
+    const bool needs_flattening = moves || std::ranges::any_of(parameter->strides, is_late);
     const Buffer old = parameter;
     const auto maps = kernel::tensor_maps(kernel);
-    if (old->is_texture() || std::ranges::count(maps, old, &kernel::TensorMap::parameter) > 0) {
+    const bool is_mapped = std::ranges::count(maps, old, &kernel::TensorMap::parameter) > 0;
+    if ((needs_flattening && (is_mapped || old->is_texture())) ||
+        (is_mapped && std::ranges::any_of(old->shape, is_late))) {
       fail("kernel {} needs the layout of {} before it starts", kernel.name, old->name);
     }
+    if (!needs_flattening) return false;
     const Dim start = moves ? in_kernel(view->offset) : 0;
     kernel::BufferNode flat = *old;
     flat.shape = {moves ? passed(operand.operand(0).type().count())

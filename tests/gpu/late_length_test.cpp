@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/str.h"
 #include "driver/compile.h"
@@ -65,13 +66,21 @@ struct Sizes {
   int64_t batch, tokens, past, room;
 };
 
+Tensor cache_for(DType dtype, const Sizes& sizes) {
+  Tensor cache = random_tensor(dtype, {sizes.batch, 2, sizes.room, 64});
+  for (int64_t i = 0; i < cache.count(); ++i) {
+    if (i / 64 % sizes.room >= sizes.past + sizes.tokens) cache.set_float(i, std::nan(""));
+  }
+  return cache;
+}
+
 std::vector<Tensor> inputs_for(DType dtype, const Sizes& sizes) {
   const auto [batch, tokens, past, room] = sizes;
   Tensor length(DType::I32, {1});
   length.set_int(0, past);
   return {random_tensor(dtype, {batch, 2, tokens, 64}),
-          random_tensor(dtype, {batch, 2, room, 64}),
-          random_tensor(dtype, {batch, 2, room, 64}),
+          cache_for(dtype, sizes),
+          cache_for(dtype, sizes),
           random_tensor(dtype, {batch, room}),
           Tensor(DType::U8, {0, past, room, tokens, tokens, batch}),
           length};

@@ -121,10 +121,24 @@ def microsoft_attention(n):
     """
 
 
+def rotary_attention(n):
+    """Its rotation is a node of its own, and pairs neighbours."""
+    rotary = "com.microsoft.RotaryEmbedding<interleaved = 1>"
+    return f"""
+        q{n}_r = {rotary}(q{n}, position_ids, cosines, sines)
+        k{n}_r = {rotary}(k{n}, position_ids, cosines, sines)
+        attended{n}, "present.{n}.key", "present.{n}.value" = com.microsoft.GroupQueryAttention
+            <num_heads = {HEADS}, kv_num_heads = {GROUPS}>(
+                q{n}_r, k{n}_r, v{n}, "past_key_values.{n}.key", "past_key_values.{n}.value",
+                last_places, longest)
+    """
+
+
 FORMS = {
     "plain": ([TOKENS, MASK, POSITIONS], PLAIN_START, plain_attention),
     "standard": ([TOKENS, MASK, POSITIONS], STANDARD_START, standard_attention),
     "microsoft": ([TOKENS, MASK], MICROSOFT_START, microsoft_attention),
+    "rotary": ([TOKENS, MASK, POSITIONS], MICROSOFT_START, rotary_attention),
 }
 
 
@@ -198,6 +212,25 @@ def decoder(form):
     """
     outputs = ["logits", *(f"present.{name}" for name in CACHES)]
     return assemble([*inputs, *map(past, CACHES)], outputs, body)
+
+
+def merged_decoder():
+    """The plain form under an If, whose other branch has no past."""
+    model = decoder("plain")
+    graph = model.graph
+    later, first = (onnx.helper.make_graph(graph.node, name, [], graph.output) for name in "ab")
+    for node in first.node:
+        if node.input and node.input[0].startswith("past_key_values"):
+            node.CopyFrom(onnx.helper.make_node("Identity", node.input[1:], node.output))
+    outputs = [output.name for output in graph.output]
+    del graph.node[:]
+    graph.node.append(
+        onnx.helper.make_node(
+            "If", ["use_cache_branch"], outputs, then_branch=later, else_branch=first
+        )
+    )
+    graph.input.append(onnx.helper.make_tensor_value_info("use_cache_branch", 9, [1]))
+    return model
 
 
 CROSSING_CACHES = ["0.decoder.key", "0.decoder.value", "0.encoder.key", "0.encoder.value"]

@@ -9,6 +9,7 @@ import pytest
 
 import lissom
 import small_decoders as small
+from conftest import needs_gpu
 from graphs import model_of
 from oracle import reference_session
 
@@ -176,6 +177,41 @@ def test_outputs_go_into_buffers(device):
     assert_close(out["logits"], reference("plain")(ids))
 
 
+def test_a_state_picks_the_branch_of_a_merged_export(device):
+    model = lissom.compile(small.merged_decoder().SerializeToString(), device=device)
+    ids = tokens(2, 26)
+    state = model.new_state(capacity=4)
+    for counts in ([5, 1, 20], [1, 24, 1]):
+        assert_close(advance(model, state, ids, counts), reference("plain")(ids))
+        state.truncate(0)
+
+
+def test_no_tokens_change_nothing(device):
+    model = compiled("plain", device)
+    ids = tokens(2, 4)
+    assert_close(advance(model, model.new_state(), ids, [0, 3, 0, 1]), reference("plain")(ids))
+
+
+@needs_gpu
+def test_queued_steps_follow_one_another_across_streams():
+    torch = pytest.importorskip("torch")
+    model = compiled("plain", "cuda")
+    ids = tokens(2, 40)
+    feeds = [small.feed_for("plain", ids[:, [i]], np.ones((2, i + 1), np.int64)) for i in range(40)]
+    feeds = [{name: torch.tensor(x, device="cuda") for name, x in one.items()} for one in feeds]
+    torch.cuda.synchronize()
+    streams = [torch.cuda.Stream(), torch.cuda.Stream()]
+    state = model.new_state(capacity=16)
+    logits = []
+    for i, feed in enumerate(feeds):
+        with torch.cuda.stream(streams[i % 2]):
+            logits.append(torch.from_dlpack(model.run(feed, state=state)["logits"]))
+        if i == 20:
+            state = state.fork()
+    torch.cuda.synchronize()
+    assert_close(torch.cat(logits, 1).cpu().numpy(), reference("plain")(ids))
+
+
 def test_a_state_holds_the_cache_of_cross_attention(device):
     source = small.merged_encoder_decoder()
     model = lissom.compile(source.SerializeToString(), device=device)
@@ -200,7 +236,7 @@ def test_a_state_holds_the_cache_of_cross_attention(device):
         assert_close(model.run({"input_ids": ids[1:]}, state=fork)["logits"], wanted[1:])
 
 
-@forms
+@pytest.mark.parametrize("form", ["plain", "standard", "microsoft"])
 def test_a_step_rotates_and_appends_in_its_matmuls_and_repeats_no_head(form, tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(small.decoder(form).SerializeToString())
