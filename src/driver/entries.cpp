@@ -1,10 +1,12 @@
 #include "driver/entries.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "driver/backend.h"
 #include "driver/entry_plans.h"
+#include "graph/copy.h"
 #include "onnx/decoder.h"
 #include "passes/decoder/entry.h"
 #include "runtime/decoder.h"
@@ -60,11 +62,20 @@ void append(Program& whole, runtime::Entry& entry, Program part, const Dim& guar
   entry.outputs = std::move(part.outputs);
 }
 
-Program compile_entry(const Source& source, Options options, std::string name) {
+Options for_entry(Options options, std::string name) {
   options.entry = std::move(name);
   options.offload.clear();  // Libraries cannot read sizes from memory.
   options.save_regions.clear();
-  const graph::Module module = lower(read_model(source, options), options, "fuse");
+  return options;
+}
+
+graph::Module simplified_entry(const Source& source, const Options& options) {
+  return lower(read_model(source, options), options, "simplify");
+}
+
+Program compile_entry(const graph::Module& simplified, const Options& options) {
+  const graph::Module module =
+      run_passes(copy_of(simplified), options, std::array{std::string("fuse")});
   const kernel::Target target = target_of(options);
   schedule::LateLength late(passes::entry_sizes(module.main).value());
   Backend backend(module, target, schedule_settings(options));
@@ -86,12 +97,16 @@ bool needs_first_entry(const Program& program, const runtime::Decoder& decoder) 
 void compile_entries(Program& program, runtime::Decoder& decoder, const Source& source,
                      const Options& options) {
   program.plans = plans_of(program);
-  Program step = compile_entry(source, options, "step");
+  // A step and a prompt differ only from fusion on.
+  const graph::Module later = simplified_entry(source, for_entry(options, "step"));
+  Program step = compile_entry(later, for_entry(options, "step"));
   const Dim is_step = takes_step(runtime::Entry{step.inputs}.sizes(), target_of(options));
   append(program, decoder.entries.emplace_back(), std::move(step), is_step);
-  append(program, decoder.entries.back(), compile_entry(source, options, "prompt"), 1);
+  append(program, decoder.entries.back(), compile_entry(later, for_entry(options, "prompt")), 1);
   if (!needs_first_entry(program, decoder)) return;
-  append(program, decoder.entries.emplace_back(), compile_entry(source, options, "first"), 1);
+  const Options first = for_entry(options, "first");
+  append(program, decoder.entries.emplace_back(),
+         compile_entry(simplified_entry(source, first), first), 1);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include <set>
 
 #include "passes/canonicalize.h"
+#include "passes/decoder/passes.h"
 #include "passes/passes.h"
 #include "passes/same_meaning.h"
 #include "text/text.h"
@@ -62,6 +63,8 @@ std::vector<Case> all_cases() {
       {"remove_dead_code", passes::remove_dead_code},
       {"recognize_attention", passes::recognize_attention},
       {"merge_siblings", passes::merge_siblings},
+      {"group_heads", passes::group_heads},
+      {"slice_early", passes::slice_early},
   };
   std::vector<Case> cases;
   for (const auto& [name, pass] : passes) {

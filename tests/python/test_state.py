@@ -246,6 +246,14 @@ def test_a_step_rotates_and_appends_in_its_matmuls_and_repeats_no_head(form, tmp
     assert kernels[first + 1 : second] == ["matmul"] * 4
 
 
+def test_the_last_layer_ends_with_the_kept_tokens_alone(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(small.decoder("plain").SerializeToString())
+    simplified = str(lissom.ir.lower(lissom.ir.load(path, entry="prompt"), "simplify"))
+    rows = re.findall(r"= matmul\(.* : f32\[batch, (\w+),", simplified)
+    assert rows == ["tokens"] * 5 + ["kept_tokens"] * 4
+
+
 def test_a_run_that_is_refused_leaves_the_state_as_it_was(device):
     model = compiled("plain", device)
     ids = tokens(2, 5)
