@@ -10,6 +10,7 @@ namespace lissom::driver {
 namespace {
 
 constexpr int64_t kFewRows = 16;
+constexpr int64_t kLargestBatch = 64;
 constexpr int64_t kLikelyPast = 256;
 constexpr int64_t kLikelyPrompt = 128;
 
@@ -28,8 +29,10 @@ Bindings likely_for(const graph::Function& function, const EntrySizes& sizes, Sh
 
 }  // namespace
 
+// A prompt's attention would waste most of its work on single tokens, however many rows have one.
 Dim takes_step(const EntrySizes& sizes, const kernel::Target& /*target*/) {
-  return less_equal(sizes.batch * sizes.tokens, kFewRows);
+  return max(less_equal(sizes.batch * sizes.tokens, kFewRows),
+             less_equal(sizes.tokens, 1) * less_equal(sizes.batch, kLargestBatch));
 }
 
 std::vector<Plan> entry_plans(const graph::Module& module, const kernel::Target& target,
