@@ -36,8 +36,7 @@ class GemvWriter {
       : g_(std::move(gemv)),
         loops_(task, g_.codes ? "gemv_codes" : "gemv"),
         span_(g_.codes ? static_cast<int>(std::min<int64_t>(g_.codes->block, Gemv::kPanel)) : 8),
-        tallest_(task.target.registers * task.target.vector_bytes / 256 * (g_.codes ? 1 : 2)) {
-    tallest_ = std::clamp(tallest_, 1, 8);
+        tallest_(std::min(task.target.registers / 2 * task.target.vector_bytes / kLineBytes, 8)) {
     matrix_ = g_.codes ? loops_.flat(g_.codes->words)
                        : loops_.add_constant("strips", pack_strips(task, g_.whole));
   }
