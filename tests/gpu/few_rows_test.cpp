@@ -30,16 +30,19 @@ double tolerance_of(DType dtype) {
 
 // Compiles as a decoder's step is compiled, and expects only kernels of that kind.
 void check_step(const graph::Module& module, const driver::Shapes& likely, std::string_view kind,
-                const std::vector<Inputs>& runs, const std::vector<std::string>& targets) {
-  const double tolerance = tolerance_of(module.main.inputs[0].dtype());
+                const std::vector<Inputs>& runs, const std::vector<std::string>& targets,
+                DType precision = DType::F32) {
+  const double tolerance =
+      tolerance_of(is_half(precision) ? precision : module.main.inputs[0].dtype());
   std::vector<std::vector<Tensor>> expected;
   expected.reserve(runs.size());
   for (const Inputs& inputs : runs) expected.push_back(interpret::run(module, inputs));
   for (const std::string& name : targets) {
     SCOPED_TRACE(name);
     const kernel::Target target = kernel::find_target(name);
-    graph::Module scheduled =
-        driver::lower(copy_of(module), {.target = name, .opt_shapes = {likely}, .entry = "step"});
+    graph::Module scheduled = driver::lower(
+        copy_of(module),
+        {.target = name, .precision = precision, .opt_shapes = {likely}, .entry = "step"});
     for (const auto& [kernel, loops] : scheduled.kernels) {
       ASSERT_TRUE(kernel.starts_with(kind) || kernel.starts_with("attention_merge")) << kernel;
     }
@@ -62,6 +65,7 @@ enum class Norm : uint8_t { None, Rms, Layer };
 
 struct Layer {
   DType dtype = DType::F32;
+  DType precision = DType::F32;
   int64_t depth = 96;
   int64_t columns = 64;
   int64_t likely_rows = 1;
@@ -127,7 +131,7 @@ void check(const Layer& layer, const std::vector<int64_t>& rows) {
                     random_tensor(layer.dtype, {each, layer.columns})});
   }
   check_step({std::move(build).finish({{"y", y}})}, {{"x", {layer.likely_rows, layer.depth}}},
-             layer.bits == 0 ? "gemv" : "gemv_codes", runs, layer.targets);
+             layer.bits == 0 ? "gemv" : "gemv_codes", runs, layer.targets, layer.precision);
 }
 
 TEST(Gemv, TakesFloatsAtAwkwardSizes) {
@@ -145,6 +149,11 @@ TEST(Gemv, TakesSmallBatches) {
 TEST(Gemv, TakesInNormsAndGates) {
   check({.norm = Norm::Layer, .is_gated = true}, {1, 3});
   check({.dtype = DType::F16, .depth = 304, .norm = Norm::Rms, .is_gated = true}, {1, 2});
+}
+
+TEST(Gemv, AddsUpTheMomentsOfFoldedNorms) {
+  check({.precision = DType::F16, .norm = Norm::Rms, .is_gated = true}, {1, 2});
+  check({.precision = DType::BF16, .likely_rows = 4, .norm = Norm::Layer}, {3, 5});
 }
 
 TEST(Gemv, StreamsWhatDoesNotFitSharedMemory) {
