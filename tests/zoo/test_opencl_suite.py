@@ -1,5 +1,6 @@
 """Four models of the suite through OpenCL, at shapes that are small enough for PoCL."""
 
+import numpy as np
 import onnxruntime
 import pytest
 
@@ -7,7 +8,6 @@ import accuracy
 import lissom
 import opencl
 import small_decoders
-import test_state
 from export import export
 from suite import CASES
 from test_stages import FOLDER
@@ -64,6 +64,11 @@ def test_model(name, way, tmp_path, monkeypatch):
 def test_a_decoder_keeps_its_caches_on_the_device():
     source = small_decoders.decoder("plain").SerializeToString()
     model = lissom.compile(source, device=opencl.DEVICE, target="adreno")
-    ids = test_state.tokens(2, 12)
-    logits = test_state.advance(model, model.new_state(capacity=3), ids, [5, 1, 1, 4, 1])
-    test_state.assert_close(logits, test_state.reference("plain")(ids))
+    ids = np.random.default_rng(0).integers(small_decoders.WORDS, size=(2, 12))
+    expected = small_decoders.Reference("plain")(ids)
+    state = model.new_state(capacity=3)
+    for end in (5, 6, 7, 11, 12):
+        new = np.s_[:, state.length : end]
+        feed = small_decoders.feed_for("plain", ids[new], np.ones_like(ids[:, :end]))
+        logits = model.run(feed, state=state)["logits"]
+        np.testing.assert_allclose(logits, expected[new], atol=1e-4 * np.abs(expected).max())
