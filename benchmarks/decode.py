@@ -17,6 +17,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 
 import cpu_engines
@@ -29,6 +30,14 @@ OURS = "lissom"
 FP32_TOLERANCE = 1e-4
 HALF_ERROR_RATIO = 1.5  # To PyTorch's own.
 INT8_TOLERANCE = 0.1  # Of a peer that rounds its activations to 8 bits.
+
+# The type that the values fit, and each peer's accuracy_level if the file has 4 bits. At level 4
+# ONNX Runtime is faster and less exact. Lissom always computes as at level 1.
+CPU_WEIGHTS: dict[str, tuple[type, dict[str, int | None]]] = {
+    "fp32": (np.float32, {"onnxruntime": None}),
+    "fp32-from-bf16": (ml_dtypes.bfloat16, {"onnxruntime": None}),
+    "4-bit": (np.float32, {"onnxruntime": 1, "with int8 activations": 4}),
+}
 
 
 def error_of(logits: Array, expected: Array) -> float:
@@ -60,13 +69,9 @@ def report(row: str, seconds: dict[str, float], remarks: str) -> None:
 
 def compare_on_cpu(name: str, args: argparse.Namespace, folder: Path) -> None:
     config = CONFIGS[name]
-    weights = decoders.make_weights(config, np.float32)
-    # At level 4 ONNX Runtime is faster and less exact. Lissom always computes as at level 1.
-    kinds: dict[str, dict[str, int | None]] = {
-        "fp32": {"onnxruntime": None},
-        "4 bits": {"onnxruntime": 1, "with int8 activations": 4},
-    }
-    for kind, levels in kinds.items():
+    for kind in args.weights:
+        values, levels = CPU_WEIGHTS[kind]
+        weights = {k: w.astype("f") for k, w in decoders.make_weights(config, values).items()}
         paths = {
             peer: decoders.write_microsoft(folder / f"{name}-{level}.onnx", config, weights, level)
             for peer, level in levels.items()
@@ -122,6 +127,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--models", nargs="+", choices=CONFIGS)
+    parser.add_argument(
+        "--weights", nargs="+", choices=CPU_WEIGHTS, default=CPU_WEIGHTS, help="on a CPU"
+    )
     parser.add_argument("--cached", nargs="+", type=int, default=[256, 2048])
     parser.add_argument("--batches", nargs="+", type=int, default=[1])
     parser.add_argument(

@@ -1,10 +1,10 @@
-"""The same step in transformers' layers, with a cache that is written in place."""
+"""The same step in PyTorch, computed as in transformers, with caches written in place."""
 
 from __future__ import annotations
 
 import torch
-import transformers
 from torch import Tensor, nn
+from torch.nn import functional
 
 import decoders
 from decode_engines import Step
@@ -12,60 +12,74 @@ from decoders import Array, Config
 from torch_engines import take_turn
 
 
-class _Caches:
-    """All that the attention layers ask of a cache. It has just the room that the step needs."""
-
-    def __init__(self, config: Config, batch: int, length: int, like: Tensor) -> None:
-        shape = (batch, config.groups, length, config.depth)
-        self.layers = [(like.new_zeros(shape), like.new_zeros(shape)) for _ in range(config.layers)]
-        self.first = 0
-
-    def update(self, keys: Tensor, values: Tensor, layer: int, *_: object) -> tuple[Tensor, Tensor]:
-        end = self.first + keys.shape[2]
-        all_keys, all_values = self.layers[layer]
-        all_keys[:, :, self.first : end] = keys
-        all_values[:, :, self.first : end] = values
-        return all_keys[:, :, :end], all_values[:, :, :end]
+def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    low, high = x.chunk(2, -1)
+    return x * cos + torch.cat([-high, low], -1) * sin
 
 
 class Decoder(nn.Module):  # type: ignore[misc, unused-ignore]
-    """It has no mask, so that attention takes its fastest path."""
+    """A step has no mask, so that attention takes its fastest path."""
 
     def __init__(self, config: Config, weights: dict[str, Array], device: str, dtype: str) -> None:
         super().__init__()
         self.config = config
-        settings = transformers.LlamaConfig(
-            vocab_size=config.words,
-            hidden_size=config.width,
-            intermediate_size=config.hidden,
-            num_hidden_layers=config.layers,
-            num_attention_heads=config.heads,
-            num_key_value_heads=config.groups,
-            rms_norm_eps=decoders.EPSILON,
-            rope_parameters={"rope_type": "default", "rope_theta": decoders.ROTARY_BASE},
-            attn_implementation="sdpa",
-        )
-        with torch.device(device):
-            self.model = transformers.LlamaModel(settings).eval()
         for name, array in weights.items():
             weight = torch.from_numpy(array).to(device).to(getattr(torch, dtype))
-            self.model.get_submodule(name).weight = nn.Parameter(weight, requires_grad=False)
+            self.register_buffer(name.replace(".", "_"), weight)
+        self.register_buffer("frequencies", torch.from_numpy(config.frequencies()).to(device))
 
-    def forward(self, ids: Tensor, places: Tensor, caches: _Caches) -> Tensor:
-        x = self.model.embed_tokens(ids)
-        turns = self.model.rotary_emb(x, places)
-        for layer in self.model.layers:
-            x = layer(x, position_embeddings=turns, past_key_values=caches)
-        return self.model.norm(x[:, -1:]) @ self.model.embed_tokens.weight.T
+    def _weight(self, name: str) -> Tensor:
+        weight: Tensor = getattr(self, name.replace(".", "_"))
+        return weight
 
-    def _after_prompt(self, ids: Array) -> tuple[Tensor, Tensor, _Caches]:
-        table = self.model.embed_tokens.weight
-        caches = _Caches(self.config, *ids.shape, table)
+    def _linear(self, x: Tensor, name: str) -> Tensor:
+        return functional.linear(x, self._weight(name))
+
+    def _norm(self, x: Tensor, name: str) -> Tensor:
+        wide = x.float()
+        unit = wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + decoders.EPSILON)
+        return self._weight(name) * unit.to(x.dtype)
+
+    def _attend(self, x: Tensor, prefix: str, turns: list[Tensor], caches: list[Tensor]) -> Tensor:
+        query, key, value = (
+            self._linear(x, f"{prefix}.{kind}_proj")
+            .unflatten(-1, (-1, self.config.depth))
+            .transpose(1, 2)
+            for kind in "qkv"
+        )
+        tokens = x.shape[1]
+        for cache, fresh in zip(caches, (_rotated(key, *turns), value), strict=True):
+            cache[:, :, -tokens:] = fresh
+        mixed = functional.scaled_dot_product_attention(
+            _rotated(query, *turns), *caches, is_causal=tokens > 1, enable_gqa=True
+        )
+        return self._linear(mixed.transpose(1, 2).flatten(2), f"{prefix}.o_proj")
+
+    def _feed_forward(self, x: Tensor, prefix: str) -> Tensor:
+        gate, up = (self._linear(x, f"{prefix}.{kind}_proj") for kind in ("gate", "up"))
+        return self._linear(functional.silu(gate) * up, f"{prefix}.down_proj")
+
+    def forward(self, ids: Tensor, places: Tensor, caches: list[Tensor]) -> Tensor:
+        """The tokens are the last of the caches: either one, or all."""
+        x = functional.embedding(ids, self._weight("embed_tokens"))
+        angles = (places[:, None] * self._weight("frequencies")).repeat(1, 2)
+        turns = [angles.cos().to(x.dtype), angles.sin().to(x.dtype)]
+        for layer in range(self.config.layers):
+            prefix, own = f"layers.{layer}", caches[2 * layer : 2 * layer + 2]
+            normed = self._norm(x, f"{prefix}.input_layernorm")
+            x = x + self._attend(normed, f"{prefix}.self_attn", turns, own)
+            normed = self._norm(x, f"{prefix}.post_attention_layernorm")
+            x = x + self._feed_forward(normed, f"{prefix}.mlp")
+        return self._linear(self._norm(x[:, -1:], "norm"), "embed_tokens")
+
+    def _after_prompt(self, ids: Array) -> tuple[Tensor, Tensor, list[Tensor]]:
+        table, (batch, length) = self._weight("embed_tokens"), ids.shape
+        shape = (batch, self.config.groups, length, self.config.depth)
+        caches = [table.new_zeros(shape) for _ in self.config.caches()]
         tokens = torch.from_numpy(ids).to(table.device)
-        places = torch.arange(ids.shape[1], device=table.device)[None]
-        self(tokens[:, :-1], places[:, :-1], caches)
-        caches.first = ids.shape[1] - 1
-        return tokens[:, -1:].clone(), places[:, -1:].clone(), caches
+        places = torch.arange(length, device=table.device)
+        self(tokens[:, :-1], places[:-1], [cache[:, :, :-1] for cache in caches])
+        return tokens[:, -1:].clone(), places[-1:].clone(), caches
 
     def logits(self, ids: Array) -> Array:
         with torch.no_grad():

@@ -35,6 +35,9 @@ class Config:
     def depth(self) -> int:
         return self.width // self.heads
 
+    def frequencies(self) -> Array:
+        return (ROTARY_BASE ** -(np.arange(0, self.depth, 2) / self.depth)).astype("f")
+
     def caches(self) -> list[str]:
         return [f"{layer}.{kind}" for layer in range(self.layers) for kind in ("key", "value")]
 
@@ -63,7 +66,7 @@ CONFIGS = {
 }
 
 
-def make_weights(config: Config, dtype: type[np.floating[Any]]) -> dict[str, Array]:
+def make_weights(config: Config, dtype: type) -> dict[str, Array]:
     def make(name: str, shape: tuple[int, ...]) -> Array:
         uniform = np.random.default_rng(zlib.crc32(name.encode())).random(shape, np.float32)
         if len(shape) == 1:
@@ -129,11 +132,6 @@ class _Writer:
         gated = self("Mul", self("Mul", gate, self("Sigmoid", gate)), up)
         return self.linear(gated, self.weights[f"{prefix}.down_proj"])
 
-    def frequencies(self) -> Array:
-        return (ROTARY_BASE ** -(np.arange(0, self.config.depth, 2) / self.config.depth)).astype(
-            "f"
-        )
-
     def save(self, path: Path, logits: str, inputs: dict[str, str]) -> None:
         self.node("Identity", [logits], ["logits"])
         port, config = helper.make_tensor_value_info, self.config
@@ -171,7 +169,7 @@ class _Optimum(_Writer):
 
     def turns(self) -> list[str]:
         places = self("Unsqueeze", self("Cast", "position_ids", to=TensorProto.FLOAT), [1, 3])
-        half = self("Mul", places, self.frequencies())
+        half = self("Mul", places, self.config.frequencies())
         angles = self("Concat", half, half, axis=-1)
         return [self("Cast", self(op, angles), to=self.element) for op in ("Cos", "Sin")]
 
@@ -254,7 +252,7 @@ class _Microsoft(_Writer):
     def write(self, path: Path) -> None:
         last = self("Sub", self("ReduceSum", "attention_mask", [1], keepdims=0), 1)
         total = self("Gather", self("Shape", "attention_mask"), 1)
-        angles = np.arange(PLACES, dtype="f")[:, None] * self.frequencies()
+        angles = np.arange(PLACES, dtype="f")[:, None] * self.config.frequencies()
         shared = [self("Cast", length, to=TensorProto.INT32) for length in (last, total)]
         shared += [self.constant(turn(angles).astype(self.dtype)) for turn in (np.cos, np.sin)]
         x = self("Gather", self.table, "input_ids")
