@@ -42,7 +42,7 @@ void* find_in(void* library, const char* symbol, std::string_view what) {
 }
 
 fs::path module_folder() {
-  const std::string named = environment("LISSOM_TENSORRT_MODULES");
+  std::string named = environment("LISSOM_TENSORRT_MODULES");
   if (!named.empty()) return named;
   return file_that_holds(reinterpret_cast<void*>(&module_folder)).parent_path();
 }
