@@ -26,6 +26,7 @@ struct CUstream_st {
   std::deque<std::function<void()>> work;
   size_t done = 0;
   bool destroyed = false;
+  CUgraph capture = nullptr;  // Its only node takes the work instead.
 };
 
 struct CUevent_st {
@@ -52,6 +53,7 @@ struct CUgraphNode_st {
   bool early = false;
   bool clustered = false;
   bool follows_previous = false;
+  std::vector<std::function<void()>> captured;  // In place of a kernel.
 };
 
 struct CUgraph_st {
@@ -68,7 +70,9 @@ std::recursive_mutex mutex;
 CUctx_st primary;
 thread_local int contexts_pushed = 0;
 std::deque<CUstream_st> streams(1);  // The first is the default stream.
-std::map<CUdeviceptr, void*> allocations;
+using Ranges = std::map<CUdeviceptr, size_t>;
+Ranges allocations;
+Ranges pinned;
 fake_cuda::Counters counters;
 int ticks = 0;
 int live = 0;
@@ -113,7 +117,32 @@ CUstream resolve(CUstream stream) {
 }
 
 CUresult enqueue(CUstream stream, std::function<void()> work) {
-  return in_context([&] { resolve(stream)->work.push_back(std::move(work)); });
+  return in_context([&] {
+    CUstream resolved = resolve(stream);
+    if (resolved->capture == nullptr) return resolved->work.push_back(std::move(work));
+    resolved->capture->nodes[0].captured.push_back(std::move(work));
+  });
+}
+
+void* allocate(Ranges& ranges, size_t bytes) {
+  void* start = nullptr;
+  require(bytes > 0 && posix_memalign(&start, 256, bytes) == 0);
+  ranges[reinterpret_cast<CUdeviceptr>(start)] = bytes;
+  ++live;
+  return start;
+}
+
+void release(Ranges& ranges, void* start) {
+  require(ranges.erase(reinterpret_cast<CUdeviceptr>(start)) == 1);
+  std::free(start);
+  --live;
+}
+
+bool holds(const Ranges& ranges, CUdeviceptr address) {
+  auto range = ranges.upper_bound(address);
+  if (range == ranges.begin()) return false;
+  --range;
+  return address < range->first + range->second;
 }
 
 void* on_host(CUdeviceptr address) {
@@ -153,6 +182,8 @@ void set_cluster(CUgraphNode_st& node, const CUlaunchAttributeValue& value) {
 }
 
 void run(const CUgraphNode_st& node) {
+  for (const auto& work : node.captured) work();
+  if (node.blocks == 0) return;
   std::vector<std::byte> shared(node.shared_bytes);
   node.function.cubin.kernel(node.arguments.data(), 0, node.blocks, shared.data());
   ++ticks;
@@ -230,32 +261,38 @@ CUresult cuCtxPushCurrent(CUcontext context) {
   if (context != &primary) return CUDA_ERROR_INVALID_CONTEXT;
   return answer(&contexts_pushed, contexts_pushed + 1);
 }
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return answer(context, contexts_pushed > 0 ? &primary : nullptr);
+}
 CUresult cuCtxPopCurrent(CUcontext* context) {
   return in_context([&] { *context = &primary, --contexts_pushed; });
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   if (bytes > fake_cuda::kMemoryBytes) return CUDA_ERROR_OUT_OF_MEMORY;
-  return in_context([&] {
-    void* start = nullptr;
-    require(bytes > 0 && posix_memalign(&start, 256, bytes) == 0);
-    *address = reinterpret_cast<CUdeviceptr>(start);
-    allocations[*address] = start;
-    ++live;
-  });
+  return in_context(
+      [&] { *address = reinterpret_cast<CUdeviceptr>(allocate(allocations, bytes)); });
 }
 // Unlike the real one it waits for nothing, so that a sanitizer sees memory freed while in use.
 CUresult cuMemFree(CUdeviceptr address) {
-  const CUresult result = in_context(
-      [&] { require(allocations.erase(address) == 1), std::free(on_host(address)), --live; });
+  const CUresult result = in_context([&] { release(allocations, on_host(address)); });
   return result == CUDA_SUCCESS ? CUresult(fake_cuda::machine().free_result) : result;
 }
 CUresult cuMemHostAlloc(void** start, size_t bytes, unsigned flags) {
-  return in_context(
-      [&] { require(flags == CU_MEMHOSTALLOC_DEVICEMAP), *start = std::malloc(bytes), ++live; });
+  return in_context([&] {
+    require((flags & ~CU_MEMHOSTALLOC_DEVICEMAP) == 0), *start = allocate(pinned, bytes);
+  });
 }
 CUresult cuMemFreeHost(void* start) {
-  return in_context([&] { std::free(start), --live; });
+  return in_context([&] { release(pinned, start); });
+}
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdeviceptr address) {
+  return in_context([&] {
+    const bool is_pinned = holds(pinned, address);
+    require(which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE &&
+            (is_pinned || holds(allocations, address)));
+    *static_cast<unsigned*>(value) = is_pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  });
 }
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return enqueue(stream, [=] { std::memcpy(on_host(to), on_host(from), bytes); });
@@ -266,7 +303,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstr
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return in_context(
-      [&] { require(flags == CU_STREAM_DEFAULT), *stream = &streams.emplace_back(), ++live; });
+      [&] { require(flags <= CU_STREAM_NON_BLOCKING), *stream = &streams.emplace_back(), ++live; });
 }
 CUresult cuStreamDestroy(CUstream stream) {
   return in_context([&] { resolve(stream)->destroyed = true, --live; });
@@ -280,6 +317,31 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   return enqueue(stream, [recorded = *event] {
     if (recorded.stream != nullptr) recorded.stream->run_until(recorded.position);
+  });
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  return enqueue(stream, [=] { function(data); });
+}
+
+// Only copies, fills and host functions can be captured.
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  return in_context([&] {
+    require(resolve(stream) != &streams.front() && stream->capture == nullptr);
+    create(&stream->capture);
+    stream->capture->nodes.emplace_back();
+  });
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return in_context([&] {
+    *status = resolve(stream)->capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                  : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return in_context([&] {
+    *graph = std::exchange(resolve(stream)->capture, nullptr);
+    require(*graph != nullptr);
   });
 }
 
@@ -298,6 +360,11 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 }
 CUresult cuEventSynchronize(CUevent event) {
   return in_context([&] { event->stream->run_until(event->position); });
+}
+CUresult cuEventQuery(CUevent event) {
+  const std::scoped_lock lock(mutex);
+  const bool is_pending = event->stream != nullptr && event->stream->done < event->position;
+  return is_pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 // Every kernel takes a millisecond.
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
@@ -377,6 +444,13 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
     require(edges == 0);
     *node = &graph->nodes.emplace_back();
     describe(**node, *parameters);
+  });
+}
+CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*after*/,
+                                  size_t edges, CUgraph child) {
+  return in_context([&] {
+    require(edges == 0 && child->nodes.size() == 1);
+    *node = &graph->nodes.emplace_back(child->nodes[0]);
   });
 }
 CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID which,

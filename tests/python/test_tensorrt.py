@@ -14,7 +14,7 @@ import lissom
 from offload_cases import WHOLE
 from offload_support import assert_same_answer, profile_of
 from oracle import Case, build, feed_for, reference_session
-from tensorrt_double import FAMILY
+from tensorrt_double import FAMILY, FOLDER
 
 LAYER = Case("float[n, 8] x, float[8, 5] w", "h = MatMul(x, w)  y = Relu(h)")
 BATCHES = {"min_shapes": "x:2x8", "opt_shapes": "x:3x8", "max_shapes": "x:7x8"}
@@ -326,9 +326,24 @@ def test_engines_are_cached_under_all_that_shapes_them(subject, double, monkeypa
     assert builds(cache=False)
 
 
-@pytest.mark.skipif(FAMILY != "11", reason="this is the process that it starts, or a real library")
-def test_the_same_with_the_module_for_rtx():
+def passes_in_a_process(selection, **environment):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    environment = os.environ | {"LISSOM_TEST_TENSORRT": "rtx"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout
+    command += ["-k", f"({selection}) and not test_the_same"]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_same_with_the_module_for_rtx(double):
+    assert " passed" in passes_in_a_process("not cached", LISSOM_TEST_TENSORRT="rtx")
+
+
+def test_the_same_on_the_stand_in_for_cudas_driver(double):
+    """It has device pointers, streams and graphs. These tests need none of our kernels."""
+    names = """4_2_4 comes_from values_each factor no_inputs its_profile anywhere threads bounded
+    to_enqueue be_captured"""
+    folders = f"{FOLDER.parents[1] / 'fake_cuda'}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    selection = f"cuda and ({' or '.join(names.split())})"
+    assert "13 passed" in passes_in_a_process(selection, LD_LIBRARY_PATH=folders)

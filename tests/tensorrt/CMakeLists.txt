@@ -14,6 +14,8 @@ foreach(parser libnvonnxparser.so.11 libtensorrt_onnxparser_rtx.so.1)
   file(CREATE_LINK libtensorrt_double.so ${folder}/${parser} SYMBOLIC)
 endforeach()
 
+add_dependencies(tensorrt_double fake_cuda)
+
 foreach(family 11 rtx)
   lissom_tensorrt_module(tensorrt_double_${family} ${family} ${folder}
     ${CMAKE_CURRENT_SOURCE_DIR}/include)
