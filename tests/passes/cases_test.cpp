@@ -15,6 +15,7 @@
 
 #include "passes/canonicalize.h"
 #include "passes/decoder/passes.h"
+#include "passes/expand_attention.h"
 #include "passes/passes.h"
 #include "passes/same_meaning.h"
 #include "text/text.h"
@@ -62,6 +63,7 @@ std::vector<Case> all_cases() {
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
       {"remove_dead_code", passes::remove_dead_code},
       {"recognize_attention", passes::recognize_attention},
+      {"expand_attention", passes::expand_attention},
       {"merge_siblings", passes::merge_siblings},
       {"group_heads", passes::group_heads},
       {"slice_early", passes::slice_early},
