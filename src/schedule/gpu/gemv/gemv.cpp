@@ -195,15 +195,18 @@ class Epilogue {
 void multiply_step(const Worker& worker, const Dim& step, const Rows& rows, const Matrix& matrix,
                    const Sums& sums) {
   const Plan& plan = worker.plan;
-  worker.loops.unrolled("turn", ceil_div(plan.step_chunks, plan.warps).value(),
-                        [&](const Dim& turn) {
-                          const Dim in_step = turn * plan.warps + worker.warp;
-                          const Dim chunk = step * plan.step_chunks + in_step;
-                          worker.loops.when(less(chunk, plan.chunks), [&] {
-                            sums.add(rows, plan.holds_rows ? chunk : in_step, matrix,
-                                     step % plan.slots * plan.step_chunks + in_step);
-                          });
-                        });
+  const auto take = [&](const Dim& turn) {
+    const Dim in_step = turn * plan.warps + worker.warp;
+    const Dim chunk = step * plan.step_chunks + in_step;
+    worker.loops.when(less(chunk, plan.chunks), [&] {
+      sums.add(rows, plan.holds_rows ? chunk : in_step, matrix,
+               step % plan.slots * plan.step_chunks + in_step);
+    });
+  };
+  // The last turn stands apart, so that the others need no branch and their loads overlap.
+  const int whole_turns = plan.step_chunks / plan.warps;
+  worker.loops.unrolled("turn", whole_turns, take);
+  if (plan.step_chunks % plan.warps != 0) take(whole_turns);
 }
 
 void write(const Worker& worker) {
