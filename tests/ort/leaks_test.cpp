@@ -1,5 +1,8 @@
 // What a process that loads and unloads the plugin again and again is left with.
 #include <sanitizer/lsan_interface.h>
+#include <unistd.h>
+
+#include <tuple>
 
 #include "support.h"
 
@@ -7,6 +10,15 @@ namespace lissom::ort {
 namespace {
 
 using Leaks = PluginTest;
+
+[[noreturn]] void drop_statuses_and_check() {
+  for (int i = 0; i < 10; ++i) std::ignore = Ort::GetApi().CreateStatus(ORT_FAIL, "dropped");
+  _exit(__lsan_do_recoverable_leak_check() != 0 ? 0 : 1);
+}
+
+TEST_F(Leaks, TheCheckSeesIntoOnnxRuntime) {
+  EXPECT_EXIT(drop_statuses_and_check(), testing::ExitedWithCode(0), "detected memory leaks");
+}
 
 TEST_F(Leaks, NoneIn200CyclesOfRegisteringAndRunning) {
   const int on_the_gpu = fake_cuda::live_objects();
