@@ -22,6 +22,8 @@ if(LISSOM_PYTHON)
   add_subdirectory(python)
 endif()
 
+include(cmake/Install.cmake)
+
 if(LISSOM_TESTS)
   enable_testing()
   add_subdirectory(tests)

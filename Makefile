@@ -6,6 +6,7 @@
 #   make test-full  adds more cases, the sanitizers, the benchmark suite and the ways to install
 #   make test-zoo   holds published and exported models against ONNX Runtime
 #   make test-tensorrt, make test-tensorrt-builds: see docs/tensorrt.md
+#   make wheel      builds a manylinux wheel into dist/
 #   make fuzz       runs libFuzzer on the parser under the sanitizers, for FUZZ_SECONDS
 #   make lint       checks formatting, C++ and Python
 #   make format     formats all code
@@ -28,7 +29,7 @@ FILES := git ls-files -z --cached --others --exclude-standard --
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 
-.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full fuzz lint format docs packages photographs
+.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full wheel fuzz lint format docs packages photographs
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -68,7 +69,8 @@ fuzz:
 test-suite: all .venv/suite.installed photographs
 	$(RUN) benchmarks/compare.py --check-only
 	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py tests/zoo/test_opencl_suite.py \
-	  tests/zoo/test_offloaded.py tests/zoo/test_int8.py tests/zoo/test_suite_in_plugin.py
+	  tests/zoo/test_offloaded.py tests/zoo/test_int8.py tests/zoo/test_suite_in_plugin.py \
+	  tests/zoo/test_import_orders.py
 
 photographs:
 	@scripts/install-packages mate-backgrounds opencv-doc
@@ -100,8 +102,13 @@ build/tensorrt-wheels/%: pyproject.toml .venv/pip.ready
 	touch $@
 
 # With the compiler that CMake picks, pip's builds find their objects in ccache.
-test-install: .venv/dev.installed
+test-install: .venv/dev.installed .venv/wheel.installed
 	CXX=c++ $(BIN)/python -m pytest tests/install
+
+wheel: .venv/wheel.installed
+	rm -rf build/wheel
+	$(BIN)/python -m pip wheel --no-deps --wheel-dir build/wheel .
+	PATH=$(BIN):$$PATH auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 # clang-tidy reads generated headers, so it comes after the build.
 lint: all

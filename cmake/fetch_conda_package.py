@@ -1,8 +1,11 @@
-"""Installs one conda-forge package, without its dependencies: SPEC FOLDER."""
+"""Installs one conda-forge package and its licences, without its dependencies: SPEC FOLDER."""
 
 import asyncio
+import json
 import os
+import shutil
 import sys
+from pathlib import Path
 
 from rattler import Gateway, install
 
@@ -14,6 +17,9 @@ async def fetch(spec: str, folder: str) -> None:
         sys.exit(f"conda-forge has no package that matches {spec}")
     newest = max(records, key=lambda record: (record.version, record.build_number))
     await install([newest], folder, show_progress=False)
+    for path in Path(folder).glob("conda-meta/*.json"):
+        unpacked = Path(json.loads(path.read_text())["extracted_package_dir"])
+        shutil.copytree(unpacked / "info/licenses", Path(folder, "licenses"), dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

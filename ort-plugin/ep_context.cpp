@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/error.h"
-#include "base/tensor.h"
 #include "capi/read_models.h"
 
 namespace lissom::ort {
@@ -68,13 +67,6 @@ fs::path file_beside(const fs::path& model_path, const fs::path& file) {
   return model_path.parent_path() / file;
 }
 
-// Weights are used where they lie, so they must be aligned.
-SharedBytes aligned_copy(const std::string& bytes) {
-  Tensor copy(DType::U8, {std::ssize(bytes)});
-  std::ranges::copy(std::as_bytes(std::span(bytes)), copy.mutable_data());
-  return {copy.storage(), bytes.size()};
-}
-
 }  // namespace
 
 bool is_context(Ort::ConstNode node) {
@@ -113,15 +105,15 @@ Ort::Node write_context(const Model& model, const std::string& name, const std::
 
 Model read_context(Ort::ConstNode node, const std::string& model_path,
                    const ProviderOptions& options) {
-  const auto load = [&](const SharedBytes& bytes) {
-    return Model(capi::load_from_bytes(bytes, options.for_lissom));
-  };
   const auto contents = attribute_of<std::string>(node, kContents, "");
-  if (attribute_of<int64_t>(node, "embed_mode", 1) != 0) return load(aligned_copy(contents));
+  if (attribute_of<int64_t>(node, "embed_mode", 1) != 0) {
+    return Model(capi::load_copy_of(contents, options.for_lissom));
+  }
   const std::string file =
       file_beside(model_path.empty() ? options.context.model_path : model_path, contents);
   const SharedBytes bytes = map_file(file);
-  return with_context(file, [&] { return load(bytes); });
+  return with_context(file,
+                      [&] { return Model(capi::load_from_bytes(bytes, options.for_lissom)); });
 }
 
 }  // namespace lissom::ort

@@ -69,14 +69,18 @@ class Module:
 
 
 class Model:
-    """A compiled model, from `compile` or `load`. Many threads may run it at once."""
+    """A compiled model, from `compile` or `load`. Many threads may run it at once.
 
-    def __init__(self, handle: _native.ModelHandle) -> None:
+    Its pickle holds what `save` writes, and is loaded with the same device and threads.
+    """
+
+    def __init__(self, handle: _native.ModelHandle, options: dict[str, str]) -> None:
         self.device, self.target = _native.place(handle)
         self.inputs = _ports(_native.inputs(handle))
         self.outputs = _ports(_native.outputs(handle))
         self.metadata = dict(_native.metadata(handle))
         self._handle = handle
+        self._options = options
         self._converter = Converter(self.inputs, self.outputs)
         self._state_converter = Converter(
             self.inputs, [port for port in self.outputs if not port.is_cache]
@@ -145,6 +149,9 @@ class Model:
     def save(self, path: FilePath) -> None:
         _native.save(self._handle, os.fsencode(path))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (_native.to_bytes(self._handle), self._options)
+
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<lissom.Model {inputs} -> {outputs} on {self.device} ({self.target})>"
@@ -159,6 +166,10 @@ class Model:
             return self._idle_contexts.pop()  # Atomic, as a test followed by a pop would not be.
         except IndexError:
             return None
+
+
+def _unpickle(contents: bytes, options: dict[str, str]) -> Model:
+    return Model(_native.from_bytes(contents, options), options)
 
 
 def _spell(value: Option, separator: str = ",") -> str:
@@ -186,11 +197,12 @@ def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
     all but fix_shapes may be lists of those. Targets, nodes and libraries are spelled "a,b" or
     ["a", "b"].
     """
+    spelled = spell_options(options)
     if isinstance(model, Module):
-        return Model(_native.compile_module(model._handle, spell_options(options)))
+        return Model(_native.compile_module(model._handle, spelled), spelled)
     if isinstance(model, bytes):
-        return Model(_native.compile_bytes(model, spell_options(options)))
-    return Model(_native.compile(os.fsencode(model), spell_options(options)))
+        return Model(_native.compile_bytes(model, spelled), spelled)
+    return Model(_native.compile(os.fsencode(model), spelled), spelled)
 
 
 def load(path: FilePath, **options: Option) -> Model:
@@ -198,7 +210,8 @@ def load(path: FilePath, **options: Option) -> Model:
 
     The options are device, threads and check_weights.
     """
-    return Model(_native.load(os.fsencode(path), spell_options(options)))
+    spelled = spell_options(options)
+    return Model(_native.load(os.fsencode(path), spelled), spelled)
 
 
 def devices() -> list[Device]:

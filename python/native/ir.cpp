@@ -24,19 +24,6 @@ PyObject* make_handle(ir::Module module) {
   return capsule;
 }
 
-// Other Python threads run meanwhile, so the work must touch no Python object.
-template <class Work>
-auto unlocked(const Work& work) {
-  const Handle<PyThreadState, PyEval_RestoreThread> state(PyEval_SaveThread());
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    throw Failure(error.what());
-  }
-}
-
 std::vector<std::string> to_names(PyObject* list) {
   return read_list(list, [](PyObject* name) { return std::string(to_text(name)); });
 }

@@ -1,6 +1,7 @@
 // lissom._native: the C API, function by function. _native.pyi has the signatures.
 #include <array>
 
+#include "capi/read_models.h"
 #include "ir.h"
 #include "quantize.h"
 #include "run.h"
@@ -29,17 +30,23 @@ PyObject* make_handle(T* owned) {
   return capsule;
 }
 
+capi::Entries to_entries(PyObject* dictionary) {
+  capi::Entries entries;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value) != 0;) {
+    entries[to_text(key)] = to_text(value);
+  }
+  return entries;
+}
+
 }  // namespace
 
 PyObject* model_handle(lissom_model* owned) { return make_handle<lissom_model_free>(owned); }
 
 Options to_options(PyObject* dictionary) {
   Options options;
-  PyObject* key = nullptr;
-  PyObject* value = nullptr;
-  for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value) != 0;) {
-    options.set(to_text(key), to_text(value));
-  }
+  for (const auto& [key, value] : to_entries(dictionary)) options.set(key, value);
   return options;
 }
 
@@ -78,6 +85,19 @@ PyObject* compile_bytes(Arguments args) {
 PyObject* save(Arguments args) {
   call_unlocked(lissom_model_save, handle<lissom_model>(args[0]), to_path(args[1]));
   return none();
+}
+
+PyObject* to_bytes(Arguments args) {
+  const auto* model = handle<lissom_model>(args[0]);
+  const std::string bytes = unlocked([&] { return capi::save_to_bytes(model); });
+  return PyBytes_FromStringAndSize(bytes.data(), std::ssize(bytes));
+}
+
+PyObject* from_bytes(Arguments args) {
+  const char* start = checked(PyBytes_AsString(args[0]));
+  const std::string_view bytes(start, PyBytes_Size(args[0]));
+  const capi::Entries options = to_entries(args[1]);
+  return model_handle(unlocked([&] { return capi::load_copy_of(bytes, options); }));
 }
 
 PyObject* shape_of(const lissom_port& port) {
@@ -190,6 +210,8 @@ Object create_module() {
       define<compile_bytes, 2>("compile_bytes"),
       define<open_file<lissom_model_load>, 2>("load"),
       define<save, 2>("save"),
+      define<to_bytes, 1>("to_bytes"),
+      define<from_bytes, 2>("from_bytes"),
       define<ports<lissom_model_input_count, lissom_model_input>, 1>("inputs"),
       define<ports<lissom_model_output_count, lissom_model_output>, 1>("outputs"),
       define<metadata, 1>("metadata"),

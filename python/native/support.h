@@ -79,6 +79,19 @@ void call_unlocked(Function function, Args... args) {
   check(error);
 }
 
+// The same for C++ that may throw. The work must touch no Python object.
+template <class Work>
+auto unlocked(const Work& work) {
+  const Handle<PyThreadState, PyEval_RestoreThread> state(PyEval_SaveThread());
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw Failure(error.what());
+  }
+}
+
 // A function of `count` positional arguments, whose C++ exceptions become Python's.
 template <PyObject* (*function)(Arguments), Py_ssize_t count>
 PyMethodDef define(const char* name) noexcept {

@@ -41,9 +41,3 @@ add_library(lissom_internal_headers INTERFACE)
 target_include_directories(lissom_internal_headers INTERFACE
   ${root} ${PROJECT_BINARY_DIR}/layers/tools ${PROJECT_BINARY_DIR}/layers/runtime
   ${PROJECT_BINARY_DIR}/layers/base)
-
-install(TARGETS liblissom LIBRARY DESTINATION lib COMPONENT compiler)
-install(TARGETS liblissom_runtime LIBRARY DESTINATION lib COMPONENT runtime)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/lissom DESTINATION include COMPONENT runtime)
-install(FILES ${LISSOM_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION include/dlpack
-  COMPONENT runtime)

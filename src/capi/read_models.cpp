@@ -1,6 +1,9 @@
 #include "capi/read_models.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/tensor.h"
 #include "capi/compiler.h"
 #include "capi/model.h"
 #include "onnx/import.h"
@@ -55,6 +58,13 @@ lissom_model* compile(std::shared_ptr<const onnx::Model> model, const Entries& o
 lissom_model* load_from_bytes(const SharedBytes& bytes, const Entries& options) {
   const Settings settings = settings_of(options);
   return load(runtime::programs_in(bytes, settings.load.check_weights), settings).release();
+}
+
+// Weights are used where they lie, and a tensor's storage is aligned for that.
+lissom_model* load_copy_of(std::string_view bytes, const Entries& options) {
+  Tensor copy(DType::U8, {std::ssize(bytes)});
+  std::ranges::copy(std::as_bytes(std::span(bytes)), copy.mutable_data());
+  return load_from_bytes({copy.storage(), bytes.size()}, options);
 }
 
 std::string save_to_bytes(const lissom_model* model) {

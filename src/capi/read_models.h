@@ -1,4 +1,4 @@
-// What the ONNX Runtime plugin needs of liblissom, for models that it has read itself. Like
+// Models that are not in files, for the ONNX Runtime plugin and for Python's pickles. Like
 // internal.h, it is not installed, and its functions throw.
 #pragma once
 
@@ -40,6 +40,8 @@ LISSOM_API std::optional<Refusal> try_import(const onnx::Model& model, const Ent
 // The caller owns the results. Loading passes over the options that only a compiler could obey.
 LISSOM_API lissom_model* compile(std::shared_ptr<const onnx::Model> model, const Entries& options);
 LISSOM_API lissom_model* load_from_bytes(const SharedBytes& bytes, const Entries& options);
+// These need not be aligned, nor stay.
+LISSOM_API lissom_model* load_copy_of(std::string_view bytes, const Entries& options);
 // Those of an .lsm file.
 LISSOM_API std::string save_to_bytes(const lissom_model* model);
 

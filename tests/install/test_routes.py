@@ -4,9 +4,11 @@ These build the committed tree, and take several minutes.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +41,22 @@ numpy.savez("plugin.npz", y=session.run(None, dict(numpy.load("in.npz")))[0])
 """
 
 
+def audited(wheel):
+    """The manylinux wheel, which is no more than this one with another tag."""
+    folder, tools = wheel.parent / "dist", Path(sys.executable).parent
+    command = [tools / "auditwheel", "repair", "--wheel-dir", folder, wheel]
+    subprocess.run(command, env={"PATH": f"{tools}:{os.environ['PATH']}"}, check=True)
+    (repaired,) = folder.glob("lissom-*-abi3-manylinux_*_x86_64.whl")
+    with zipfile.ZipFile(repaired) as archive:
+        names = set(archive.namelist())
+    assert not [name for name in names if name.startswith("lissom.libs/")]
+    assert {"lissom/py.typed", "lissom/_native.pyi", "onnxruntime_ep_lissom/py.typed"} <= names
+    notice = (Path(__file__).parents[2] / "NOTICE").read_text()
+    licences = [name for name in names if re.fullmatch(r"lissom/share/doc/lissom/.+/.+", name)]
+    assert len(licences) == len(re.findall(r"^  \S", notice, re.MULTILINE)) - 1
+    return repaired
+
+
 def install(route, python, checkout, scratch):
     # With one layout of folders under ccache's base, only the first route compiles anything.
     env = {**os.environ, "TMPDIR": str(scratch), "CCACHE_BASEDIR": str(scratch)}
@@ -54,8 +72,7 @@ def install(route, python, checkout, scratch):
         pip("install", f"git+{checkout.as_uri()}", "nvidia-cuda-nvrtc>=13,<14")
     else:
         pip("wheel", "--no-deps", "--wheel-dir", scratch, ".")
-        (wheel,) = scratch.glob("lissom-*-abi3-*.whl")
-        pip("install", f"{wheel}[cuda]")
+        pip("install", f"{audited(*scratch.glob('lissom-*-abi3-*.whl'))}[cuda]")
 
 
 @pytest.mark.parametrize("route", ["folder", "wheel", "git"])
