@@ -14,7 +14,6 @@ using kernel::Expr;
 using kernel::ExprKind;
 using kernel::Reducer;
 
-constexpr int64_t kMostRows = 16;
 // Outside a decoder, a smaller matrix stays in the caches.
 constexpr int64_t kFewestWeights = 1 << 18;
 constexpr int kTermsInVector = 8;
@@ -191,14 +190,14 @@ std::optional<Gemv> find_gemv(const kernel::Block& block) {
   return fits ? std::optional(std::move(gemv)) : std::nullopt;
 }
 
-std::optional<Gemv> find_gemv(const Task& task, int64_t most_coded_rows) {
+std::optional<Gemv> find_gemv(const Task& task, RowLimits most) {
   std::optional<Gemv> gemv = find_gemv(task.block());
   if (!gemv || (!gemv->codes && !can_pack(task, gemv->whole))) return {};
   const auto is_in_factor = [&](const Expr& statistic) { return contains(gemv->a, statistic); };
   if (gemv->dots.size() > 1 || std::ranges::any_of(gemv->statistics, is_in_factor)) return gemv;
   const int64_t rows = task.estimate(gemv->m.size());
   const bool is_large = task.is_decoder || gemv->depth() * gemv->columns() >= kFewestWeights;
-  const bool suits = gemv->codes ? rows <= most_coded_rows : rows <= kMostRows && is_large;
+  const bool suits = gemv->codes ? rows <= most.codes : rows <= most.floats && is_large;
   return suits ? gemv : std::nullopt;
 }
 

@@ -45,9 +45,15 @@ struct Gemv {
 };
 
 std::optional<Gemv> find_gemv(const kernel::Block& block);
-// The same, if the matrix is at hand and the task is not one for the contractions' templates.
-// `most_coded_rows` takes the place of the usual limit for a matrix of codes.
-std::optional<Gemv> find_gemv(const Task& task, int64_t most_coded_rows);
+
+// The most likely rows for which a GEMV beats the contractions' templates, by the kind of matrix.
+struct RowLimits {
+  int64_t floats;
+  int64_t codes;
+};
+
+// Only if the matrix is at hand, and the task is not one for the contractions' templates.
+std::optional<Gemv> find_gemv(const Task& task, RowLimits most);
 
 // Whether two values of a block are written alike.
 bool same(const kernel::Expr& a, const kernel::Expr& b);

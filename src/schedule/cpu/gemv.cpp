@@ -276,9 +276,10 @@ class GemvWriter {
 }  // namespace
 
 std::optional<Scheduled> gemv(const Task& task) {
-  // With more rows it pays to unpack codes once for all of them.
-  constexpr int64_t kMostCodedRows = 32;
-  std::optional<Gemv> found = find_gemv(task, kMostCodedRows);
+  // Only in a decoder can the contraction read the same strips. With more rows it pays to unpack
+  // codes once for all of them.
+  std::optional<Gemv> found =
+      find_gemv(task, {.floats = task.is_decoder ? kRowsInBand : 2, .codes = 2 * kRowsInBand});
   if (!found) return std::nullopt;
   return GemvWriter(task, *std::move(found)).write();
 }

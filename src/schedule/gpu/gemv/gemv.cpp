@@ -254,7 +254,8 @@ void write(const Worker& worker) {
 
 std::optional<Scheduled> gpu::gemv(const Task& task) {
   if (task.target.device != DeviceKind::Cuda) return std::nullopt;
-  const std::optional<Gemv> found = find_gemv(task, std::numeric_limits<int64_t>::max());
+  const std::optional<Gemv> found = find_gemv(
+      task, {.floats = streaming::kMostRows, .codes = std::numeric_limits<int64_t>::max()});
   if (!found || found->a.type() != found->whole.b.type()) return std::nullopt;
   const streaming::Plan plan = streaming::choose_plan(task, *found);
   if (plan.slots == 0) return std::nullopt;

@@ -52,7 +52,7 @@ Plan choose_plan(const Task& task, const Gemv& gemv) {
   const Plan first = {.dtype = dtype,
                       .warps = knob("LISSOM_WARPS", 8),
                       .rows = static_cast<int>(std::bit_ceil<uint64_t>(
-                          std::min<int64_t>(rows, is_half(dtype) ? 16 : 8))),
+                          std::min<int64_t>(rows, is_half(dtype) ? kMostRows : kMostRows / 2))),
                       .dots = static_cast<int>(gemv.dots.size()),
                       .chunks = static_cast<int>(ceil_div(gemv.depth(), kChunk).value())};
   const int band_bytes = Matrix::bytes(gemv);

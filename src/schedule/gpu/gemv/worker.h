@@ -13,7 +13,8 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kBand = 8;
 inline constexpr int kBandsInPanel = Gemv::kPanel / kBand;
 inline constexpr int kChunk = 32;
-inline constexpr int kTerms = 8;  // Of a lane, in a chunk.
+inline constexpr int kTerms = 8;      // Of a lane, in a chunk.
+inline constexpr int kMostRows = 16;  // That a tensor core takes at once.
 
 struct Plan {
   DType dtype = DType::F32;  // Of the products. Tensor cores take the half types.
