@@ -146,7 +146,7 @@ void fuse_with(Module& module, const Options& asked, const passes::FuseOptions& 
   Module fused = passes::fuse(module.main, asked.precision, options);
   module.main = std::move(fused.main);
   module.kernels = std::move(fused.kernels);
-  if (asked.entry == "step") {
+  if (asked.entry == "step" && device_of(asked) != DeviceKind::OpenCl) {  // Which has no GEMV.
     passes::join_readers(module);
     schedule::inline_norms(module);
   }
