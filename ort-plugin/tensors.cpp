@@ -21,7 +21,9 @@ std::variant<onnx::Unsupported, DType> element_type(ONNXTensorElementDataType ty
 
 bool is_shared(DType dtype) { return dtype != DType::String && onnx::bit_width(dtype) >= 8; }
 
-DType dtype_of(Ort::ConstValue tensor) { return capi::from_dlpack(describe(tensor, {}).dtype); }
+DType dtype_of(Ort::ConstValue tensor) {
+  return capi::from_dlpack(describe(tensor, {kDLCPU, 0}).dtype);
+}
 
 onnx::Initializer read_tensor(Ort::ConstValue tensor, Weights weights) {
   const Ort::TensorTypeAndShapeInfo info = tensor.GetTensorTypeAndShapeInfo();
