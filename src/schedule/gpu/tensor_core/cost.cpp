@@ -148,6 +148,8 @@ double with_memory(const Plan& plan, double clocks) {
 
 double persistent_clocks(const Plan& plan, const kernel::Target& target) {
   constexpr double kStart = 2360;
+  constexpr double kMeeting = 700;
+  constexpr double kLastStore = 400;
   constexpr double kStep = 190;
   constexpr double kFinish = 500;
   // Unless they are staged, one team's stores hide little behind another's main loop.
@@ -166,7 +168,8 @@ double persistent_clocks(const Plan& plan, const kernel::Target& target) {
   const double epilogue = kFinish + results_of(plan) * each * (is_alone ? 1 : 1.12);
   const double overlapped = turns * loop + epilogue * (1 + exposed * (turns - 1));
   const double rounds = std::ceil(turns / plan.tile.teams);
-  return kStart + with_memory(plan, std::max(overlapped, rounds * (loop + epilogue)));
+  const double ends = kStart + (plan.tile.pairs ? kMeeting : 0) + (is_staged ? kLastStore : 0);
+  return ends + with_memory(plan, std::max(overlapped, rounds * (loop + epilogue)));
 }
 
 int kind_of(const Tile& tile) {
