@@ -5,7 +5,7 @@ find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_executable(cli main.cpp commands.cpp output.cpp profile.cpp quantize.cpp regions.cpp npy.cpp
-  npy_strings.cpp zip.cpp)
+  npy_strings.cpp inputs.cpp trtexec.cpp zip.cpp)
 target_include_directories(cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
 target_link_libraries(cli PRIVATE
   liblissom lissom_internal_headers lissom_base ${MINIZIP_LIBRARY} ZLIB::ZLIB)

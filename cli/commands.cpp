@@ -6,6 +6,7 @@
 #include <cstdio>
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "inputs.h"
 #include "npy.h"
 #include "output.h"
 #include "profile.h"
@@ -25,41 +26,6 @@ void refuse_overwriting(const std::string& model, const std::string& output) {
   if (std::filesystem::equivalent(model, output, absent)) {
     fail("{}: the output would replace the model", output);
   }
-}
-
-// One of --inputs or --outputs. An array that has no name has the name "".
-tools::NamedValues read_argument(const std::string& argument) {
-  const size_t equals = std::filesystem::exists(argument) ? std::string::npos : argument.find('=');
-  const bool named = equals != std::string::npos;
-  const std::string name = named ? argument.substr(0, equals) : "";
-  const std::string path = named ? argument.substr(equals + 1) : argument;
-  if (path.ends_with(".pb")) {
-    const auto [own_name, array] = capi::read_tensor_proto(path);
-    return {{named ? name : own_name, array}};
-  }
-  const auto arrays = read_arrays(path);
-  if (const auto* array = std::get_if<runtime::Object>(&arrays)) return {{name, *array}};
-  if (named) fail("{}: an .npz file names its own arrays; leave out NAME=", path);
-  return std::get<tools::NamedValues>(arrays);
-}
-
-bool is_same(const runtime::Object& a, const runtime::Object& b) {
-  if (a.tensor.dtype() != DType::String) return a.tensor == b.tensor;
-  return tools::type_of(a) == tools::type_of(b) && a.strings == b.strings;
-}
-
-tools::NamedValues read_all(const std::vector<std::string>& arguments, std::string_view role) {
-  tools::NamedValues all;
-  for (const std::string& argument : arguments) {
-    for (const auto& [name, array] : read_argument(argument)) {
-      const auto [earlier, is_new] = all.emplace(name, array);
-      // A model may list one output twice.
-      if (is_new || (role == "output" && is_same(earlier->second, array))) continue;
-      if (name.empty()) fail("{}: say which {} this is, as NAME=FILE", argument, role);
-      fail("{}: the {} \"{}\" is given twice", argument, role, name);
-    }
-  }
-  return all;
 }
 
 // An absent value has no array, and a sequence one for each item.
@@ -111,7 +77,8 @@ void profile(const Arguments& args) {
 }
 
 bool check_model(const Arguments& args) {
-  tools::CheckRequest request{read_all(args.inputs, "input"), args.shapes, {}, args.tolerance};
+  tools::CheckRequest request{
+      read_all(args.inputs, "input"), args.shapes, {}, args.tolerance, args.tolerances};
   if (!args.saved_outputs.empty()) request.saved_outputs = read_all(args.saved_outputs, "output");
   const tools::CheckReport report = capi::check_model(args.model, options_of(args).get(), request);
   const auto pinned = args.options.find("keep_fp32");

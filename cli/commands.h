@@ -16,6 +16,7 @@ struct Arguments {
   std::vector<std::string> inputs;             // FILE or NAME=FILE.
   std::vector<std::string> saved_outputs;
   std::optional<double> tolerance;
+  std::map<std::string, double> tolerances;  // Of single outputs.
   std::string shapes;
   std::string output;
   bool json = false;

@@ -1,11 +1,15 @@
 // The command line's grammar.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <cstdio>
 
+#include "base/error.h"
 #include "base/str.h"
 #include "commands.h"
 #include "quantize.h"
+#include "trtexec.h"
 
 namespace lissom::cli {
 namespace {
@@ -14,11 +18,22 @@ constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 constexpr int kMismatch = 3;
 
+// CLI11 takes them from the back.
+std::vector<std::string> in_parsing_order(const std::vector<std::string>& words) {
+  try {
+    const std::vector<std::string> ours = from_trtexec(words);
+    return {ours.rbegin(), ours.rend()};
+  } catch (const Error& error) {
+    throw CLI::ValidationError(error.what());
+  }
+}
+
 class Grammar {
  public:
   Grammar() {
     app_.set_version_flag("--version", lissom_version());
     app_.require_subcommand(0, 1);
+    app_.footer("trtexec's spellings work too: lissom --onnx=m.onnx --saveEngine=m.lsm --fp16");
 
     CLI::App& compiling = model_command("compile", "Compile a model to an .lsm file", compile);
     compiling.add_option("-o,--output", args_.output, "The .lsm file")
@@ -58,7 +73,7 @@ class Grammar {
 
   int parse_and_run(int count, char** words) {
     try {
-      app_.parse(count, words);
+      app_.parse(in_parsing_order({words + 1, words + count}));
       if (app_.get_subcommands().empty()) throw CLI::RequiredError("A command");
       return status_;
     } catch (const CLI::Success& request) {
@@ -135,7 +150,7 @@ class Grammar {
 
   void add_inputs(CLI::App& to) {
     to.add_option("-i,--inputs", args_.inputs,
-                  "An .npz file, or [NAME=]FILE.npy or .pb; may be repeated")
+                  "An .npz file, [NAME=]FILE.npy or .pb, or a folder; may be repeated")
         ->type_name("FILE")
         ->allow_extra_args(false);
     add_shapes(to, "Make up the other inputs, at these shapes");
@@ -157,11 +172,24 @@ class Grammar {
                   "Saved outputs to compare with, given as inputs are")
         ->type_name("FILE")
         ->allow_extra_args(false);
-    const auto store = [this](double value) { args_.tolerance = value; };
-    to.add_option_function<double>(
-          "--tolerance", store,
-          "The relative error allowed (default: 1e-4; 1e-2 in fp16, 8e-2 in bf16)")
-        ->check(CLI::Range(0.0, 1e9).description(""));
+    to.add_option("--tolerance",
+                  "The relative error allowed (default: 1e-4; 1e-2 in fp16, 8e-2 in bf16), or that "
+                  "of one output; may be repeated")
+        ->type_name("[NAME=]ERROR")
+        ->take_all()
+        ->each([this](const std::string& text) { add_tolerance(text); });
+  }
+
+  void add_tolerance(const std::string& text) {
+    const size_t start = text.rfind('=') + 1;
+    double error = -1;
+    const char* last = text.data() + text.size();
+    if (std::from_chars(text.data() + start, last, error).ptr != last || !std::isfinite(error) ||
+        error < 0) {
+      throw CLI::ValidationError(str("\"{}\" is not an error such as 1e-3 or logits=1e-3", text));
+    }
+    if (start == 0) args_.tolerance = error;
+    if (start > 0) args_.tolerances[text.substr(0, start - 1)] = error;
   }
 
   void add_quantizing(CLI::App& to) {

@@ -169,7 +169,8 @@ std::variant<Object, tools::NamedValues> read_arrays(const std::string& path) {
   return with_context(path, [&]() -> std::variant<Object, tools::NamedValues> {
     if (file.text().starts_with(kMagic)) return parse_npy(file.text());
     if (file.text().starts_with("PK")) return parse_npz(file.text());
-    fail(file.size == 0 ? "the file is empty" : "not an .npy or .npz file");
+    fail(file.size == 0 ? "the file is empty"
+                        : "not an .npy or .npz file; raw bytes need numpy.fromfile and numpy.save");
   });
 }
 

@@ -99,6 +99,7 @@ Json to_json(const tools::CheckReport& report, const std::string& pins) {
     json["outputs"].push_back({{"name", output.name},
                                {"type", output.type},
                                {"error", output.error},
+                               {"tolerance", output.tolerance},
                                {"has_nan", output.has_nan},
                                {"passed", output.passed}});
   }
@@ -245,7 +246,8 @@ void show(const tools::CheckReport& report, const std::string& pinned, bool json
   for (const auto& [name, type] : report.inputs) line("input     {}: {}", name, type);
   for (const auto& output : report.outputs) {
     const bool is_as_expected = output.expected_type.empty() || output.expected_type == output.type;
-    line("output    {}: {}  error {:.2g}{}{}{}", output.name, output.type, output.error,
+    line("output    {}: {}  error {:.2g}{}{}{}{}", output.name, output.type, output.error,
+         output.tolerance == report.tolerance ? "" : str(" of at most {:g}", output.tolerance),
          is_as_expected ? "" : "  expected " + output.expected_type,
          output.has_nan ? "  holds NaN" : "", output.passed ? "" : "  FAILED");
   }

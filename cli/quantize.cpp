@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "capi/quantize.h"
-#include "npy.h"
+#include "inputs.h"
 #include "output.h"
 
 namespace lissom::cli {
@@ -40,12 +40,6 @@ std::vector<std::string> files_in(const std::string& path) {
   }
   std::ranges::sort(files);
   return files;
-}
-
-tools::NamedValues read_sample(const std::string& path) {
-  auto arrays = read_arrays(path);
-  if (const auto* array = std::get_if<runtime::Object>(&arrays)) return {{"", *array}};
-  return std::get<tools::NamedValues>(std::move(arrays));
 }
 
 // On a terminal. It ends its line if an error comes first.
@@ -93,7 +87,7 @@ void quantize(const Arguments& args) {
   tools::QuantizeRequest request = {args.model, args.output, {}, std::ref(bar)};
   for (const std::string& path : args.inputs) {
     for (const std::string& file : files_in(path)) {
-      request.samples.push_back({file, [file] { return read_sample(file); }});
+      request.samples.push_back({file, [file] { return read_named_arrays(file); }});
     }
   }
   Options options;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from lissom._model import FilePath, Option, Port, compile
@@ -42,13 +43,35 @@ def _node_arg(port: Port) -> NodeArg:
     return NodeArg(port.name, f"optional({spelled})" if port.is_optional else spelled, shape)
 
 
-def _device(provider: Provider, settings: Mapping[str, Any]) -> str:
+def _is_set(flag: object) -> bool:
+    return str(flag).lower() in ("1", "true")
+
+
+def _sets_of_shapes(text: str) -> list[str]:
+    """In the TensorRT provider's options, naming an input again begins another profile."""
+    by_input: dict[str, list[str]] = {}
+    for entry in text.split(","):
+        by_input.setdefault(entry.rpartition(":")[0].strip(), []).append(entry)
+    return [",".join(entries) for entries in zip_longest(*by_input.values(), fillvalue="")]
+
+
+def _options_of(provider: Provider, settings: Mapping[str, Any]) -> dict[str, Option]:
     name, settings = (provider, settings) if isinstance(provider, str) else provider
     if name == _CPU:
-        return "cpu"
-    if name in (_CUDA, "TensorrtExecutionProvider"):
-        return f"cuda:{settings.get('device_id', 0)}"
-    raise Error(f'Lissom has no device for the provider "{name}"')
+        return {"device": "cpu"}
+    if name not in (_CUDA, "TensorrtExecutionProvider"):
+        raise Error(f'Lissom has no device for the provider "{name}"')
+    options: dict[str, Option] = {
+        "device": f"cuda:{settings.get('device_id', 0)}",
+        "cache_dir": settings.get("trt_engine_cache_path"),
+    }
+    for precision in ("bf16", "fp16"):
+        if _is_set(settings.get(f"trt_{precision}_enable")):
+            options["precision"] = precision
+    for part in ("min", "opt", "max"):
+        if shapes := settings.get(f"trt_profile_{part}_shapes"):
+            options[f"{part}_shapes"] = _sets_of_shapes(shapes)
+    return options
 
 
 class InferenceSession:
@@ -70,7 +93,7 @@ class InferenceSession:
             options.setdefault("threads", sess_options.intra_op_num_threads)
         if providers:
             settings = provider_options[0] if provider_options else {}
-            options.setdefault("device", _device(providers[0], settings))
+            options = _options_of(providers[0], settings) | options
         self.model = compile(path_or_bytes, **options)
 
     def run(
@@ -79,7 +102,9 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: object = None,
     ) -> list[Any]:
-        """The named outputs, or all of them. `run_options` has no effect."""
+        """The named outputs, or all. `run_options.terminate` only keeps a run from beginning."""
+        if getattr(run_options, "terminate", False):
+            raise Error("the run was not begun, since its options say to terminate")
         outputs = self.model.run(input_feed)
         for name in output_names or ():
             if name not in outputs:
@@ -100,4 +125,5 @@ class InferenceSession:
         return ModelMetadata(dict(self.model.metadata))
 
     def get_providers(self) -> list[str]:
-        return [_CPU if self.model.device == "cpu" else _CUDA]
+        kind = self.model.device.partition(":")[0]
+        return [{"cpu": _CPU, "cuda": _CUDA, "opencl": "OpenCLExecutionProvider"}[kind]]

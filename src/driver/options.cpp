@@ -122,7 +122,7 @@ Shapes parse_shapes(std::string_view text) {
       fail("\"{}\" is not a shape; write shapes as ids:1x128,mask:1x128", entry);
     }
     std::string_view name = trim(entry.substr(0, colon));
-    if (name.size() > 2 && name.front() == '\'' && name.back() == '\'') {
+    if (name.size() > 2 && name.front() == name.back() && (name[0] == '\'' || name[0] == '"')) {
       name = name.substr(1, name.size() - 2);
     }
     if (!shapes.emplace(name, parse_sizes(trim(entry.substr(colon + 1)), entry)).second) {

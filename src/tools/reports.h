@@ -87,7 +87,8 @@ struct CheckRequest {
   NamedValues inputs;
   std::string shapes;  // Of the inputs to make up.
   std::optional<NamedValues> saved_outputs;
-  std::optional<double> tolerance;  // By default, one that suits the precision.
+  std::optional<double> tolerance;           // By default, one that suits the precision.
+  std::map<std::string, double> tolerances;  // Of the outputs that have their own.
 };
 
 struct CheckReport {
@@ -96,6 +97,7 @@ struct CheckReport {
     std::string type;
     std::string expected_type;
     double error = 0;
+    double tolerance = 0;
     bool has_nan = false;
     bool passed = true;
   };

@@ -19,6 +19,19 @@ Object typed_for(const Port& port, Object array) {
   return array;
 }
 
+// numpy.savez calls the arrays that it is given no names for arr_0, arr_1 and so on.
+void name_by_places(std::span<const Port> ports, NamedValues& arrays, std::string_view role) {
+  int place = 0;
+  for (const Port& port : ports) {
+    if (port.has_default) continue;
+    const std::string key = str("arr_{}", place++);
+    if (!arrays.contains(key) || std::ranges::count(ports, key, &Port::name) > 0) continue;
+    if (!arrays.emplace(port.name, arrays.extract(key).mapped()).second && role == "input") {
+      fail("the input \"{}\" is given by its name and as {}", port.name, key);
+    }
+  }
+}
+
 }  // namespace
 
 const Port& find_port(std::span<const Port> ports, const std::string& name, std::string_view role) {
@@ -39,6 +52,7 @@ NamedValues fit_to_ports(std::span<const Port> ports, NamedValues arrays, std::s
     }
     arrays = {{std::ranges::find_if(ports, is_needed)->name, arrays[""]}};
   }
+  name_by_places(ports, arrays, role);
   NamedValues values;
   for (const Port& port : ports) {
     if (auto whole = arrays.extract(port.name)) values[port.name] = typed_for(port, whole.mapped());

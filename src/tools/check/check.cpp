@@ -66,7 +66,8 @@ void add_warnings(const std::string& name, const Object& output, CheckReport& re
 
 CheckReport judge(const runtime::Program& program, const NamedValues& inputs,
                   const std::vector<Object>& outputs, const NamedValues& expected,
-                  double tolerance) {
+                  const CheckRequest& request, double tolerance) {
+  for (const auto& own : request.tolerances) find_port(program.outputs, own.first, "output");
   CheckReport report{.tolerance = tolerance};
   for (const auto& [name, value] : inputs) {
     report.inputs[name] = type_of(value);
@@ -82,7 +83,14 @@ CheckReport judge(const runtime::Program& program, const NamedValues& inputs,
     } else {
       report.warnings.push_back(str("output \"{}\" is not among the saved ones", port.name));
     }
-    output.passed = !output.has_nan && output.error <= (is_float(port.dtype) ? tolerance : 0);
+    output.tolerance = is_float(port.dtype) ? tolerance : 0;
+    if (const auto own = request.tolerances.find(port.name); own != request.tolerances.end()) {
+      if (!is_float(port.dtype))
+        fail("output \"{}\" has the type {}, so it must be equal and takes no tolerance", port.name,
+             port.dtype);
+      output.tolerance = own->second;
+    }
+    output.passed = !output.has_nan && output.error <= output.tolerance;
     report.passed &= output.passed;
     report.outputs.push_back(std::move(output));
     add_warnings(port.name, outputs[i], report);
@@ -91,10 +99,12 @@ CheckReport judge(const runtime::Program& program, const NamedValues& inputs,
 }
 
 CheckReport judge_by_saved(const runtime::Model& model, const NamedValues& inputs,
-                           const NamedValues& saved, double tolerance) {
-  const NamedValues expected = fit_to_ports(model.program().outputs, saved, "output");
+                           const CheckRequest& request, double tolerance) {
+  const NamedValues expected =
+      fit_to_ports(model.program().outputs, *request.saved_outputs, "output");
   if (expected.empty()) fail("there are no saved outputs to compare with");
-  CheckReport report = judge(model.program(), inputs, run(model, inputs), expected, tolerance);
+  CheckReport report =
+      judge(model.program(), inputs, run(model, inputs), expected, request, tolerance);
   report.has_saved_outputs = true;
   return report;
 }
@@ -140,7 +150,7 @@ CheckReport check(const graph::Module& module, const Subject& subject,
 
   CheckReport report;
   if (request.saved_outputs) {
-    report = judge_by_saved(model, inputs, *request.saved_outputs, tolerance);
+    report = judge_by_saved(model, inputs, request, tolerance);
   } else {
     const std::vector<Object> outputs = run(model, inputs);
     const auto run_unoptimised = [&] {
@@ -148,7 +158,7 @@ CheckReport check(const graph::Module& module, const Subject& subject,
     };
     const NamedValues expected =
         by_name(program, with_context("the unoptimised run", run_unoptimised));
-    report = judge(program, inputs, outputs, expected, tolerance);
+    report = judge(program, inputs, outputs, expected, request, tolerance);
   }
   const bool may_overflow = coarsest == DType::F16 || subject.options.precision == DType::F16;
   if (!report.passed || may_overflow) diagnose(module, subject, inputs, coarsest, report);
@@ -164,7 +174,7 @@ CheckReport check(const runtime::Model& model, const CheckRequest& request) {
   DType coarsest = DType::F32;
   for (const runtime::Port& port : model.program().outputs)
     coarsest = coarser(coarsest, port.dtype);
-  return judge_by_saved(model, inputs_for(model.program(), request), *request.saved_outputs,
+  return judge_by_saved(model, inputs_for(model.program(), request), request,
                         request.tolerance.value_or(usual_tolerance(coarsest)));
 }
 

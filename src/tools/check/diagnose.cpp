@@ -134,6 +134,15 @@ class Diagnosis {
     }
   }
 
+  // An output may have failed by a smaller one of its own.
+  double tolerance() const {
+    double least = report_.tolerance;
+    for (const CheckReport::Output& output : report_.outputs) {
+      if (!output.passed && output.tolerance > 0) least = std::min(least, output.tolerance);
+    }
+    return least;
+  }
+
   // With the times of `expected`.
   Findings compare(const Trace& actual, const Trace& expected) const {
     Findings findings;
@@ -143,7 +152,7 @@ class Diagnosis {
       for (size_t turn = 0; turn < std::min(samples.size(), others->second.size()); ++turn) {
         const auto& [value, time] = samples[turn];
         const double error = distance(others->second[turn].value, value);
-        const double limit = is_float(value.dtype()) ? report_.tolerance : 0;
+        const double limit = is_float(value.dtype()) ? tolerance() : 0;
         findings[tag].add({error, error > limit ? time : kNever});
       }
     }
