@@ -35,7 +35,9 @@ capi::Entries to_entries(PyObject* dictionary) {
   PyObject* key = nullptr;
   PyObject* value = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value) != 0;) {
-    entries[to_text(key)] = to_text(value);
+    // A value may be a path that is not UTF-8.
+    const Object bytes(checked(PyUnicode_AsEncodedString(value, "utf-8", "surrogateescape")));
+    entries[to_text(key)] = to_path(bytes.get());
   }
   return entries;
 }
