@@ -5,14 +5,14 @@ find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_executable(cli main.cpp commands.cpp output.cpp profile.cpp quantize.cpp regions.cpp npy.cpp
-  npy_strings.cpp inputs.cpp trtexec.cpp zip.cpp)
+  npy_strings.cpp graphviz.cpp inputs.cpp trtexec.cpp zip.cpp)
 target_include_directories(cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
 target_link_libraries(cli PRIVATE
   liblissom lissom_internal_headers lissom_base ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 set_target_properties(cli PROPERTIES OUTPUT_NAME lissom
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH $ORIGIN/../lib)
 # These only parse arguments and print, and optimising their libraries' templates takes long.
-set_source_files_properties(main.cpp output.cpp profile.cpp quantize.cpp regions.cpp
+set_source_files_properties(main.cpp graphviz.cpp output.cpp profile.cpp quantize.cpp regions.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
 
 install(TARGETS cli RUNTIME DESTINATION bin COMPONENT compiler)

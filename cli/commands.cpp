@@ -5,7 +5,9 @@
 
 #include <cstdio>
 #include "base/error.h"
+#include "base/file.h"
 #include "base/stopwatch.h"
+#include "graphviz.h"
 #include "inputs.h"
 #include "npy.h"
 #include "output.h"
@@ -64,7 +66,7 @@ void run(const Arguments& args) {
 void bench(const Arguments& args) {
   const tools::NamedValues inputs = read_all(args.inputs, "input");
   const Model model = Model::compile(args.model, options_of(args));
-  show(capi::bench(model.get(), inputs, args.shapes, args.seconds), args.json);
+  show(capi::bench(model.get(), inputs, args.timed_shapes, args.callers, args.seconds), args.json);
 }
 
 void profile(const Arguments& args) {
@@ -87,10 +89,16 @@ bool check_model(const Arguments& args) {
 }
 
 void inspect(const Arguments& args) {
-  if (args.options.contains("offload")) {
+  if (!args.output.empty()) {
+    refuse_overwriting(args.model, args.output);
+    const std::string text = as_graphviz(capi::picture(args.model, options_of(args).get()));
+    return args.output == "-" ? print(text) : write_file(args.output, text);
+  }
+  if (args.options.contains("offload") && !args.lists_kernels) {
     return show(capi::partition(args.model, options_of(args).get()), args.json);
   }
-  show(capi::inspect(args.model, options_of(args).get(), args.shapes), args.json);
+  show(capi::inspect(args.model, options_of(args).get(), args.shapes), args.lists_kernels,
+       args.json);
 }
 
 void opt(const Arguments& args) {

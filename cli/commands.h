@@ -18,10 +18,13 @@ struct Arguments {
   std::optional<double> tolerance;
   std::map<std::string, double> tolerances;  // Of single outputs.
   std::string shapes;
+  std::vector<std::string> timed_shapes;
   std::string output;
   bool json = false;
   bool interprets = false;
+  bool lists_kernels = false;
   double seconds = 1;
+  int callers = 1;
   int repeats = 9;
   capi::ir::Passes passes;
   bool times_passes = false;

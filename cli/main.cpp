@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/str.h"
+#include "capi/progress.h"
 #include "commands.h"
 #include "quantize.h"
 #include "trtexec.h"
@@ -51,21 +52,14 @@ class Grammar {
         ->excludes("--shapes");
     running.add_option("-o,--output", args_.output, "An .npz file to write")->type_name("FILE");
 
-    CLI::App& timing = model_command("bench", "Time a model", bench);
-    add_inputs(timing);
-    add_tuning(timing);
-    timing.add_option("--seconds", args_.seconds, "How long to time for (default: 1)")
-        ->check(CLI::Range(0.0, 86400.0).description(""));
+    add_timing(model_command("bench", "Time a model", bench));
     add_profile(model_command("profile", "Time each kernel of a model", profile));
 
     add_comparison(model_command(
         "check", "Compare a model with an unoptimised run or saved outputs",
         [this](const Arguments& args) { status_ = check_model(args) ? 0 : kMismatch; }));
 
-    CLI::App& inspecting = model_command("inspect", "Describe a model, as compiled", inspect);
-    add_shapes(inspecting, "Work out the outputs' shapes and the memory for these");
-    add_json(inspecting);
-
+    add_inspecting(model_command("inspect", "Describe a model, as compiled", inspect));
     add_passes(model_command("opt", "Print a model's IR at any stage", opt));
     add_quantizing(command("quantize", "Write an ONNX model again in INT8", quantize));
     add_json(command("devices", "List the devices of this machine", list_devices));
@@ -92,7 +86,10 @@ class Grammar {
   }
 
   CLI::App& model_command(const std::string& name, const std::string& help, const Action& action) {
-    CLI::App& made = command(name, help, action);
+    CLI::App& made = command(name, help, [action](const Arguments& args) {
+      const auto watch = capi::watch_progress();
+      action(args);
+    });
     made.add_option("MODEL", args_.model, "An .onnx, .lir or .lsm file")->type_name("")->required();
     add_setting(made, "device", "DEVICE", "cpu (the default), cuda[:N] or opencl[:N]");
     add_setting(made, "target", "NAMES",
@@ -153,10 +150,36 @@ class Grammar {
                   "An .npz file, [NAME=]FILE.npy or .pb, or a folder; may be repeated")
         ->type_name("FILE")
         ->allow_extra_args(false);
-    add_shapes(to, "Make up the other inputs, at these shapes");
+    const std::string help = "Make up the other inputs, at these shapes";
+    if (to.get_name() == "bench") {
+      to.add_option("--shapes", args_.timed_shapes, help + "; may be repeated")
+          ->type_name("SHAPES")
+          ->delimiter(';')
+          ->allow_extra_args(false);
+    } else {
+      add_shapes(to, help);
+    }
     add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
     add_setting(to, "dependent-launch", "BOOL", "false lets no GPU kernel overlap the one before");
     add_json(to);
+  }
+
+  void add_timing(CLI::App& to) {
+    add_inputs(to);
+    add_tuning(to);
+    to.add_option("--seconds", args_.seconds, "How long to time for (default: 1)")
+        ->check(CLI::Range(0.0, 86400.0).description(""));
+    to.add_option("--callers", args_.callers, "Threads that call the model at once (default: 1)")
+        ->check(CLI::Range(1, 1024).description(""));
+  }
+
+  void add_inspecting(CLI::App& to) {
+    add_shapes(to, "Work out the outputs' shapes and the memory for these");
+    add_json(to);
+    to.add_flag("--kernels", args_.lists_kernels, "List the launches, with their ONNX nodes");
+    to.add_option("--dot", args_.output, "Only write the fused graph for Graphviz; - to print it")
+        ->type_name("FILE")
+        ->excludes("--shapes", "--json", "--kernels");
   }
 
   void add_profile(CLI::App& to) {

@@ -148,6 +148,25 @@ Json to_json(const std::vector<tools::Inspection::Allocation>& allocations) {
   return list;
 }
 
+std::string spell(const tools::Inspection::Step& step) {
+  return str("{:<9} {:<24} {}", step.is_fallback ? " or else" : "launch", step.kernel,
+             join(step.nodes));
+}
+
+Json to_json(const std::vector<tools::Inspection::Step>& steps) {
+  Json list = Json::array();
+  for (const auto& [kernel, nodes, grid, threads, is_fallback] : steps) {
+    Json counts = Json::array();
+    for (const std::string& count : grid) counts.push_back(number_or_formula(count));
+    list.push_back({{"kernel", kernel},
+                    {"nodes", nodes},
+                    {"grid", counts},
+                    {"threads", threads},
+                    {"is_fallback", is_fallback}});
+  }
+  return list;
+}
+
 Json to_json(const std::vector<tools::Inspection::Port>& ports) {
   Json list = Json::array();
   for (const auto& port : ports) {
@@ -171,7 +190,8 @@ Json to_json(const tools::Inspection& program) {
           {"kernels", program.kernels},
           {"plans", program.plans},
           {"plan", program.plan ? Json(*program.plan) : Json()},
-          {"launches", program.launches},
+          {"launches", program.steps.size()},
+          {"steps", to_json(program.steps)},
           {"steered_by_host", program.is_steered},
           {"code_bytes", program.code_bytes},
           {"weight_bytes", program.weight_bytes},
@@ -197,16 +217,35 @@ Json to_json(const tools::Tuning& tuning) {
           {"failures", tuning.failures},       {"candidates", rows}};
 }
 
+Json to_json(const tools::Latency& latency, double first) {
+  return {{"runs", latency.runs},
+          {"first_ms", first * kMilli},
+          {"min_ms", latency.minimum * kMilli},
+          {"median_ms", latency.median * kMilli},
+          {"p99_ms", latency.p99 * kMilli}};
+}
+
+std::string spell(const tools::Latency& latency) {
+  return str("{:.4f} ms  (min {:.4f}, p99 {:.4f}, of {} runs)", latency.median * kMilli,
+             latency.minimum * kMilli, latency.p99 * kMilli, latency.runs);
+}
+
 Json to_json(const tools::Timing& timing) {
-  return {{"runs", timing.runs},
-          {"first_ms", timing.first * kMilli},
-          {"min_ms", timing.minimum * kMilli},
-          {"median_ms", timing.median * kMilli},
-          {"p99_ms", timing.p99 * kMilli},
-          {"pipelined_ms", timing.pipelined * kMilli},
-          {"arena_bytes", timing.arena_bytes},
-          {"images", timing.images},
-          {"spilled_textures", timing.spilled_textures}};
+  Json shapes = Json::array();
+  for (const auto& [inputs, first, latency] : timing.shapes) {
+    shapes.emplace_back(Json{{"inputs", inputs}}).update(to_json(latency, first));
+  }
+  Json json = to_json(timing.latency, timing.shapes[0].first);
+  json.update({{"callers", timing.callers},
+               {"runs_per_second", timing.runs_per_second},
+               {"pipelined_ms", timing.pipelined * kMilli},
+               {"arena_bytes", timing.arena_bytes},
+               {"images", timing.images},
+               {"spilled_textures", timing.spilled_textures},
+               {"shapes", shapes}});
+  if (timing.enqueue) json["enqueue_ms"] = *timing.enqueue * kMilli;
+  if (timing.with_copies) json["with_copies_ms"] = *timing.with_copies * kMilli;
+  return json;
 }
 
 }  // namespace
@@ -269,17 +308,26 @@ void show(const tools::CheckReport& report, const std::string& pinned, bool json
 void show(const tools::Timing& timing, bool json) {
   if (json) return print_json(to_json(timing));
 
-  line("median     {:.4f} ms  (min {:.4f}, p99 {:.4f}, of {} runs)", timing.median * kMilli,
-       timing.minimum * kMilli, timing.p99 * kMilli, timing.runs);
+  for (size_t i = 0; timing.shapes.size() > 1 && i < timing.shapes.size(); ++i) {
+    const auto& [inputs, first, latency] = timing.shapes[i];
+    for (const auto& [name, type] : inputs) line("input      {}: {}", name, type);
+    line("  median   {}, first {:.4f} ms", spell(latency), first * kMilli);
+  }
+  line("median     {}", spell(timing.latency));
+  line("throughput {:.1f} runs/s{}", timing.runs_per_second,
+       timing.callers > 1 ? str(", by {} callers", timing.callers) : "");
   line("pipelined  {:.4f} ms", timing.pipelined * kMilli);
-  line("first run  {:.4f} ms", timing.first * kMilli);
+  if (timing.enqueue) line("enqueue    {:.4f} ms", *timing.enqueue * kMilli);
+  if (timing.with_copies)
+    line("from host  {:.4f} ms, with the copies", *timing.with_copies * kMilli);
+  line("first run  {:.4f} ms", timing.shapes[0].first * kMilli);
   line("arena      {}", spell_bytes(timing.arena_bytes));
   if (timing.images + timing.spilled_textures == 0) return;
   line("textures   {} in images, {} too large and in buffers", timing.images,
        timing.spilled_textures);
 }
 
-void show(const std::vector<tools::Inspection>& programs, bool json) {
+void show(const std::vector<tools::Inspection>& programs, bool lists_kernels, bool json) {
   if (json) {
     Json list = Json::array();
     for (const auto& program : programs) list.push_back(to_json(program));
@@ -296,7 +344,11 @@ void show(const std::vector<tools::Inspection>& programs, bool json) {
     }
     print(spell_regions(program.regions));
     line("code      {} in {} kernels, {} launches {}", spell_bytes(program.code_bytes),
-         program.kernels, program.launches, program.is_steered ? "that the host steers" : "a run");
+         program.kernels, program.steps.size(),
+         program.is_steered ? "that the host steers" : "a run");
+    if (lists_kernels) {
+      for (const auto& step : program.steps) line("{}", spell(step));
+    }
     line("weights   {}", spell_bytes(program.weight_bytes));
     if (program.device == "opencl") {  // Elsewhere all are buffers.
       for (const auto& allocation : program.allocations) line("{}", spell(allocation));

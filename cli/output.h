@@ -26,7 +26,7 @@ void show(const tools::Outputs& outputs, bool json);
 // `pinned` is the option keep_fp32, which the advice adds to.
 void show(const tools::CheckReport& report, const std::string& pinned, bool json);
 void show(const tools::Timing& timing, bool json);
-void show(const std::vector<tools::Inspection>& programs, bool json);
+void show(const std::vector<tools::Inspection>& programs, bool lists_kernels, bool json);
 void show(const std::vector<lissom_device_info>& devices, bool json);
 
 }  // namespace lissom::cli

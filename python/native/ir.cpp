@@ -81,6 +81,7 @@ PyObject* run(Arguments args) {
 PyObject* compile(Arguments args) {
   const ir::Module& module = module_of(args[0]);
   const Options options = to_options(args[1]);
+  const auto watch = watch_compile();
   return model_handle(unlocked([&] { return ir::compile(module, options.get()); }));
 }
 

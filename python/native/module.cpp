@@ -71,6 +71,7 @@ PyObject* list_devices(Arguments /*args*/) {
 template <auto open>
 PyObject* open_file(Arguments args) {
   lissom_model* model = nullptr;
+  const auto watch = watch_compile();
   call_unlocked(open, to_path(args[0]), to_options(args[1]).get(), &model);
   return make_handle<lissom_model_free>(model);
 }
@@ -80,6 +81,7 @@ PyObject* compile_bytes(Arguments args) {
   Py_ssize_t size = 0;
   check_status(PyBytes_AsStringAndSize(args[0], &bytes, &size));
   lissom_model* model = nullptr;
+  const auto watch = watch_compile();
   call_unlocked(lissom_model_compile_bytes, bytes, size, to_options(args[1]).get(), &model);
   return make_handle<lissom_model_free>(model);
 }

@@ -9,6 +9,8 @@
 #include <new>
 #include <span>
 
+#include "capi/progress.h"
+
 namespace lissom::python {
 
 using Arguments = std::span<PyObject* const>;
@@ -92,6 +94,16 @@ auto unlocked(const Work& work) {
   }
 }
 
+// While it lives, a compile on this thread shows its progress, and Python's signal handlers run.
+[[nodiscard]] inline std::shared_ptr<void> watch_compile() {
+  return capi::watch_progress([] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const int status = PyErr_CheckSignals();
+    PyGILState_Release(state);
+    check_status(status);
+  });
+}
+
 // A function of `count` positional arguments, whose C++ exceptions become Python's.
 template <PyObject* (*function)(Arguments), Py_ssize_t count>
 PyMethodDef define(const char* name) noexcept {
@@ -100,6 +112,7 @@ PyMethodDef define(const char* name) noexcept {
     try {
       return function({args, count});
     } catch (const Failure& failure) {
+      if (PyErr_Occurred() != nullptr) return nullptr;  // Such as the Ctrl-C that stopped the work.
       const char* text = failure.what();
       const Object message(PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)),
                                                 "backslashreplace"));

@@ -1,8 +1,11 @@
 // The part of the library that needs the compiler.
+#include "base/progress.h"
 #include "capi/guard.h"
 #include "capi/internal.h"
 #include "capi/model.h"
+#include "capi/progress.h"
 #include "driver/compile.h"
+#include "driver/offload.h"
 #include "kernel/target.h"
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
@@ -49,6 +52,11 @@ std::vector<runtime::Program> programs_of(const std::string& path, const Setting
   return runtime::load_programs(path, settings.load.check_weights);
 }
 
+graph::Module read_uncompiled(const std::string& path, const lissom_options* options) {
+  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
+  return driver::read_model(path, compiler_options(read_settings(options)));
+}
+
 tools::NamedValues inputs_to_time(const lissom_model& model, const tools::NamedValues& arrays,
                                   const std::string& shapes) {
   const runtime::Program& program = model.program;
@@ -91,6 +99,18 @@ tools::Partition partition(const std::string& path, const lissom_options* option
   return tools::partition(driver::read_model(path, chosen), chosen);
 }
 
+tools::Picture picture(const std::string& path, const lissom_options* options) {
+  graph::Module module = read_uncompiled(path, options);
+  const driver::Options chosen = compiler_options(read_settings(options));
+  if (!chosen.offload.empty()) driver::find_regions(module, chosen);
+  return tools::picture_of(
+      driver::lower(std::move(module), chosen, "fuse", {.skipped = {"offload"}}));
+}
+
+std::shared_ptr<void> watch_progress(std::function<void()> poll) {
+  return std::make_shared<ProgressWatch>(std::move(poll));
+}
+
 std::pair<std::string, runtime::Object> read_tensor_proto(const std::string& path) {
   return tools::read_tensor_proto(path);
 }
@@ -109,9 +129,12 @@ tools::Outputs run(const lissom_model* model, const tools::NamedValues& arrays,
 }
 
 tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
-                    const std::string& shapes, double seconds) {
-  const tools::NamedValues inputs = inputs_to_time(*model, arrays, shapes);
-  return tools::bench(model->on_device(), inputs, seconds);
+                    const std::vector<std::string>& shapes, int callers, double seconds) {
+  std::vector<tools::NamedValues> sets;
+  sets.reserve(shapes.size());
+  for (const std::string& set : shapes) sets.push_back(inputs_to_time(*model, arrays, set));
+  if (sets.empty()) sets.push_back(inputs_to_time(*model, arrays, ""));
+  return tools::bench(model->on_device(), sets, callers, seconds);
 }
 
 tools::Profile profile(const lissom_model* model, const tools::NamedValues& arrays,
@@ -122,9 +145,7 @@ tools::Profile profile(const lissom_model* model, const tools::NamedValues& arra
 
 tools::Outputs interpret_model(const std::string& path, const lissom_options* options,
                                const tools::NamedValues& arrays) {
-  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
-  return tools::interpret_module(driver::read_model(path, compiler_options(read_settings(options))),
-                                 arrays);
+  return tools::interpret_module(read_uncompiled(path, options), arrays);
 }
 
 tools::CheckReport check_model(const std::string& path, const lissom_options* options,

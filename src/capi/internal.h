@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/picture.h"
 #include "tools/profile.h"
 #include "tools/reports.h"
 #include "tools/tune/report.h"
@@ -30,6 +31,9 @@ LISSOM_API std::vector<tools::Inspection> inspect(const std::string& path,
 // The regions that the option offload would hand over, which needs none of its libraries.
 LISSOM_API tools::Partition partition(const std::string& path, const lissom_options* options);
 
+// The fused graph with those regions, which needs no library and no device either.
+LISSOM_API tools::Picture picture(const std::string& path, const lissom_options* options);
+
 // A file that holds an ONNX TensorProto: its name, which may be empty, and its value.
 LISSOM_API std::pair<std::string, runtime::Object> read_tensor_proto(const std::string& path);
 
@@ -38,7 +42,7 @@ LISSOM_API std::pair<std::string, runtime::Object> read_tensor_proto(const std::
 LISSOM_API tools::Outputs run(const lissom_model* model, const tools::NamedValues& arrays,
                               const std::string& shapes);
 LISSOM_API tools::Timing bench(const lissom_model* model, const tools::NamedValues& arrays,
-                               const std::string& shapes, double seconds);
+                               const std::vector<std::string>& shapes, int callers, double seconds);
 LISSOM_API tools::Profile profile(const lissom_model* model, const tools::NamedValues& arrays,
                                   const std::string& shapes, int repeats);
 

@@ -5,6 +5,7 @@
 #include <set>
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/progress.h"
 #include "emit/emit.h"
 #include "graph/builder.h"
 #include "graph/ops/storage.h"
@@ -93,6 +94,7 @@ void Backend::emit(std::span<const plan::Variant> variants) {
                                                                         missing.end());
   std::vector<std::string> code(jobs.size());
   std::vector<std::string> ptx(jobs.size());
+  ProgressStage stage("compiling kernels", std::ssize(jobs));
   parallel_for(jobs.size(), [&](size_t i) {
     const kernel::Kernel& kernel = *jobs[i].second;
     const auto compile = [&]() -> std::string {
@@ -104,6 +106,7 @@ void Backend::emit(std::span<const plan::Variant> variants) {
       return emit::opencl_source(kernel);
     };
     code[i] = kernel.place.empty() ? compile() : with_context(kernel.place, compile);
+    stage.advance();
   });
   for (size_t i = 0; i < jobs.size(); ++i) {
     code_[jobs[i].first] = std::move(code[i]);

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/stopwatch.h"
 #include "driver/backend.h"
 #include "driver/entry_plans.h"
@@ -270,6 +271,7 @@ bool verifies_each_pass() {
 void run_pass(const Pass& pass, Module& module, const Options& options, const PassControl& control,
               bool verifies) {
   if (std::ranges::count(control.skipped, pass.name) > 0) return;
+  const ProgressStage stage(pass.name);
   const Stopwatch watch;
   pass.run(module, options);
   if (control.on_pass) control.on_pass(pass.name, watch.seconds());

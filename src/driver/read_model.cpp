@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "driver/compile.h"
 #include "driver/entries.h"
 #include "graph/builder.h"
@@ -56,6 +57,7 @@ onnx::ImportOptions import_options(const Options& options) {
 }
 
 Module read_model(const Source& source, const Options& options) {
+  const ProgressStage stage("reading");
   if (!options.entry.empty() && options.entry != "plain") {
     return read_entry([&](bool has_past) { return read_source(source, options, has_past); },
                       options);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/warn.h"
 #include "graph/ops/sources.h"
 #include "graph/origin.h"
@@ -127,6 +128,7 @@ class Offloader {
 
   // Tells whether the library is to run it.
   bool prepare(Region& region) {
+    const ProgressStage stage(region.name);
     ++regions_;
     const auto attempt = [&](const auto& work) {
       try {

@@ -5,6 +5,7 @@
 #include <utility>
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/progress.h"
 #include "graph/builder.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
@@ -235,7 +236,11 @@ class Scheduler::State {
 
   Result run(const Bindings& likely, const Choices& choices) {
     std::vector<Candidate*> chosen(calls_.size());
-    parallel_for(calls_.size(), [&](size_t i) { chosen[i] = &choose(calls_[i], likely, choices); });
+    ProgressStage stage("scheduling", std::ssize(calls_));
+    parallel_for(calls_.size(), [&](size_t i) {
+      chosen[i] = &choose(calls_[i], likely, choices);
+      stage.advance();
+    });
 
     Result result = {{call_loops(module_.main, chosen), {}, module_.metadata}};
     for (const auto& [name, kernel] : module_.kernels) {

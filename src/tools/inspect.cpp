@@ -1,5 +1,6 @@
 #include <set>
 
+#include "graph/origin.h"
 #include "runtime/footprint.h"
 #include "tools/partition.h"
 #include "tools/tools.h"
@@ -83,6 +84,25 @@ std::vector<Inspection::Allocation> allocations_of(const runtime::Program& progr
   return allocations;
 }
 
+std::vector<Inspection::Step> steps_of(const runtime::Program& program, const runtime::Plan& plan,
+                                       const Bindings& known) {
+  std::vector<Inspection::Step> steps;
+  int fallbacks = 0;
+  for (int i = plan.first_step; i < plan.end_step; ++i) {
+    const auto* launch = std::get_if<runtime::Launch>(&program.steps[i]);
+    if (launch == nullptr) continue;
+    Inspection::Step step{.kernel = name_of(program, *launch),
+                          .threads = launch->threads,
+                          .is_fallback = fallbacks > 0};
+    for (const std::string_view name : graph::node_names(launch->origin))
+      step.nodes.emplace_back(name);
+    for (const Dim& size : substitute(launch->grid, known)) step.grid.push_back(to_string(size));
+    steps.push_back(std::move(step));
+    fallbacks = fallbacks > 0 ? fallbacks - 1 : launch->replaces;
+  }
+  return steps;
+}
+
 }  // namespace
 
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes) {
@@ -105,10 +125,7 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
     result.plan = plan_at(program, known);
   }
   const runtime::Plan plan = plans_of(program)[result.plan.value_or(0)];
-  for (const runtime::Step& step :
-       std::span(program.steps).first(plan.end_step).subspan(plan.first_step)) {
-    result.launches += std::holds_alternative<runtime::Launch>(step) ? 1 : 0;
-  }
+  result.steps = steps_of(program, plan, known);
   result.allocations = allocations_of(program, plan, known);
   result.regions = regions_of(program);
   for (const runtime::Code& code : program.code) result.code_bytes += std::ssize(code.bytes.text());

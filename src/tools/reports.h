@@ -52,6 +52,15 @@ struct Inspection {
     std::vector<std::string> image;  // Its width, height and layers.
   };
 
+  // A launch, of a kernel or of a library.
+  struct Step {
+    std::string kernel;
+    std::vector<std::string> nodes;
+    std::vector<std::string> grid;
+    int threads = 1;
+    bool is_fallback = false;  // It runs only if the library before it does not.
+  };
+
   std::string device;
   std::string target;
   std::vector<Port> inputs;
@@ -60,7 +69,7 @@ struct Inspection {
   int64_t kernels = 0;
   std::vector<std::string> plans;  // The shapes that each is for, if there are several.
   std::optional<int> plan;         // The one for the given shapes.
-  int64_t launches = 0;            // Of that plan, or else of the first.
+  std::vector<Step> steps;         // Of that plan, or else of the first.
   bool is_steered = false;         // The host decides which launches run, and how often.
   int64_t code_bytes = 0;
   int64_t weight_bytes = 0;
@@ -70,16 +79,32 @@ struct Inspection {
   std::vector<Allocation> allocations;  // Those that the plan's launches are given.
 };
 
-// Times are in seconds. On a GPU, inputs and outputs stay in its memory.
-struct Timing {
+// In seconds, from a call until its outputs are ready.
+struct Latency {
   int64_t runs = 0;
-  double first = 0;  // At a shape never seen before.
   double minimum = 0;
-  double median = 0;  // From the call until the outputs are ready.
+  double median = 0;
   double p99 = 0;
-  double pipelined = 0;  // Per run, when each is queued without waiting for the one before.
-  int64_t arena_bytes = 0;
-  int64_t images = 0;  // As in runtime::Statistics.
+};
+
+// On a GPU, inputs and outputs stay in its memory.
+struct Timing {
+  struct AtShapes {
+    std::map<std::string, std::string> inputs;  // Their types.
+    double first = 0;                           // The run that had never seen them before.
+    Latency latency;
+  };
+
+  int callers = 1;
+  std::vector<AtShapes> shapes;
+  Latency latency;  // Of all callers' runs, at all shapes.
+  double runs_per_second = 0;
+  double pipelined = 0;  // Per run of one caller, who queues each without waiting for the last.
+  // Medians of one caller, on a device that is no CPU.
+  std::optional<double> enqueue;      // Until the call returns.
+  std::optional<double> with_copies;  // From and to the host's memory.
+  int64_t arena_bytes = 0;            // Of one caller.
+  int64_t images = 0;                 // As in runtime::Statistics.
   int64_t spilled_textures = 0;
 };
 

@@ -36,7 +36,9 @@ Outputs interpret_module(const graph::Module& module, const NamedValues& arrays)
 
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes);
 
-Timing bench(const runtime::Model& model, const NamedValues& inputs, double seconds);
+// Each caller is a thread that takes the sets of inputs in turn. There is at least one of both.
+Timing bench(const runtime::Model& model, std::span<const NamedValues> sets, int callers,
+             double seconds);
 Profile profile(const runtime::Model& model, const NamedValues& inputs, int repeats);
 
 }  // namespace lissom::tools

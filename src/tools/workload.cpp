@@ -17,29 +17,40 @@ int64_t bytes_of(DType dtype, std::span<const int64_t> shape) {
 
 }  // namespace
 
-Workload::Workload(const runtime::Model& model, const NamedValues& inputs) : context(model) {
+Workload::Workload(const runtime::Model& model, std::span<const NamedValues> sets,
+                   bool stays_on_host)
+    : context(model) {
   const runtime::Program& program = model.program();
-  if (!std::ranges::all_of(program.inputs, &runtime::Port::is_array) ||
-      !std::ranges::all_of(program.outputs, &runtime::Port::is_array)) {
-    objects_ = as_arguments(inputs);
-    return;
+  const bool has_arrays = std::ranges::all_of(program.inputs, &runtime::Port::is_array) &&
+                          std::ranges::all_of(program.outputs, &runtime::Port::is_array);
+  for (const NamedValues& inputs : sets) {
+    if (has_arrays && !stays_on_host) {
+      sets_.emplace_back(on_device(inputs));
+    } else {
+      sets_.emplace_back(as_arguments(inputs));
+    }
   }
+}
+
+Workload::Arrays Workload::on_device(const NamedValues& inputs) {
+  Arrays arrays;
   for (const auto& [name, value] : inputs) {
     const Tensor& tensor = value.tensor;
     if (tensor.dtype() == DType::String) fail("input \"{}\" must hold numbers, not strings", name);
-    const runtime::Array& input =
-        inputs_.emplace_back(allocate(name, tensor.dtype(), tensor.shape()));
-    model.copy(input.pointer, {tensor.storage().get()}, tensor.bytes());
+    arrays.push_back(allocate(name, tensor.dtype(), tensor.shape()));
+    context.model().copy(arrays.back().pointer, {tensor.storage().get()}, tensor.bytes());
   }
+  return arrays;
 }
 
 // Outputs keep their storage while it is large enough.
 void Workload::run() {
-  if (objects_) {
-    context.run_objects(*objects_);
+  const auto& inputs = sets_[runs_++ % sets_.size()];
+  if (const auto* objects = std::get_if<Objects>(&inputs)) {
+    context.run_objects(*objects);
     return;
   }
-  const runtime::Stream stream(nullptr);
+  const runtime::Stream stream = is_one_of_many ? runtime::Stream() : runtime::Stream(nullptr);
   const auto& ports = context.model().program().outputs;
   outputs_.resize(ports.size());
   const auto output = [&](int index, std::span<const int64_t> shape) {
@@ -49,7 +60,7 @@ void Workload::run() {
     }
     return runtime::Pointer{storage.get(), context.model().device().kind};
   };
-  context.run(inputs_, output, stream);
+  context.run(std::get<Arrays>(inputs), output, stream);
 }
 
 double Workload::time(int64_t runs) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/stopwatch.h"
 #include "driver/cache.h"
 #include "tools/check/numbers.h"
@@ -42,7 +43,10 @@ class DeviceTrial final : public Trial {
   const std::vector<Site>& sites() const override { return sites_; }
 
   int64_t runs() const { return runs_; }
-  double time() override { return workload_.time(runs_); }
+  double time() override {
+    const ProgressStage stage("tuning");
+    return workload_.time(runs_);
+  }
 
   std::map<std::string, double> profile() override {
     constexpr int kRepeats = 7;
@@ -80,6 +84,8 @@ class DeviceTestbed final : public Testbed {
   }
 
   std::unique_ptr<Trial> build(const Choices& choices) override {
+    const std::string name = str("tuning for {:.0f} s so far", now());
+    const ProgressStage stage(name);
     auto [program, sites] = backend_.build({&plan_, 1}, choices);
     if (!inputs_) inputs_ = complete_inputs(program, {}, {}, plan_.likely);
     lock_name_ = str("{}-{}", program.device, options_.device_index);
