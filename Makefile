@@ -4,6 +4,7 @@
 #   make demo       compiles a sentence encoder and runs it
 #   make test       runs the C++ and Python tests
 #   make test-full  adds more cases, the sanitizers, the benchmark suite and the ways to install
+#   make test-threads  runs many callers of one model under ThreadSanitizer
 #   make test-zoo   holds published and exported models against ONNX Runtime
 #   make test-tensorrt, make test-tensorrt-builds: see docs/tensorrt.md
 #   make wheel      builds a manylinux wheel into dist/
@@ -29,7 +30,7 @@ FILES := git ls-files -z --cached --others --exclude-standard --
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 
-.PHONY: all demo test test-sanitized test-suite test-zoo test-install test-full wheel fuzz lint format docs packages photographs
+.PHONY: all demo test test-sanitized test-threads test-suite test-zoo test-install test-full wheel fuzz lint format docs packages photographs
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -51,12 +52,19 @@ build/oldest-onnxruntime: pyproject.toml .venv/pip.ready
 
 test-full: export LISSOM_RANDOM_GRAPHS := 300
 test-full: export LISSOM_PLUGIN_NODE_STEP := 1
-test-full: test test-sanitized test-suite test-install
+test-full: test test-sanitized test-threads test-suite test-install
 
 test-sanitized: build-sanitized/nvidia
 	$(CONFIGURE) -B build-sanitized -DLISSOM_SANITIZE=address,undefined -DLISSOM_PYTHON=OFF
 	cmake --build build-sanitized --parallel $(JOBS) $(SANITIZED:%=--target test_%)
 	$(CTEST) --test-dir build-sanitized $(if $(SANITIZED),-R '^($(subst $() ,|,$(SANITIZED)))$$')
+
+# Only the runtime is built anew. GCC 12's ThreadSanitizer cannot live with all random layouts.
+test-threads: all
+	$(CONFIGURE) -B build-threads -DLISSOM_SANITIZE=thread -DLISSOM_PYTHON=OFF
+	cmake --build build-threads --parallel $(JOBS) --target test_stress
+	build/bin/lissom compile tests/stress/model.lir -o build-threads/model.lsm
+	setarch --addr-no-randomize build-threads/tests/stress/test_stress build-threads/model.lsm 10000
 
 fuzz:
 	@scripts/install-packages clang-19 libclang-rt-19-dev

@@ -160,6 +160,7 @@ class Grammar {
       add_shapes(to, help);
     }
     add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
+    add_setting(to, "memory-limit", "BYTES", "Refuse a run that needs more, such as 512M");
     add_setting(to, "dependent-launch", "BOOL", "false lets no GPU kernel overlap the one before");
     add_json(to);
   }

@@ -38,6 +38,7 @@ set_source_files_properties(gpu/tiles_test.cpp PROPERTIES
 lissom_test(driver driver)
 lissom_test(tools tools)
 add_subdirectory(capi)
+add_subdirectory(stress)
 add_subdirectory(tensorrt)
 add_subdirectory(image_views)
 add_subdirectory(ort)

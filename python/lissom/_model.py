@@ -208,7 +208,7 @@ def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
 def load(path: FilePath, **options: Option) -> Model:
     """Loads an .lsm file, which is as trusted as a shared library.
 
-    The options are device, threads and check_weights.
+    The options are device, threads, memory_limit and check_weights.
     """
     spelled = spell_options(options)
     return Model(_native.load(os.fsencode(path), spelled), spelled)

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 
+#include "base/aligned.h"
 #include "base/error.h"
 
 namespace lissom {
 namespace {
 
-constexpr std::align_val_t kAlignment{64};
+constexpr size_t kAlignment = 64;
 
 template <class T>
 T read(const std::byte* at) {
@@ -58,8 +58,7 @@ Tensor::Sizes dense_strides(const Tensor::Sizes& shape) {
 }
 
 Tensor::Tensor(DType dtype, Sizes shape) : Tensor(dtype, std::move(shape), nullptr) {
-  data_.reset(static_cast<std::byte*>(::operator new(bytes(), kAlignment)),
-              [](std::byte* block) { ::operator delete(block, kAlignment); });
+  data_ = allocate_aligned(bytes(), kAlignment);
   std::memset(data_.get(), 0, bytes());
 }
 

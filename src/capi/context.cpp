@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <new>
 
+#include "base/aligned.h"
 #include "capi/dlpack_types.h"
 #include "capi/guard.h"
 #include "capi/model.h"
@@ -9,21 +9,19 @@
 #include "capi/value.h"
 #include "runtime/binding.h"
 #include "runtime/decoder.h"
+#include "runtime/memory_limit.h"
 
 using namespace lissom;
 using namespace lissom::capi;
 
 struct lissom_context {
   runtime::Context context;
+  runtime::LoadOptions options;
 };
 
 namespace {
 
-std::shared_ptr<void> allocate_on_host(int64_t bytes) {
-  constexpr std::align_val_t kCacheLine{64};
-  return {::operator new(bytes, kCacheLine),
-          [](void* data) { ::operator delete(data, kCacheLine); }};
-}
+constexpr size_t kCacheLine = 64;
 
 runtime::Stream stream_of(const lissom_run_args& args) {
   return args.stream == nullptr ? runtime::Stream() : args.stream;
@@ -33,6 +31,14 @@ void require_inputs(const lissom_run_args& args) {
   for (size_t i = 0; i < args.input_count; ++i) {
     required(required(args.input_names, "input_names")[i], "input_names[i]");
     required(args.inputs, "inputs");
+  }
+}
+
+// A strided input is copied, and strides of 0 let a few bytes stand for any number.
+void require_room_for_copies(const lissom_context& context, const lissom_run_args& args) {
+  for (const lissom_value* value : std::span(args.inputs, args.input_count)) {
+    if (value == nullptr || !value->holds_numbers() || value->is_dense()) continue;
+    runtime::require_memory(value->bytes(), context.options, context.context.model().device());
   }
 }
 
@@ -157,7 +163,8 @@ class Run {
         fail("output \"{}\": the allocator gave no storage for {} bytes", port.name, bytes);
       }
     } else {
-      value->storage = on_host ? allocate_on_host(bytes) : model_.allocate(bytes, stream_);
+      value->storage =
+          on_host ? allocate_aligned(bytes, kCacheLine) : model_.allocate(bytes, stream_);
       value->tensor.data = value->storage.get();
     }
     if (!on_host && stream_) value->completion = context_.completion();
@@ -179,7 +186,8 @@ class Run {
 lissom_error* lissom_context_create(const lissom_model* model, lissom_context** context) {
   return guard([&] {
     required(context, "context");
-    *context = new lissom_context{runtime::Context(required(model, "model")->on_device())};
+    *context =
+        new lissom_context{runtime::Context(required(model, "model")->on_device()), model->options};
   });
 }
 
@@ -188,7 +196,9 @@ lissom_error* lissom_context_run(lissom_context* context, const lissom_run_args*
   return guard([&] {
     const runtime::Program& program = required(context, "context")->context.model().program();
     require_inputs(sized(args, "args"));
-    if (args->output_buffers == nullptr && !program.outputs.empty()) required(results, "results");
+    require_room_for_copies(*context, *args);
+    if (args->output_buffers == nullptr && !outputs_of(program, *args).empty())
+      required(results, "results");
     if (!has_only_arrays(program, *args)) return run_objects(context->context, *args, results);
     Run run(context->context, *args);
     if (args->output_buffers != nullptr) return run.into_buffers();

@@ -76,7 +76,7 @@ void capi::refuse_compiler_options(const std::string& path, const Settings& sett
   if (settings.for_compiler.empty()) return;
   fail(
       "{}: the option \"{}\" does not apply to a compiled model, which takes only device, "
-      "threads and check_weights",
+      "threads, memory_limit and check_weights",
       path, settings.for_compiler.begin()->first);
 }
 

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/byte_counts.h"
 #include "capi/guard.h"
 
 namespace lissom::capi {
@@ -47,6 +48,8 @@ Settings read_settings(const lissom_options* options) {
       set_device(settings, value);
     } else if (key == "threads") {
       settings.load.threads = parse_threads(value);
+    } else if (key == "memory_limit") {
+      settings.load.memory_limit = parse_bytes(key, value);
     } else if (key == "check_weights") {
       settings.load.check_weights = parse_flag(key, value);
     } else if (key == "dependent_launch") {

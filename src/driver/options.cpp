@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <ranges>
+#include "base/byte_counts.h"
 #include "base/error.h"
 #include "kernel/target.h"
 
@@ -93,22 +94,6 @@ std::vector<std::string> parse_libraries(std::string_view value) {
     names.emplace_back(name);
   }
   return names;
-}
-
-// "4096", "512M", "512 MiB" or "2GB". The units are powers of 1024.
-int64_t parse_bytes(std::string_view text) {
-  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  std::string unit(trim(text.substr(digits)));
-  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::toupper(c); });
-  const std::optional<int64_t> count = parse_count(text.substr(0, digits));
-  int64_t scale = 1;
-  for (const std::string prefix : {"", "K", "M", "G"}) {
-    const bool is_meant = unit == prefix || unit == prefix + "B" || unit == prefix + "IB";
-    int64_t bytes = 0;
-    if (is_meant && count && !__builtin_mul_overflow(*count, scale, &bytes)) return bytes;
-    scale *= 1024;
-  }
-  fail("workspace: \"{}\" is not a number of bytes; write one as 4096, 512M or 2G", text);
 }
 
 }  // namespace
@@ -206,7 +191,7 @@ void Options::set(std::string_view key, std::string_view value) {
   } else if (key == "offload") {
     offload = parse_libraries(value);
   } else if (key == "workspace") {
-    workspace_bytes = parse_bytes(value);
+    workspace_bytes = parse_bytes(key, value);
   } else if (key == "save_regions") {
     save_regions = value;
   } else {
@@ -214,7 +199,7 @@ void Options::set(std::string_view key, std::string_view value) {
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
         "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, "
         "cache_dir, tune, entry, "
-        "offload, workspace, save_regions, threads and check_weights",
+        "offload, workspace, save_regions, threads, memory_limit and check_weights",
         key);
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/alignment.h"
+#include "runtime/memory_limit.h"
 
 namespace lissom::runtime {
 
@@ -15,13 +16,17 @@ int64_t size_class(int64_t bytes) {
 }
 
 std::shared_ptr<std::byte> BlockPool::take(int64_t bytes) {
+  require_memory(bytes, device_.options, device_.info);
   const int64_t size = size_class(bytes);
+  require_memory(taken_ + size, device_.options, device_.info);
   auto& free = used_[size].empty() ? unused_[size] : used_[size];
   if (free.empty()) free.push_back(device_.allocate(size, {}));
   std::shared_ptr<void> block = std::move(free.back());
   free.pop_back();
+  taken_ += size;
   auto* start = static_cast<std::byte*>(block.get());
   return {start, [this, size, block = std::move(block)](std::byte*) mutable {
+            taken_ -= size;
             used_[size].push_back(std::move(block));
           }};
 }

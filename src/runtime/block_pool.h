@@ -18,7 +18,9 @@ class BlockPool {
  public:
   explicit BlockPool(const Device& device) : device_(device) {}
 
+  // Throws an Error if the blocks that are taken would pass the memory limit.
   std::shared_ptr<std::byte> take(int64_t bytes);
+  int64_t taken_bytes() const { return taken_; }
   // Frees the blocks that were not taken since the last call.
   void trim();
 
@@ -28,6 +30,7 @@ class BlockPool {
   const Device& device_;
   Blocks used_;
   Blocks unused_;
+  int64_t taken_ = 0;  // The bytes of the blocks that hold values now.
 };
 
 }  // namespace lissom::runtime

@@ -6,6 +6,7 @@
 #include <utility>
 #include "base/error.h"
 #include "runtime/alignment.h"
+#include "runtime/memory_limit.h"
 #include "runtime/selection.h"
 
 namespace lissom::runtime {
@@ -49,6 +50,10 @@ SizedProgram& Executor::work_out(int number, const Stretch& steps,
   SizedProgram program(device.program, steps, value_of, device.constants(), queue_->status(),
                        device.info.images,
                        [&](const Launch& launch) { return queue_->hand_over(launch, value_of); });
+  int64_t bytes = program.arena_bytes();
+  for (size_t i = 0; i < steps.outputs.size(); ++i) {
+    require_memory(bytes += program.bytes(steps.inputs.size() + i), device.options, device.info);
+  }
   for (const SizedLaunch& launch : program.launches()) {
     if (!launch.call) queue_->admit(launch);
   }
@@ -88,6 +93,7 @@ void Executor::place(SizedProgram& program, std::span<Placement> placements) {
     at.staged |= at.bytes > 0 && program.is_given_to_a_library(&at - placements.data());
     if (at.staged) bytes += padded(std::max(at.bytes, at.room));
   }
+  require_memory(bytes, device.options, device.info);
   statistics.arena_bytes = std::max(statistics.arena_bytes, bytes);
   // With room to spare, an index that is clamped into an empty array still reads our memory.
   reserve(bytes + kPlacementAlignment);
@@ -159,7 +165,8 @@ void Executor::add_to_profile(SizedProgram& program) {
 void Executor::reserve(int64_t bytes) {
   if (bytes <= capacity_) return;
   // Sizes that creep up must not move the arena every time.
-  const int64_t wanted = std::max(bytes, capacity_ + capacity_ / 4);
+  const int64_t limit = memory_limit(device.options, device.info);
+  const int64_t wanted = std::max(bytes, std::min(capacity_ + capacity_ / 4, limit));
   queue_->drain();
   for (auto& shapes : remembered_) {
     for (auto& entry : shapes) entry.second.program.recording.reset();

@@ -1,6 +1,8 @@
 // What is chosen when a model is loaded, and is no part of its file.
 #pragma once
 
+#include <cstdint>
+
 namespace lissom::runtime {
 
 struct LoadOptions {
@@ -11,6 +13,8 @@ struct LoadOptions {
   // Setting LISSOM_POISON or LISSOM_SERIAL_LAUNCH in the environment does the same.
   bool poison = false;         // For tests: fills the arena and the outputs with NaN before a run.
   bool serial_launch = false;  // Lets no GPU kernel start before the one before it has ended.
+
+  int64_t memory_limit = 0;  // For a run's intermediate values and outputs; 0 for the device's all.
 };
 
 }  // namespace lissom::runtime

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "runtime/alignment.h"
 #include "runtime/match.h"
+#include "runtime/memory_limit.h"
 
 namespace lissom::runtime {
 namespace {
@@ -144,6 +145,8 @@ void Machine::run_stretch(const Instruction& instruction) {
     output = allocate_in(on_cpu, outputs[i].dtype, sized->output_shapes()[i]);
     placements.push_back({{output.tensor.mutable_data(), device}, output.tensor.bytes()});
   }
+  const int64_t taken = (on_cpu ? cpu_->pool : pool_).taken_bytes();
+  require_memory(taken + sized->arena_bytes(), executor.device.options, executor.device.info);
   executor.place(*sized, placements);
   executor.launch(*sized, placements);
   executor.report_bad_index();

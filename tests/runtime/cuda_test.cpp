@@ -235,7 +235,7 @@ TEST_F(Cuda, RefusesLaunchesBeyondItsLimits) {
 
 TEST_F(Cuda, RecoversFromLackOfMemory) {
   program.buffers[1].bytes += program.inputs[1].shape[0] * fake_cuda::kMemoryBytes;
-  Context context = load();
+  Context context = load({.memory_limit = 2 * fake_cuda::kMemoryBytes});
   const Case fits(2, {});
   context.run(fits.tensors());
   EXPECT_THAT(error_of([&] { context.run(Case(2, {0}).tensors()); }), HasSubstr("out of memory"));

@@ -44,6 +44,7 @@ class Caller {
 
   Function call(const std::shared_ptr<const Function>& callee) {
     std::vector<Value> arguments;
+    arguments.reserve(model_.inputs.size());
     for (const Value input : model_.inputs) arguments.push_back(declare(input));
     build_.input(kSizesInput, DType::U8, sizes_.shape());
     build_.input(kLengthInput, DType::I32, {1});

@@ -198,7 +198,7 @@ class Joiner {
       for (Expr& operand : copy.operands) operand = copies.at(operand.get());
       copy.dims = substitute(copy.dims, indices);
       copy.guard = substitute(copy.guard, indices);
-      copies[node.get()] = varies(node) ? Expr(std::move(copy)) : node;
+      copies[node.get()] = varies(node) ? Expr(copy) : node;
     }
     for (Store& store : part.stores) {
       store = {store.buffer, substitute(store.indices, indices), copies.at(store.value.get()),
@@ -209,6 +209,7 @@ class Joiner {
 
   std::vector<Store> products() const {
     std::vector<Store> stores;
+    stores.reserve(columns_.size());
     for (size_t half = 0; half < columns_.size(); ++half) {
       stores.push_back(at_column(half, {{}, {matmul_.stores[0]}}).stores[0]);
     }

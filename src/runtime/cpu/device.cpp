@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
 
+#include "base/aligned.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "runtime/cpu/level.h"
@@ -33,12 +33,9 @@ std::shared_ptr<void> allocate_on_host(int64_t bytes) {
   // Kernels stride through large arrays, which small pages would make miss the TLB.
   constexpr int64_t kHugePage = 2 << 20;
   const bool large = bytes >= kHugePage;
-  void* start = nullptr;
-  if (posix_memalign(&start, large ? kHugePage : kPlacementAlignment, bytes) != 0) {
-    fail("cannot allocate {} bytes of memory", bytes);
-  }
-  if (large) madvise(start, bytes, MADV_HUGEPAGE);
-  return {start, std::free};
+  auto block = allocate_aligned(bytes, large ? kHugePage : kPlacementAlignment);
+  if (large) madvise(block.get(), bytes, MADV_HUGEPAGE);
+  return block;
 }
 
 // Sharing a launch with one more thread costs about as much as this much of its work.
