@@ -306,7 +306,8 @@ const std::vector<Intrinsic>& table() {
       // bits from 7 up of the place in a buffer aligned to 8 * swizzle are xored into those from 4
       // up that count within the swizzle. `a` may be an address too, of rows that lie likewise.
       // A fourth immediate of 1 says that B's halves are transposed: term k of column j then lies
-      // at stride * (k / 8) + swizzle * (k % 8) + 2 * j before the xor.
+      // at stride * (k / 8) + swizzle * (k % 8) + 2 * j before the xor. Load an `a` anew in each
+      // turn of a loop: ptxas 13 may give its registers to others after their first use.
       {"warpgroup_mma", kCuda, 90, true, warpgroup_mma},
       // Comes after a thread has written sums or an `a`, and before the warpgroup_mma that reads
       // it.

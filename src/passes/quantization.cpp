@@ -51,6 +51,9 @@ struct Grid {
   Value zero;
 };
 
+bool is_product(const Node& node) {
+  return node.op.as<MatMul>() != nullptr || node.op.as<Conv>() != nullptr;
+}
 bool is_dequantized(const Value& value) { return value.made_by<Dequantize>() != nullptr; }
 Grid grid_of(const Value& dequantized) { return Grid(dequantized.node->operands); }
 Codes codes_of(const Value& dequantized) {
@@ -117,9 +120,9 @@ Value rescaled(Builder& build, Value x, double factor, int depth = 0) {
                   : build(x.node->op, {a, b});
 }
 
-// The codes of x on an ordinary grid. After an integer product, whose result is rounded otherwise
-// than the model's floats anyway, a product stands for the division, which takes twenty times as
-// long.
+// The codes of x on an ordinary grid. After a matmul or a convolution, whose result is rounded
+// otherwise than the model's floats anyway, a product stands for the division, which takes twenty
+// times as long.
 Value quantize_early(Builder& build, Value x, const Grid& grid, bool follows_product) {
   if (is_dequantized(x)) {
     const Grid own = grid_of(x);
@@ -161,7 +164,7 @@ std::vector<bool> find_passing_values(const Function& function) {
   for (const auto& node : function.nodes) {
     int& own = latest[node->position];
     for (const Value& operand : node->operands) own = std::max(own, latest[operand.node->position]);
-    if (node->op.as<MatMul>() != nullptr || node->op.as<Conv>() != nullptr) own = node->position;
+    if (is_product(*node)) own = node->position;
   }
   const Uses uses(function);
   const auto users = find_users(function);
@@ -247,9 +250,8 @@ Function keep_codes(const Function& function, CodeProducts products) {
       if (weights || !Grid(operands).is_ordinary()) return weights;
       return quantize_early(build, operands[0], Grid(operands), follows_product[node.position]);
     }
-    const Value product = as_integer_product(build, node.op, operands, products);
-    if (product) follows_product[node.position] = true;
-    return product;
+    if (is_product(node)) follows_product[node.position] = true;
+    return as_integer_product(build, node.op, operands, products);
   };
   return rebuild(function, [&](Builder& build, const Node& node,
                                const std::vector<Value>& operands) {

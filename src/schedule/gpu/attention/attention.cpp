@@ -101,7 +101,8 @@ void run_steps(const Worker& worker, const Factors& factors, const Products& pro
     if (plan.warpgroups) worker.run("warpgroup_fence");
     worker.run("barrier");
     if (plan.stages > 1) fetch_next(step);
-    loops.when(equal(step, 0), [&] { products.take_queries(); });
+    // ptxas 13 may overwrite a wgmma's register operands that a loop keeps for its next turn.
+    loops.when(plan.warpgroups ? 1 : equal(step, 0), [&] { products.take_queries(); });
     const kernel::Buffer scores = worker.tiles("scores", plan.warp_keys);
     products.score(factors.warp_row(step), scores);
     softmax.step(first_key, scores);

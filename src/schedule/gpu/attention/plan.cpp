@@ -72,7 +72,9 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
                           ? 200 / sharing
                           : plan.warp_keys * row_bytes / (plan.on_tensor_cores ? 230 : 8);
   const double fetch = resident * plan.step_keys() * row_bytes / (turns > 1 ? 45 : 65);
-  const double step = sharing * (multiply + softmax + read) + fetch + 140 / sharing;
+  // One warpgroup's products run beside the softmax of another.
+  const double busy = plan.warpgroups ? 0.5 + 0.75 * sharing : sharing;
+  const double step = busy * (multiply + softmax + read) + fetch + 140 / sharing;
   const double merge = resident * plan.block_queries() *
                        (plan.merges() ? plan.key_warps + 1.6 : 1.3) * plan.width / 11;
   // Over several turns, other warps and other blocks hide each block's first loads and last stores.

@@ -130,7 +130,7 @@ class TensorCoreProducts : public Products {
   Buffer queries_;
 };
 
-// A warp has one strip, and its factors stay in registers.
+// A warp has one strip, and its first factors come from registers.
 class WarpgroupProducts : public TensorCoreProducts {
  public:
   using TensorCoreProducts::TensorCoreProducts;

@@ -67,7 +67,7 @@ class Products {
   static std::unique_ptr<Products> make(const Worker& worker, const Factors& factors);
   virtual ~Products() = default;
 
-  // Runs once, when the queries have arrived.
+  // Reads the queries into registers, once they have arrived.
   virtual void take_queries() const {}
   // Both add to their result. `first` is Factors::warp_row().
   virtual void score(const Dim& first, const kernel::Buffer& scores) const = 0;
