@@ -77,7 +77,7 @@ CacheFolder CacheFolder::of_user(fs::path root) {
 }
 
 std::optional<std::string> CacheFolder::find(const std::string& name) const {
-  const fs::path file = path_ / name;
+  fs::path file = path_ / name;
   std::error_code ignored;
   if (!is_trusted() || !fs::exists(file, ignored)) return std::nullopt;
   fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);

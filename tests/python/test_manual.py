@@ -1,10 +1,11 @@
 """Runs the manual's examples on small models, and follows its links and quotations.
 
-The examples of language.md, kernels.md and onnxruntime.md run with the tests of their subjects.
+The examples of language.md, kernels.md, onnxruntime.md and ray.md run with their subjects' tests.
 """
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ import oracle
 import small_decoders
 from conftest import HAS_GPU
 from opencl import needs_opencl
-from test_cli import call
+from test_cli import COMMAND, call
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -88,7 +89,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("page", "line"),
     [
-        pytest.param(page, line, marks=[needs_opencl] * bool(re.search("device opencl", line)))
+        pytest.param(page, line, marks=needs_opencl if "device opencl" in line else ())
         for page in PAGES
         for line in commands(page)
     ],
@@ -104,12 +105,36 @@ def test_a_command(page, line, request):
     [
         pytest.param(code, id=f"{page}-{number}")
         for page in PAGES
-        if page not in ("language.md", "onnxruntime.md", "extending.md")
+        if page not in ("language.md", "onnxruntime.md", "ray.md", "extending.md")
         for number, code in enumerate(blocks(page, "python"))
     ],
 )
 def test_python(code, request):
     exec(for_this_machine(code, request), lay_out_files(code))
+
+
+def test_c():
+    build = COMMAND.parents[1]
+    if not (build / "dlpack").exists():
+        pytest.skip("this needs the DLPack header of a build folder")
+    lay_out_files("images")
+    (example,) = blocks("usage.md", "c")
+    helper, _, body = example.partition("\n}\n")
+    Path("main.c").write_text(f"""#include <lissom/lissom.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        {helper} }}
+        float pixels[3 * 224 * 224];
+        int main(void) {{
+          fread(pixels, sizeof pixels, 1, stdin);
+          {body}
+          fwrite(logits, sizeof(float), 5, stdout);
+        }}""")
+    headers = [f"-I{ROOT}/include", f"-I{build}/dlpack/include"]
+    library = [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-llissom"]
+    subprocess.run(["cc", "main.c", *headers, *library], check=True)
+    logits = np.frombuffer(subprocess.check_output(["./a.out"], input=IMAGES.tobytes()), "f")
+    np.testing.assert_allclose(logits, np.load("saved.npz")["logits"][0], atol=1e-5)
 
 
 @pytest.mark.parametrize("quotation", blocks("extending.md", r"\w+"), ids=lambda q: q.split()[1])
