@@ -4,7 +4,6 @@
 
 #include "driver/likely_sizes.h"
 #include "passes/decoder/entry.h"
-#include "schedule/knob.h"
 
 namespace lissom::driver {
 namespace {
@@ -56,7 +55,6 @@ std::vector<Plan> entry_plans(const graph::Module& module, const kernel::Target&
   const int64_t batch = evaluate(sizes.batch, hinted);
   if (options.entry == "step") {
     // A GPU's kernels have room for their plan's rows, and read the weights again for any more.
-    if (const int rows = schedule::knob("LISSOM_ROWS", 0)) return {plan_for_rows(rows, 1)};
     std::vector<Plan> plans;
     const Dim rows = sizes.batch * sizes.tokens;
     for (int64_t most = 1; target.is_gpu() && most < kFewRows; most *= 4) {

@@ -177,6 +177,21 @@ TEST(Gemv, UnpacksCodes) {
       {17});
 }
 
+TEST(Gemv, HasTensorCoresMultiplyCodes) {
+  const std::vector<std::string> gpu = {"sm_90"};
+  check({.dtype = DType::F16, .columns = 37, .norm = Norm::Rms, .bits = 4, .targets = gpu}, {1, 2});
+  check({.dtype = DType::F16,
+         .depth = 160,
+         .likely_rows = 16,
+         .bits = 8,
+         .block = 64,
+         .has_zeros = true,
+         .targets = gpu},
+        {17});
+  check({.dtype = DType::BF16, .is_gated = true, .bits = 4, .has_zeros = true, .targets = gpu},
+        {1});
+}
+
 struct Heads {
   DType dtype = DType::F32;
   int64_t depth = 64;

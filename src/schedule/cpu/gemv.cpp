@@ -5,14 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernel/intrinsics.h"
 #include "schedule/cpu/decoding.h"
 #include "schedule/cpu/hooks.h"
 #include "schedule/cpu/strips.h"
 #include "schedule/cpu/tile.h"
 #include "schedule/cpu/vectors.h"
 #include "schedule/generic.h"
-#include "schedule/knob.h"
 
 namespace lissom::schedule::cpu {
 namespace {
@@ -27,6 +25,8 @@ constexpr int64_t kRowsInBand = 16;
 constexpr int64_t kLeastTaskBytes = 8 << 10;
 constexpr int kSumsInFlight = 4;  // In registers.
 constexpr int kLineBytes = 64;
+constexpr int kStreams = 4;
+constexpr int kLinesAhead = 16;  // Of each stream.
 
 Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
 
@@ -145,13 +145,6 @@ class GemvWriter {
     return cast(cast(code, DType::I32), DType::F32);
   }
 
-  // The processor's own prefetching stops at the end of each page.
-  void fetch(const Buffer& buffer, const Dim& offset) {
-    if (knob("LISSOM_LEVEL", 1) == 0) return;
-    loops_.run(
-        kernel::intrinsic("prefetch", {address(buffer, {offset})}, {knob("LISSOM_LEVEL", 1)}));
-  }
-
   void multiply_band(const Dim& strip, const Dim& dot) {
     loops_.loop("tile", ceil_div(band_.count, tallest_), [&](const Dim& tile) {
       const std::function<void(int)> with_height = [&](int height) {
@@ -203,17 +196,16 @@ class GemvWriter {
   // A core gets more from memory in several streams, so a span has terms from each part of the
   // strip. A stream goes on in the same part of the next strip.
   void add_floats(const Dim& strip, const Dim& span, const Shape& rows, std::vector<Expr>& sums) {
-    const int streams = knob("LISSOM_STREAMS", 4);
-    const int64_t part = g_.depth() / streams;
+    const int64_t part = g_.depth() / kStreams;
     const int line = kLineBytes / (kStrip * size_of(matrix_->dtype));  // In terms, as is the next.
-    const int ahead = knob("LISSOM_AHEAD", 1024) / kLineBytes * line;
-    const Dim first = span * (span_ / streams);
+    const int ahead = kLinesAhead * line;
+    const Dim first = span * (span_ / kStreams);
     const Dim later =
         loops_.bind("later", ahead + less_equal(part, first + ahead) * (g_.depth() - part));
     for (int i = 0; i < span_; ++i) {
-      const Dim k = i % streams * part + first + i / streams;
+      const Dim k = i % kStreams * part + first + i / kStreams;
       const Dim at = strip * strip_size() + k * kStrip;
-      if (i / streams % line == 0) fetch(matrix_, at + later * kStrip);
+      if (i / kStreams % line == 0) fetch_line(loops_, matrix_, at + later * kStrip);
       add_term(i, k, cast(load(matrix_, {at}, kStrip), DType::F32), rows, sums);
     }
   }
@@ -222,7 +214,7 @@ class GemvWriter {
     const int per_word = g_.codes->per_word();
     for (int first = 0; first < span_; first += per_word) {
       const Dim at = strip * strip_size() + (span * span_ + first) / per_word * kStrip;
-      fetch(matrix_, at + knob("LISSOM_CAHEAD", 2048) / 4);
+      fetch_line(loops_, matrix_, at + 2 * kLinesAhead * kStrip);
       const Expr words = loops_.let("words", load(matrix_, {at}, kStrip));
       for (int i = first; i < first + per_word; ++i) {
         add_term(i, span * span_ + i, code_in(words, i - first), rows, sums);
@@ -236,7 +228,7 @@ class GemvWriter {
     const Codes& codes = *g_.codes;
     const Dim at = (strip * codes.scales->shape[1] + span * span_ / codes.block) * kStrip;
     const auto read = [&](const Buffer& numbers) {
-      fetch(loops_.flat(numbers), at + knob("LISSOM_CAHEAD", 2048) / 16);
+      fetch_line(loops_, loops_.flat(numbers), at + kLinesAhead / 2 * kStrip);
       return loops_.let("numbers", load(loops_.flat(numbers), {at}, kStrip));
     };
     const Expr scale = read(codes.scales);

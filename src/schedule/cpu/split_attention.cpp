@@ -6,7 +6,6 @@
 #include <bit>
 #include <limits>
 
-#include "kernel/intrinsics.h"
 #include "kernel/walk.h"
 #include "kernel/work.h"
 #include "schedule/cpu/decoding.h"
@@ -14,7 +13,6 @@
 #include "schedule/cpu/tile.h"
 #include "schedule/few_queries.h"
 #include "schedule/generic.h"
-#include "schedule/knob.h"
 
 namespace lissom::schedule::cpu {
 namespace {
@@ -148,10 +146,8 @@ class PartWriter {
     along.bind(0, at);
     const int64_t share = ceil_div(along.size(), s_.heads.size()).value();
     const Dim start = substitute(access->offset, at) + (head_ * count_ + turn) * share;
-    const int level = knob("LISSOM_AFETCH", 1);
-    for (int64_t i = 0; level > 0 && i < share; i += 64 / size_of(access->buffer->dtype)) {
-      loops_.run(kernel::intrinsic("prefetch", {address(loops_.flat(access->buffer), {start + i})},
-                                   {level}));
+    for (int64_t i = 0; i < share; i += kCacheLine * 4 / size_of(access->buffer->dtype)) {
+      fetch_line(loops_, loops_.flat(access->buffer), start + i);
     }
   }
 

@@ -8,7 +8,6 @@
 #include "kernel/intrinsics.h"
 #include "schedule/generic.h"
 #include "schedule/gpu/gemv/worker.h"
-#include "schedule/knob.h"
 
 namespace lissom::schedule {
 namespace streaming {
@@ -72,9 +71,11 @@ class Sums {
     for (int row = 0; !is_half(plan_.dtype) && row < plan_.rows; ++row) {
       terms.push_back(rows.terms(row, row_chunk));
     }
+    if (plan_.multiplies_codes) return add_codes(terms, matrix, held);
     for (int band = 0; band < plan_.all_bands(); ++band) {
       const Expr weights = worker_.loops.let("weights", matrix.terms(held, band));
-      is_half(plan_.dtype) ? add_halves(band, terms, weights) : add_floats(band, terms, weights);
+      is_half(plan_.dtype) ? set(band, multiply_halves(terms, weights, get(band)))
+                           : add_floats(band, terms, weights);
     }
   }
 
@@ -104,10 +105,23 @@ class Sums {
   Expr get(int band) const { return load(sums_, {band, 0}, lanes_); }
   void set(int band, const Expr& value) const { worker_.loops.store(sums_, {band, 0}, value); }
 
-  void add_halves(int band, const std::vector<Expr>& terms, const Expr& weights) const {
+  Expr multiply_halves(const std::vector<Expr>& terms, const Expr& weights, Expr sums) const {
     for (const int i : {0, 4}) {
       const Expr a = kernel::shuffle(terms, {i, i + 1, i + 8, i + 9, i + 2, i + 3, i + 10, i + 11});
-      set(band, kernel::intrinsic("mma", {a, slice_lanes(weights, i, 4), get(band)}));
+      sums = worker_.loops.let("sums",
+                               kernel::intrinsic("mma", {a, slice_lanes(weights, i, 4), sums}));
+    }
+    return sums;
+  }
+
+  // Zeros and scales then cost a few operations for each result, and none for each weight.
+  void add_codes(const std::vector<Expr>& terms, const Matrix& matrix, const Dim& held) const {
+    const Expr minus_totals = multiply_halves(terms, kernel::constant({plan_.dtype, kTerms}, -1),
+                                              kernel::constant({DType::F32, lanes_}, 0));
+    for (int band = 0; band < plan_.all_bands(); ++band) {
+      const auto [codes, zeros, scales] = matrix.raised_codes(held, band);
+      const Expr sums = multiply_halves(terms, codes, minus_totals * zeros);
+      set(band, apply(kernel::Function::Fma, {sums, scales, get(band)}));
     }
   }
 
@@ -212,8 +226,6 @@ void multiply_step(const Worker& worker, const Dim& step, const Rows& rows, cons
 void write(const Worker& worker) {
   Loops& loops = worker.loops;
   const Plan& plan = worker.plan;
-  const int release = loops.target().has_dependent_launch() ? knob("LISSOM_RELEASE", 0) : -1;
-  if (release == 1) worker.run("release_next");
   const Matrix matrix(worker);
   const int ahead = std::max(plan.slots - 1, 1);
   loops.loop("first", ahead, [&](const Dim& step) {
@@ -224,8 +236,6 @@ void write(const Worker& worker) {
   Epilogue epilogue(worker, matrix);
   epilogue.preload(true);
   const Sums sums(worker);
-  if (release == 2) worker.run("wait_copies", {}, {0});
-  if (release == 2) worker.run("release_next");
   loops.wait_for_inputs();
 
   epilogue.preload(false);
@@ -260,8 +270,7 @@ std::optional<Scheduled> gpu::gemv(const Task& task) {
   const streaming::Plan plan = streaming::choose_plan(task, *found);
   if (plan.slots == 0) return std::nullopt;
   Loops loops(task, found->codes ? "gemv_codes" : "gemv");
-  loops.kernel().occupancy = knob("LISSOM_OCC", plan.rows <= 2 ? 4 : 2);
-  loops.kernel().reserved_shared = knob("LISSOM_RESERVE", 0);
+  loops.kernel().occupancy = plan.rows <= 2 ? 4 : 2;
   streaming::write(streaming::Worker(loops, *found, plan));
   Scheduled scheduled = std::move(loops).finish();
   scheduled.description = str("{} x {}: {} rows and {} bands a block, in {} steps", found->depth(),

@@ -1,7 +1,5 @@
 // Floats are packed as the templates for many rows pack them, so that one copy serves both.
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "graph/ops/unpack.h"
 #include "kernel/intrinsics.h"
@@ -14,10 +12,8 @@ namespace {
 
 using kernel::Buffer;
 using kernel::Expr;
-using kernel::Function;
 
 constexpr int kCopyBytes = 16;
-constexpr int kQuarters = kChunk / kTerms;
 
 int scale_lines(const Codes& codes) {
   return static_cast<int>(std::max<int64_t>(kChunk / codes.block, 1));
@@ -103,6 +99,7 @@ void Matrix::add_codes(const Codes& codes) {
   };
   add(codes.scales, scale_lines(codes), block_of);
   if (codes.zeros) add(codes.zeros, scale_lines(codes), block_of);
+  prepare_bases();
 }
 
 // Neighbouring threads copy what lies side by side in the source. What is not there becomes zeros.
@@ -150,34 +147,6 @@ void Matrix::request(const Dim& step) const {
                              }
                            });
   }
-}
-
-// A code becomes part of a float's mantissa where it lies, which is quicker than converting it.
-Expr Matrix::unpack(const Dim& held, int band) const {
-  Loops& loops = worker_.loops;
-  const Codes& codes = *worker_.gemv.codes;
-  const auto read = [&](int plane, const Dim& line) {
-    return loops.let("read", load(planes_[plane].shared, {held, band, line, worker_.column}));
-  };
-  const auto with = [](Function function, const Expr& word, int64_t bits) {
-    return apply(function, {word, kernel::integer({DType::U32}, bits)});
-  };
-  const Dim block = worker_.quarter * scale_lines(codes) / kQuarters;
-  const Expr scale = read(1, block);
-  const Expr zero = codes.zeros ? read(2, block) : kernel::constant({}, codes.middle());
-  std::vector<Expr> values;
-  Expr word;
-  for (int term = 0; term < kTerms; ++term) {
-    const int first_bit = term * codes.bits % 32;
-    if (first_bit == 0) word = read(0, term / codes.per_word() * kQuarters + worker_.quarter);
-    if (first_bit == 16) word = loops.let("upper", with(Function::ShiftRight, word, 16));
-    const int place = first_bit % 16;
-    const float base = std::ldexp(1.0F, 23 - place);  // The code's last bit then counts 1.
-    const Expr masked = with(Function::And, word, ((1 << codes.bits) - 1) << place);
-    const Expr raised = bitcast(with(Function::Or, masked, std::bit_cast<uint32_t>(base)), {});
-    values.push_back(loops.let("weight", (raised - (zero + kernel::constant({}, base))) * scale));
-  }
-  return cast(join_lanes(std::move(values)), worker_.plan.dtype);
 }
 
 Expr Matrix::terms(const Dim& held, int band) const {

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "schedule/gpu/gemv/worker.h"
-#include "schedule/knob.h"
 
 namespace lissom::schedule::streaming {
 namespace {
@@ -16,6 +15,7 @@ constexpr int kMostRowBytes = 34 << 10;
 constexpr int kStepBytes = 16 << 10;
 constexpr int kMostSlots = 5;
 constexpr int kMostBands = 8;
+constexpr int64_t kLeastPercentBusy = 70;  // Of the multiprocessors.
 
 int row_bytes(const Plan& plan) { return plan.rows * plan.pitch() * size_of(plan.dtype); }
 
@@ -31,17 +31,21 @@ Plan with_bands(Plan plan, int bands, int band_bytes) {
   plan.slots = 1;
   plan.holds_rows = true;
   const int chunk_bytes = plan.all_bands() * band_bytes;
-  if (int64_t{plan.chunks} * chunk_bytes + other_bytes(plan) <=
-      knob("LISSOM_ONCE", kMostBytesAtOnce))
-    return plan;
+  if (int64_t{plan.chunks} * chunk_bytes + other_bytes(plan) <= kMostBytesAtOnce) return plan;
   plan.holds_rows = row_bytes(plan) <= kMostRowBytes;
   const int staged_bytes = plan.holds_rows ? 0 : plan.rows * kChunk * size_of(plan.dtype);
   plan.step_chunks =
       plan.warps * std::max(kStepBytes / (plan.warps * std::max(chunk_bytes, staged_bytes)), 1);
   plan.slots = std::min((kMostBytes - other_bytes(plan)) / (plan.step_chunks * chunk_bytes),
-                        std::min(knob("LISSOM_SLOTS", kMostSlots), plan.steps() + 1));
+                        std::min(kMostSlots, plan.steps() + 1));
   if (plan.slots < 2) plan.slots = 0;
   return plan;
+}
+
+// A chunk must have one scale, and a code must fit the mantissa.
+bool can_multiply_codes(const Codes& codes, DType dtype) {
+  return codes.block >= kChunk &&
+         (dtype == DType::F16 || (dtype == DType::BF16 && codes.bits == 4));
 }
 
 }  // namespace
@@ -50,11 +54,11 @@ Plan choose_plan(const Task& task, const Gemv& gemv) {
   const DType dtype = gemv.a.type().dtype;
   const int64_t rows = std::max<int64_t>(task.estimate(gemv.m.size()), 1);
   const Plan first = {.dtype = dtype,
-                      .warps = knob("LISSOM_WARPS", 8),
                       .rows = static_cast<int>(std::bit_ceil<uint64_t>(
                           std::min<int64_t>(rows, is_half(dtype) ? kMostRows : kMostRows / 2))),
                       .dots = static_cast<int>(gemv.dots.size()),
-                      .chunks = static_cast<int>(ceil_div(gemv.depth(), kChunk).value())};
+                      .chunks = static_cast<int>(ceil_div(gemv.depth(), kChunk).value()),
+                      .multiplies_codes = gemv.codes && can_multiply_codes(*gemv.codes, dtype)};
   const int band_bytes = Matrix::bytes(gemv);
   const int64_t bands = ceil_div(gemv.n.size(), Gemv::kPanel).value() * kBandsInPanel;
   const int64_t groups = ceil_div(rows, first.rows).value();
@@ -64,7 +68,7 @@ Plan choose_plan(const Task& task, const Gemv& gemv) {
   for (int count = 2; count * first.dots <= kMostBands && bands % count == 0; count *= 2) {
     const Plan wider = with_bands(first, count, band_bytes);
     const bool are_enough =
-        100 * groups * bands / count >= knob("LISSOM_FILL", 70) * task.target.multiprocessors;
+        100 * groups * bands / count >= kLeastPercentBusy * task.target.multiprocessors;
     const bool reads_many_rows =
         4 * plan.rows * kChunk * size_of(dtype) > plan.all_bands() * band_bytes;
     // Only halves lie so that one band fills whole bursts of memory.

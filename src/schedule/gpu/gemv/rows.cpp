@@ -125,7 +125,9 @@ void Rows::stage(const Dim& first_term) {
       const Dim term = first_term + term_in(first + i);
       Evaluator evaluator = early_.empty() ? evaluator_at(gemv.k, term) : early_[i];
       provide_those_in(gemv.a, evaluator, row_);
-      const Expr value = evaluator.value(gemv.a);
+      Expr value = evaluator.value(gemv.a);
+      if (worker_.plan.multiplies_codes)
+        value = kernel::shuffle({value}, Matrix::order_of(*gemv.codes));
       const Dim exists =
           gemv.depth() % kChunk == 0 || as_access(gemv.a) ? 1 : less(term, gemv.depth());
       values.push_back(

@@ -10,7 +10,6 @@
 #include "schedule/few_queries.h"
 #include "schedule/generic.h"
 #include "schedule/gpu/gemv/gemv.h"
-#include "schedule/knob.h"
 
 namespace lissom::schedule::gpu {
 namespace {
@@ -22,9 +21,11 @@ using kernel::Reducer;
 using kernel::Scope;
 
 constexpr int kWarpSize = 32;
+constexpr int kWarps = 8;
 constexpr int kLanes = 8;  // Elements of a key that a thread has.
 constexpr int kPiece = 4;  // Elements of the result that are sent or merged together.
 constexpr int kLargestCluster = 8;
+constexpr int kMostFetchedKeys = 4096;
 constexpr int64_t kMostQueries = 4;
 
 Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
@@ -39,26 +40,23 @@ class SplitWriter {
         width_(static_cast<int>(a_.width.size().value())),
         team_(static_cast<int>(
             std::bit_ceil<uint64_t>(std::max<int64_t>(a_.depth.size().value(), width_) / kLanes))),
-        at_once_(knob("LISSOM_KEYS", is_half(a_.k.type().dtype) ? 8 : 4)) {
+        at_once_(is_half(a_.k.type().dtype) ? 8 : 4) {
     rows_.indices.insert(rows_.indices.end(), a_.query.indices.begin(), a_.query.indices.end());
     const int64_t rows = task.estimate(rows_.size());
-    while (task.target.has_clusters() && cluster_ < knob("LISSOM_CLUSTER", kLargestCluster) &&
+    while (task.target.has_clusters() && cluster_ < kLargestCluster &&
            rows * cluster_ * 2 <= task.target.multiprocessors) {
       cluster_ *= 2;
     }
-    warps_ = knob("LISSOM_AWARPS", 8);
   }
 
   Scheduled write() && {
-    if (loops_.target().has_dependent_launch() && knob("LISSOM_ARELEASE", 0) != 0)
-      run("release_next");
     place_thread();
     prepare_merge();
     state_ = loops_.allocate("state", DType::F32, {kLanes + 2}, Scope::Local);
     // The top stays finite, so that hidden keys get weights of 0 and not NaN.
     keep({kernel::constant({DType::F32, kLanes}, 0),
           kernel::constant({}, std::numeric_limits<float>::lowest()), kernel::constant({}, 0)});
-    if (loops_.target().has_dependent_launch() && knob("LISSOM_PREFETCH", 1) != 0) {
+    if (loops_.target().has_dependent_launch()) {
       prefetch(a_.k, a_.depth);
       prefetch(a_.v, a_.width);
     }
@@ -88,7 +86,7 @@ class SplitWriter {
   };
 
   int teams() const { return kWarpSize / team_; }
-  int parts() const { return cluster_ * warps_; }
+  int parts() const { return cluster_ * kWarps; }
   int stride() const { return parts() * teams(); }
 
   void run(std::string_view name, std::vector<Expr> operands = {},
@@ -98,7 +96,7 @@ class SplitWriter {
 
   void place_thread() {
     const Dim block = loops_.grid_index("block", rows_.size() * cluster_);
-    thread_ = loops_.thread_index(warps_ * kWarpSize);
+    thread_ = loops_.thread_index(kWarps * kWarpSize);
     loops_.kernel().cluster = cluster_;
     loops_.kernel().occupancy = 2;
     rank_ = block % cluster_;
@@ -109,7 +107,7 @@ class SplitWriter {
       value = loops_.bind_index("place", pinned, axis.extent());
     }
     // The shuffle tells the device's compiler that all lanes agree, so it branches without masks.
-    const Expr part = kernel::size(rank_ * warps_ + thread_ / kWarpSize, DType::I32);
+    const Expr part = kernel::size(rank_ * kWarps + thread_ / kWarpSize, DType::I32);
     part_ = loops_.bind_index("part", kernel::intrinsic("shuffle_from", {part}, {0}), parts());
   }
 
@@ -206,8 +204,8 @@ class SplitWriter {
     std::vector<Expr> logits;
     Expr top = old.top;
     for (Key& key : keys) {
-      top = loops_.let("top",
-                       apply(Function::Max, {top, logits.emplace_back(logit_of(query, key))}));
+      top =
+          loops_.let("top", apply(Function::Max, {top, logits.emplace_back(logit_of(query, key))}));
     }
     const Expr shrink = loops_.let("shrink", exponential(old.top - top));
     Softmax now = {old.sums * shrink, top, old.total * shrink};
@@ -269,7 +267,7 @@ class SplitWriter {
     received_ ? run("mbarrier_wait", {received_, kernel::size(0, DType::I32)}) : run("barrier");
     const int pieces = team_ * kLanes / kPiece;
     const int sharers =
-        std::min({warps_ * kWarpSize / pieces, std::max(parts() / 4, 1), kWarpSize});
+        std::min({kWarps * kWarpSize / pieces, std::max(parts() / 4, 1), kWarpSize});
     const Dim column = thread_ / sharers * kPiece;
     const Dim exists = less(column, width_);
     std::vector<Softmax> own;
@@ -298,8 +296,6 @@ class SplitWriter {
     });
   }
 
-  static constexpr int kMostFetchedKeys = 4096;
-
   Attention a_;
   Loops loops_;
   Axes rows_;  // The batch and the queries.
@@ -307,7 +303,6 @@ class SplitWriter {
   int team_;     // Lanes.
   int at_once_;  // Keys whose loads a team has in flight.
   int cluster_ = 1;
-  int warps_ = 8;
   Bindings at_;
   Dim thread_;
   Dim rank_;

@@ -4,6 +4,8 @@
 // chunks of 32. Within a chunk, lane 4 r + q has the terms from 8 q on of a band's column r.
 #pragma once
 
+#include <array>
+
 #include "schedule/evaluator.h"
 #include "schedule/gemv.h"
 
@@ -13,7 +15,8 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kBand = 8;
 inline constexpr int kBandsInPanel = Gemv::kPanel / kBand;
 inline constexpr int kChunk = 32;
-inline constexpr int kTerms = 8;      // Of a lane, in a chunk.
+inline constexpr int kTerms = 8;  // Of a lane, in a chunk.
+inline constexpr int kQuarters = kChunk / kTerms;
 inline constexpr int kMostRows = 16;  // That a tensor core takes at once.
 
 struct Plan {
@@ -23,6 +26,8 @@ struct Plan {
   int bands = 1;  // Of a block, for each dot.
   int dots = 1;
   int chunks = 1;
+  // Whether tensor cores take the codes as they are. A lane's terms are then in another order.
+  bool multiplies_codes = false;
   int step_chunks = 1;     // The main loop takes so many in a step,
   int slots = 1;           // and shared memory holds the weights of so many steps.
   bool holds_rows = true;  // Whether it holds all terms of the rows, or only those of a step.
@@ -70,6 +75,11 @@ class Matrix {
   // The lane's terms in the plan's type. `held` counts from the first chunk in shared memory, and
   // `band` through those of all dots.
   kernel::Expr terms(const Dim& held, int band) const;
+  // The lane's codes as halves, and the zeros and scales of its four sums. Both codes and zeros are
+  // raised by a power of two.
+  std::array<kernel::Expr, 3> raised_codes(const Dim& held, int band) const;
+  // Which term each of those codes belongs to.
+  static std::vector<int> order_of(const Codes& codes);
   // Where along `n` a column of one of the block's bands lies.
   Dim position(const Dim& band, const Dim& column) const;
 
@@ -88,6 +98,8 @@ class Matrix {
   void add_floats();
   void add_codes(const Codes& codes);
   void copy(const Plane& plane, int dot, const Dim& step, const Dim& index) const;
+  void prepare_bases();
+  kernel::Expr word(const Dim& held, int band, int number) const;
   kernel::Expr unpack(const Dim& held, int band) const;
 
   const Worker& worker_;
@@ -95,6 +107,7 @@ class Matrix {
   Dim existing_columns_;
   Shape first_bands_;  // In the matrix, by dot.
   std::vector<Plane> planes_;
+  kernel::Expr bases_;  // The bits of the floats that codes are put into.
 };
 
 // The block's rows in shared memory, and their statistics. A team of threads works on each.

@@ -1,0 +1,107 @@
+// A code becomes part of a float's mantissa, which is quicker than converting it. The float is then
+// the code plus a power of two, its base.
+#include <bit>
+#include <cmath>
+
+#include "kernel/intrinsics.h"
+#include "schedule/gpu/gemv/worker.h"
+
+namespace lissom::schedule::streaming {
+namespace {
+
+using kernel::Expr;
+using kernel::Function;
+
+enum PlaneNumber : uint8_t { kWords, kScales, kZeros };
+
+constexpr int kHalfWord = 16;
+
+Expr with(Function function, const Expr& word, int64_t bits) {
+  return apply(function, {word, kernel::integer({DType::U32}, bits)});
+}
+
+// With these bases, the code's last bit counts 1.
+float half_base(DType dtype) { return dtype == DType::F16 ? 1024 : 128; }
+float float_base(int place) { return std::ldexp(1.0F, 23 - place); }
+
+}  // namespace
+
+// The shuffle keeps them in registers. As constants they would take a second instruction for each
+// code, since one has room only for the mask.
+void Matrix::prepare_bases() {
+  const Plan& plan = worker_.plan;
+  std::vector<Expr> bases;
+  if (plan.multiplies_codes) {
+    const int64_t bits = plan.dtype == DType::F16 ? 0x64006400 : 0x43004300;  // Of two bases.
+    bases.push_back(kernel::integer({DType::U32}, bits));
+  }
+  for (int place = 0; !plan.multiplies_codes && place < kHalfWord;
+       place += worker_.gemv.codes->bits) {
+    bases.push_back(kernel::integer({DType::U32}, std::bit_cast<uint32_t>(float_base(place))));
+  }
+  bases_ = worker_.loops.let(
+      "bases", kernel::intrinsic("shuffle_from", {join_lanes(std::move(bases))}, {0}));
+}
+
+Expr Matrix::word(const Dim& held, int band, int number) const {
+  const Shape at = {held, band, number * kQuarters + worker_.quarter, worker_.column};
+  return worker_.loops.let("word", load(planes_[kWords].shared, at));
+}
+
+Expr Matrix::unpack(const Dim& held, int band) const {
+  Loops& loops = worker_.loops;
+  const Codes& codes = *worker_.gemv.codes;
+  const auto read = [&](PlaneNumber plane) {
+    const kernel::Buffer& shared = planes_[plane].shared;
+    const Dim block = worker_.quarter * shared->shape[2] / kQuarters;
+    return loops.let("read", load(shared, {held, band, block, worker_.column}));
+  };
+  const Expr scale = read(kScales);
+  const Expr zero = codes.zeros ? read(kZeros) : kernel::constant({}, codes.middle());
+  std::vector<Expr> values;
+  Expr bits;
+  for (int term = 0; term < kTerms; ++term) {
+    const int first_bit = term * codes.bits % 32;
+    if (first_bit == 0) bits = word(held, band, term / codes.per_word());
+    if (first_bit == kHalfWord)
+      bits = loops.let("upper", with(Function::ShiftRight, bits, kHalfWord));
+    const int place = first_bit % kHalfWord;
+    const Expr masked = with(Function::And, bits, ((1 << codes.bits) - 1) << place);
+    const Expr raised =
+        bitcast(apply(Function::Or, {masked, slice_lanes(bases_, place / codes.bits)}), {});
+    const Expr raised_zero = zero + kernel::constant({}, float_base(place));
+    values.push_back(loops.let("weight", (raised - raised_zero) * scale));
+  }
+  return cast(join_lanes(std::move(values)), worker_.plan.dtype);
+}
+
+// One mask takes a code from each half of a word.
+std::vector<int> Matrix::order_of(const Codes& codes) {
+  if (codes.bits == 4) return {0, 4, 1, 5, 2, 6, 3, 7};
+  return {0, 2, 1, 3, 4, 6, 5, 7};
+}
+
+std::array<Expr, 3> Matrix::raised_codes(const Dim& held, int band) const {
+  Loops& loops = worker_.loops;
+  const Codes& codes = *worker_.gemv.codes;
+  const int64_t mask = ((1 << codes.bits) - 1) * int64_t{(1 << kHalfWord) + 1};
+  std::vector<Expr> pairs;
+  for (int number = 0; number < kTerms / codes.per_word(); ++number) {
+    const Expr bits = word(held, band, number);
+    for (int place = 0; place < kHalfWord; place += codes.bits) {
+      const Expr masked = with(Function::And, with(Function::ShiftRight, bits, place), mask);
+      pairs.push_back(apply(Function::Or, {masked, bases_}));
+    }
+  }
+  const auto read = [&](PlaneNumber plane) {
+    const Expr two = load(planes_[plane].shared, {held, band, 0, 2 * worker_.quarter}, 2);
+    return kernel::shuffle({loops.let("read", two)}, {0, 1, 0, 1});
+  };
+  const DType dtype = worker_.plan.dtype;
+  const kernel::Type sums = {DType::F32, 4};
+  const Expr zeros = codes.zeros ? read(kZeros) : kernel::constant(sums, codes.middle());
+  return {loops.let("codes", bitcast(join_lanes(std::move(pairs)), {dtype, kTerms})),
+          zeros + kernel::constant(sums, half_base(dtype)), read(kScales)};
+}
+
+}  // namespace lissom::schedule::streaming
