@@ -2,6 +2,7 @@
 
 #include "base/str.h"
 #include "ep_context.h"
+#include "onnx/write.h"
 
 namespace lissom::ort {
 namespace {
@@ -54,7 +55,7 @@ void Claims::make(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
   const Outline outline = read_graph(graph, Weights::Borrowed);
   if (parent == nullptr && !is_compiled) region_options_.learn_names(outline);
   const Rules rules{
-      [&](const onnx::Input& type) { return why_not_passed(type); },
+      [&](const onnx::Input& type, bool is_shared) { return why_not_passed(type, is_shared); },
       [&](const onnx::Model& region) {
         return capi::try_import(region, region_options_.for_region(region.graph));
       },
@@ -90,10 +91,14 @@ std::optional<std::string> Claims::operator_to_leave(Ort::ConstNode node) const 
   return std::nullopt;
 }
 
-// A fused node can make nothing but tensors, and ONNX Runtime has no strings on a GPU.
-std::string Claims::why_not_passed(const onnx::Input& type) const {
+// A fused node can make nothing but tensors, and ONNX Runtime has no strings on a GPU. Its Memcpy
+// nodes, which stand between the host's nodes and a GPU's, take only the types of IR version 9.
+std::string Claims::why_not_passed(const onnx::Input& type, bool is_shared) const {
   if (const auto* other = std::get_if<onnx::Unsupported>(&type.dtype)) return other->what;
-  return has_gpu_ && std::get<DType>(type.dtype) == DType::String ? "a tensor of strings" : "";
+  const DType dtype = std::get<DType>(type.dtype);
+  const bool is_copied = onnx::type_number(dtype) <= ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2FNUZ;
+  const bool stays_on_host = dtype == DType::String || (is_shared && !is_copied);
+  return has_gpu_ && stays_on_host ? str("a tensor of {} beside a GPU", dtype) : "";
 }
 
 void Claims::report(const onnx::Graph& graph, const Reasons& reasons) const {

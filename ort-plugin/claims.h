@@ -23,7 +23,7 @@ class Claims {
   // What shows without an import.
   std::optional<std::string> reason_to_leave(Ort::ConstNode node) const;
   std::optional<std::string> operator_to_leave(Ort::ConstNode node) const;
-  std::string why_not_passed(const onnx::Input& type) const;
+  std::string why_not_passed(const onnx::Input& type, bool is_shared) const;
   void report(const onnx::Graph& graph, const Reasons& reasons) const;
 
   const ProviderOptions& options_;

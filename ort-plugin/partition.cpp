@@ -80,12 +80,7 @@ class Partitioner {
   // Leaving a node out cuts its region anew, so this goes on until all regions hold.
   std::vector<Nodes> run() && {
     std::vector<Nodes> regions;
-    std::set<Nodes> holding;
-    const auto fails = [&](const Nodes& region) {
-      if (!holding.contains(region) && !holds(region)) return true;
-      holding.insert(region);
-      return false;
-    };
+    const auto fails = [&](const Nodes& region) { return !holds(region); };
     do {
       regions = by_stage();
     } while (std::ranges::count_if(regions, fails) > 0);
@@ -154,6 +149,7 @@ class Partitioner {
     if (model.graph.outputs.empty()) {
       leave(region, "nothing uses its results");
     } else if (has_a_sound_border(model.graph, region)) {
+      if (!tried_.insert(region).second) return true;  // One that failed never comes again.
       const std::optional<capi::Refusal> refusal = rules_.try_import(model);
       if (!refusal || !refusal->node) return true;
       reasons_[region[*refusal->node]] = refusal->reason;
@@ -164,7 +160,7 @@ class Partitioner {
   bool has_a_sound_border(const onnx::Graph& graph, const Nodes& region) {
     bool is_sound = true;
     const auto check = [&](const std::string& name, std::span<const size_t> touching) {
-      const std::string reason = rules_.why_not_passed(outline_.types.at(name));
+      const std::string reason = rules_.why_not_passed(outline_.types.at(name), is_shared(name));
       if (reason.empty()) return;
       Nodes inside;
       std::ranges::set_intersection(touching, region, std::back_inserter(inside));
@@ -176,6 +172,12 @@ class Partitioner {
     return is_sound;
   }
 
+  bool is_shared(const std::string& name) const {
+    const std::optional<size_t> maker = edges_.maker_of(name);
+    const auto is_others = [&](size_t node) { return !is_ours(node); };
+    return (maker && is_others(*maker)) || std::ranges::any_of(edges_.users_of(name), is_others);
+  }
+
   void leave(const Nodes& nodes, const std::string& reason) {
     for (const size_t node : nodes) reasons_[node] = reason;
   }
@@ -185,6 +187,7 @@ class Partitioner {
   const Rules& rules_;
   Reasons& reasons_;
   const Edges edges_{outline_};
+  std::set<Nodes> tried_;
 };
 
 }  // namespace

@@ -34,18 +34,11 @@ Ort::UnownedValue make_output(const Ort::KernelContext& call, size_t position,
   return output;
 }
 
-// A tensor on the host with the type and the shape of another.
-Ort::Value twin_of(Ort::ConstValue tensor) {
-  const Ort::TensorTypeAndShapeInfo info = tensor.GetTensorTypeAndShapeInfo();
-  const std::vector<int64_t> shape = info.GetShape();
-  return Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), shape.data(), shape.size(),
-                                  info.GetElementType());
-}
-
 // An input in our own form, on the host.
 class Copy {
  public:
-  explicit Copy(Ort::ConstValue tensor) : elements_(read_tensor(tensor, Weights::Copied)) {
+  Copy(Ort::ConstValue tensor, const void* staged)
+      : elements_(read_tensor(tensor, Weights::Copied, staged)) {
     DLTensor described = describe(tensor, kHost);
     if (auto* numbers = std::get_if<Tensor>(&elements_)) {
       described.data = numbers->mutable_data();
@@ -152,18 +145,22 @@ void Region::run_in_place(const Ort::KernelContext& call) const {
 // For strings, packed numbers, and a region without inputs.
 void Region::run_on_copies(const Ort::KernelContext& call) const {
   cuda::Handle stream = gpu_ != nullptr ? call.GetGPUComputeStream() : nullptr;
-  const auto move = [&](Ort::ConstValue from, Ort::UnownedValue to) {
-    gpu_->copy(to.GetTensorMutableRawData(), from.GetTensorRawData(), from.GetTensorSizeInBytes(),
-               stream);
+  // Plain bytes, since ONNX Runtime makes a tensor of another type when given back its own number
+  // for a 2-bit one. On the CPU there are none.
+  const auto room_for = [&](const auto& tensor) {
+    return std::vector<std::byte>(gpu_ != nullptr ? tensor.GetTensorSizeInBytes() : 0);
+  };
+  const auto move = [&](void* to, const void* from, size_t bytes) {
+    gpu_->copy(to, from, bytes, stream);
     gpu_->wait(stream);
   };
   std::deque<Copy> copies;
   std::vector<const lissom_value*> inputs;
   for (const size_t position : inputs_) {
     const Ort::ConstValue tensor = call.GetInput(position);
-    const Ort::Value staged = gpu_ != nullptr ? twin_of(tensor) : Ort::Value();
-    if (staged != nullptr) move(tensor, staged.GetUnowned());
-    inputs.push_back(copies.emplace_back(staged != nullptr ? staged.GetConst() : tensor).get());
+    std::vector<std::byte> staged = room_for(tensor);
+    if (!staged.empty()) move(staged.data(), tensor.GetTensorRawData(), staged.size());
+    inputs.push_back(copies.emplace_back(tensor, staged.empty() ? nullptr : staged.data()).get());
   }
 
   const lissom_run_args args = arguments(inputs);
@@ -172,10 +169,10 @@ void Region::run_on_copies(const Ort::KernelContext& call) const {
   const std::vector<Value> results(made.begin(), made.end());
   for (size_t i = 0; i < results.size(); ++i) {
     if (!outputs_[i]) continue;
-    const Ort::UnownedValue output = make_output(call, *outputs_[i], results[i].tensor());
-    const Ort::Value staged = gpu_ != nullptr ? twin_of(Ort::ConstValue(output)) : Ort::Value();
-    write_tensor(results[i].tensor(), staged != nullptr ? staged.GetUnowned() : output);
-    if (staged != nullptr) move(staged.GetConst(), output);
+    Ort::UnownedValue output = make_output(call, *outputs_[i], results[i].tensor());
+    std::vector<std::byte> staged = room_for(output);
+    write_tensor(results[i].tensor(), output, staged.empty() ? nullptr : staged.data());
+    if (!staged.empty()) move(output.GetTensorMutableRawData(), staged.data(), staged.size());
   }
 }
 

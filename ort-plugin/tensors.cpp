@@ -25,7 +25,7 @@ DType dtype_of(Ort::ConstValue tensor) {
   return capi::from_dlpack(describe(tensor, {kDLCPU, 0}).dtype);
 }
 
-onnx::Initializer read_tensor(Ort::ConstValue tensor, Weights weights) {
+onnx::Initializer read_tensor(Ort::ConstValue tensor, Weights weights, const void* staged) {
   const Ort::TensorTypeAndShapeInfo info = tensor.GetTensorTypeAndShapeInfo();
   const auto type = element_type(info.GetElementType());
   if (const auto* unsupported = std::get_if<onnx::Unsupported>(&type)) return *unsupported;
@@ -38,7 +38,8 @@ onnx::Initializer read_tensor(Ort::ConstValue tensor, Weights weights) {
     return strings;
   }
 
-  const auto* bytes = static_cast<const std::byte*>(tensor.GetTensorRawData());
+  const auto* bytes =
+      static_cast<const std::byte*>(staged != nullptr ? staged : tensor.GetTensorRawData());
   if (is_shared(dtype) && weights == Weights::Borrowed && bytes != nullptr) {
     return Tensor(dtype, info.GetShape(), {std::shared_ptr<void>(), bytes});
   }
@@ -52,7 +53,7 @@ onnx::Initializer read_tensor(Ort::ConstValue tensor, Weights weights) {
   return copy;
 }
 
-void write_tensor(const DLTensor& from, Ort::UnownedValue to) {
+void write_tensor(const DLTensor& from, Ort::UnownedValue to, void* staged) {
   const DType dtype = capi::from_dlpack(from.dtype);
   const size_t count = to.GetTensorTypeAndShapeInfo().GetElementCount();
   if (count == 0) return;
@@ -65,7 +66,7 @@ void write_tensor(const DLTensor& from, Ort::UnownedValue to) {
     return;
   }
   const std::span elements(static_cast<const std::byte*>(from.data), count * size_of(dtype));
-  auto* bytes = static_cast<std::byte*>(to.GetTensorMutableRawData());
+  auto* bytes = static_cast<std::byte*>(staged != nullptr ? staged : to.GetTensorMutableRawData());
   if (is_shared(dtype)) {
     std::ranges::copy(elements, bytes);
   } else {

@@ -16,10 +16,12 @@ bool is_shared(DType dtype);
 // For a tensor whose type we have.
 DType dtype_of(Ort::ConstValue tensor);
 
-// The tensor is on the host.
-onnx::Initializer read_tensor(Ort::ConstValue tensor, Weights weights);
-// Both are on the host, and have one type and shape.
-void write_tensor(const DLTensor& from, Ort::UnownedValue to);
+// For a tensor that is not on the host, `staged` holds a copy of its bytes there.
+onnx::Initializer read_tensor(Ort::ConstValue tensor, Weights weights,
+                              const void* staged = nullptr);
+// Both have one type and shape. `from` is on the host, and so is `to` unless `staged` stands for
+// it.
+void write_tensor(const DLTensor& from, Ort::UnownedValue to, void* staged);
 
 // It lives as long as the tensor. Its data are of use only if its type is shared.
 DLTensor describe(Ort::ConstValue tensor, DLDevice device);

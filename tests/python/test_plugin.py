@@ -218,8 +218,23 @@ def test_packed_numbers_cross_a_regions_border(excluded, device):
     body = """q = QuantizeLinear<output_dtype = 22>(x, {0.25})  y = DequantizeLinear(q, {0.5})"""
     model = build(Case("float[a, b] x", body, opset=21))
     session = plugin.session(model, device, {"op_types_to_exclude": excluded}, fallback=True)
-    assert plugin.left(session) == [excluded]
+    # ONNX Runtime has no node that copies them to or from a GPU.
+    both = ["DequantizeLinear", "QuantizeLinear"]
+    assert plugin.left(session) == ([excluded] if device == "cpu" else both)
     compare(session, model)
+
+
+@pytest.mark.parametrize("name", ["INT4", "UINT2", "INT2"])
+def test_packed_inputs_and_outputs(name, device):
+    number = getattr(onnx.TensorProto, name)
+    model = build(Case("float[a] x", f"y = Cast<to = {number}>(x)", opset=25))
+    back = build(Case("float[a] x", "y = Cast<to = 1>(x)", opset=25))
+    back.graph.input[0].type.tensor_type.elem_type = number
+    x = np.float32([1, 0, 1, 1, 0, 0, 1])
+    value = onnxruntime.OrtValue.ortvalue_from_numpy(x)
+    for each in (model, back):
+        (value,) = plugin.session(each, device).run_with_ort_values(None, {"x": value})
+    np.testing.assert_array_equal(value.numpy(), x)
 
 
 def test_outputs_whose_shapes_depend_on_data(device):
