@@ -134,6 +134,13 @@ DIAMOND = case(
     y0 = Sub(left, right)  y1 = Identity(top)  y2 = Identity(y0)""",
 )
 
+# Our own kernels copy the region's later results, whose shapes and types are not the first's.
+COPIED = case(
+    "float[n, a] x",
+    """y0 = ReduceMax<keepdims = 0>(x, {1})  y1 = Concat<axis = 1>(x, x)  y2 = Identity(y1)
+    y3 = Less(x, {0.5})  y4 = Identity(y3)""",
+)
+
 NO_INPUTS = case(
     "float[n, a] x",
     f"""shape = Shape(x)  last = Gather(shape, {{1}})  length = Squeeze(last)

@@ -27,12 +27,13 @@ def offloaded(case, device, **options):
         (cases.WHOLE["operand order"], 1),
         (cases.WHOLE["result order"], 1),
         (cases.DIAMOND, 2),
+        (cases.COPIED, 1),
         (cases.NO_INPUTS, 1),
         (cases.EXPANDED, 1),
         (cases.AFTER_NONZERO, 2),
         (cases.IN_A_LOOP, 3),
     ],
-    ids=["operands", "results", "diamond", "no inputs", "values", "nonzero", "loop"],
+    ids=["operands", "results", "diamond", "copied", "no inputs", "values", "nonzero", "loop"],
 )
 def test_regions_and_our_own_kernels_give_the_answer_together(case, calls, device, double, capfd):
     model, compiled = offloaded(case, device)

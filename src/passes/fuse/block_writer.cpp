@@ -123,7 +123,7 @@ void BlockWriter::write(Value value, const Place& target, graph::Kernels& kernel
   const Node& subject = anchor != nullptr ? *anchor : *value.node;
   origin_ = subject.origin;
   // The block runs over the anchor's elements, and sends each wherever the epilogue takes it.
-  Shape axes = indices_over(subject.results[0].shape, "i");
+  Shape axes = indices_over((anchor != nullptr ? anchor->result() : value).shape(), "i");
   Shape at = axes;
   if (anchor != nullptr) {
     map_epilogue(value, axes);
