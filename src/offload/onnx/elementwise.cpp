@@ -35,9 +35,9 @@ bool is_logical(Fn function) {
 }  // namespace
 
 Name Writer::write_map(const Node& node, Fn function) {
-  const Name whole = function == Fn::Div   ? write_softmax(node)
-                     : function == Fn::Add ? write_biased_conv(node)
-                                           : "";
+  Name whole = function == Fn::Div   ? write_softmax(node)
+               : function == Fn::Add ? write_biased_conv(node)
+                                     : "";
   if (!whole.empty()) return whole;
   const DType dtype = node.operands.back().dtype();
   if (function == Fn::Max && is_float(dtype) && passes::scalar_of(node.operands[1]) == 0) {
