@@ -76,7 +76,8 @@ fuzz:
 
 test-suite: all .venv/suite.installed photographs
 	$(RUN) benchmarks/compare.py --check-only
-	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py tests/zoo/test_opencl_suite.py \
+	$(RUN) -m pytest tests/zoo/test_stages.py tests/zoo/test_arena.py tests/zoo/test_many_callers.py \
+	  tests/zoo/test_opencl_suite.py \
 	  tests/zoo/test_offloaded.py tests/zoo/test_int8.py tests/zoo/test_suite_in_plugin.py \
 	  tests/zoo/test_import_orders.py
 

@@ -58,10 +58,6 @@ DecoderState DecoderState::fork(std::optional<std::span<const int64_t>> rows) co
     return {model_, capacity_};
   }
   if (queued_) queued_(nullptr);  // The copies go to the default stream.
-  const auto copy = [&](std::byte* to, std::byte* from, int64_t bytes) {
-    const DeviceKind device = model_.device().kind;
-    if (bytes > 0) model_.copy({to, device}, {from, device}, bytes);
-  };
   const Dim batch = model_.program().decoder->entries[0].sizes().batch;
   std::vector<std::vector<int64_t>> shapes;
   for (size_t i = 0; i < caches_.size(); ++i) {
@@ -75,21 +71,38 @@ DecoderState DecoderState::fork(std::optional<std::span<const int64_t>> rows) co
     shape[axis] = std::ssize(*rows);
   }
   DecoderState forked = with_shapes(shapes, capacity_);
-  if (!rows) copy(forked.start(0), start(0), bytes_);
-  for (size_t i = 0; rows && i < caches_.size(); ++i) {
+  for (size_t i = 0; i < caches_.size(); ++i) {
     if (forked.caches_[i].bytes == 0) continue;
+    if (!rows) {
+      copy_part(i, 0, caches_[i].bytes, forked.start(i));
+      continue;
+    }
     const std::vector<int64_t>& shape = caches_[i].shape;
     const size_t axis = axis_of(i, batch);
     const int64_t row_bytes = caches_[i].bytes / count_before(shape, axis + 1);
     std::byte* to = forked.start(i);
     for (int64_t outer = 0; outer < count_before(shape, axis); ++outer) {
       for (const int64_t row : *rows) {
-        copy(to, start(i) + (outer * shape[axis] + row) * row_bytes, row_bytes);
+        copy_part(i, (outer * shape[axis] + row) * row_bytes, row_bytes, to);
         to += row_bytes;
       }
     }
   }
   return forked;
+}
+
+// On a GPU each copy costs more than its spare rows do. A CPU would have to map pages for them.
+void DecoderState::copy_part(size_t cache, int64_t offset, int64_t bytes, std::byte* to) const {
+  const DeviceKind device = model_.device().kind;
+  const Cache& whole = caches_[cache];
+  const size_t axis = axis_of(cache, model_.program().decoder->entries[0].sizes().capacity);
+  const bool skips = device == DeviceKind::Cpu && axis < whole.shape.size() &&
+                     whole.bytes / count_before(whole.shape, axis) <= bytes;
+  const int64_t run = skips ? whole.bytes / count_before(whole.shape, axis) : bytes;
+  const int64_t used = skips ? run / capacity_ * length_ : bytes;
+  for (int64_t at = 0; at < bytes; at += run) {
+    model_.copy({to + at, device}, {start(cache) + offset + at, device}, used);
+  }
 }
 
 int64_t DecoderState::capacity_for(int64_t length) const {

@@ -41,6 +41,8 @@ class DecoderState {
   void fit(Shapes shapes, int64_t capacity, Queue& queue, bool poison);
   // With new memory, whose elements are not set.
   DecoderState with_shapes(Shapes shapes, int64_t capacity) const;
+  // Of the bytes at that offset in a cache, at least those that hold its tokens.
+  void copy_part(size_t cache, int64_t offset, int64_t bytes, std::byte* to) const;
   std::byte* start(size_t cache) const;
   std::span<const Port> ports() const;
   // The position of a size among the cache's, or their number.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dim/bounds.h"
 #include "graph/builder.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
@@ -32,14 +33,23 @@ void change_stores(kernel::Body& body, const std::function<void(kernel::Store&)>
   }
 }
 
+Dim in_graph(const Dim& size, const Kernel& kernel, const Shape& passed) {
+  Bindings sizes;
+  for (size_t i = 0; i < kernel.sizes.size(); ++i) sizes[kernel.sizes[i]] = passed[i];
+  return substitute(size, sizes);
+}
+
 // One call, and its kernel as it is when it reads the length itself.
 class LateCall {
  public:
-  LateCall(Kernel given, const graph::Node& call, const Dim& past)
-      : kernel(std::move(given)), sizes(call.op.as<graph::Call>()->sizes), past_(past) {
+  LateCall(Kernel given, const graph::Node& call, const EntrySizes& entry)
+      : kernel(std::move(given)),
+        sizes(call.op.as<graph::Call>()->sizes),
+        past_(entry.past),
+        most_past_(entry.capacity - entry.tokens) {
     for (size_t i = 0, count = sizes.size(); i < count; ++i) {
       const Dim size = kernel.sizes[i];
-      if (depends_on(sizes[i], past)) true_sizes_[size] = in_kernel(Dim(sizes[i]));
+      if (depends_on(sizes[i], past_)) true_sizes_[size] = in_kernel(Dim(sizes[i]));
     }
     for (size_t i = 0; i < call.operands.size(); ++i) {
       takes_storage.push_back(flatten_if_late(kernel.parameters[i], call.operands[i]));
@@ -110,13 +120,20 @@ class LateCall {
     return moves;
   }
 
+  // A template may split its work more finely for a short cache than for a full one.
+  Dim most_blocks(const Dim& extent) {
+    const Dim blocks = in_graph(extent, kernel, sizes);
+    const Dim most = bounds_of(blocks, past_, {0, most_past_}).most;
+    return most == substitute(blocks, {{past_, most_past_}}) ? extent : in_kernel(most);
+  }
+
   // They still wait, or the next kernel could overtake the one before this.
   void skip_spare_blocks() {
     kernel::If branch = {1};
     for (Dim& index : kernel.grid) {
       const Dim own = now(index);
       if (own == index) continue;
-      index = Dim::index("late_" + index.name(), index.extent());
+      index = Dim::index("late_" + index.name(), most_blocks(index.extent()));
       branch.condition *= less(index, own.extent());
       branch.then.emplace_back(kernel::Bind{own, kernel::size(index)});
     }
@@ -129,6 +146,7 @@ class LateCall {
   }
 
   Dim past_;
+  Dim most_past_;
   Dim read_ = Dim::symbol("late_past");
   Bindings true_sizes_;
 };
@@ -140,15 +158,6 @@ bool depends_on_past(const graph::Node& call, const Dim& past) {
            const auto* view = operand.made_by<graph::View>();
            return view != nullptr && is_late(view->offset);
          });
-}
-
-// What a launch must have enough of, in the graph's sizes.
-Shape resources_of(const Kernel& kernel, const graph::Call& call) {
-  Bindings sizes;
-  for (size_t i = 0; i < kernel.sizes.size(); ++i) sizes[kernel.sizes[i]] = call.sizes[i];
-  Shape resources = {kernel::shared_layout(kernel).bytes};
-  for (const Dim& index : kernel.grid) resources.push_back(index.extent());
-  return substitute(resources, sizes);
 }
 
 }  // namespace
@@ -180,8 +189,8 @@ void LateLength::apply(graph::Module& module) {
         kernels.try_emplace(kernel.name, kernel);
         return results_of(build.add(op, std::move(operands)));
       }
-      std::ranges::for_each(resources_of(kernel, *call), require_room);
-      LateCall late(kernel, node, sizes_.past);
+      require_room(in_graph(kernel::shared_layout(kernel).bytes, kernel, call->sizes));
+      LateCall late(kernel, node, sizes_);
       for (size_t i = 0; i < operands.size(); ++i) {
         if (late.takes_storage[i]) operands[i] = operands[i].operand(0);
       }

@@ -186,6 +186,14 @@ def test_a_state_picks_the_branch_of_a_merged_export(device):
         state.truncate(0)
 
 
+@pytest.mark.parametrize("capacity", [300, 5000, 70_000])
+def test_a_long_prompt_runs_in_any_room(device, capacity):
+    model = compiled("plain", device)
+    ids = tokens(1, 291)
+    logits = advance(model, model.new_state(capacity), ids, [256, 1, 33, 1])
+    assert_close(logits, reference("plain")(ids))
+
+
 def test_no_tokens_change_nothing(device):
     model = compiled("plain", device)
     ids = tokens(2, 4)
