@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <array>
 #include <filesystem>
 #include <unordered_set>
@@ -244,11 +246,16 @@ void save(const graph::Module& module, const std::string& path) {
   const std::string header =
       version_line() +
       str("weights {} bytes={}\n", quote(beside.filename().string()), weights.size());
-  weights.write(beside);
+  // An older text keeps its weights until both new files are written.
+  const std::string draft = str("{}.{}.part", beside.string(), getpid());
+  std::error_code error;
   try {
+    weights.write(draft);
     write_file(path, header + contents);
+    std::filesystem::rename(draft, beside, error);
+    if (error) fail("{}: cannot write: {}", beside.string(), error.message());
   } catch (const Error&) {
-    std::filesystem::remove(beside);  // An older text must not be read with these weights.
+    std::filesystem::remove(draft, error);
     throw;
   }
 }

@@ -147,13 +147,15 @@ def test_changed_external_data_is_noticed():
     assert not lissom.compile("m.onnx", cache=True).run(scorer_inputs(5))["scores"].any()
 
 
-@pytest.mark.parametrize("damage", ["empty", "truncated", "weight"])
+@pytest.mark.parametrize("damage", ["empty", "truncated", "weight", "newer"])
 def test_a_damaged_entry_is_rebuilt(cache, damage):
     lissom.compile("scorer.onnx", cache=True)
     (entry,) = cache.glob("*.lsm")
     whole = entry.read_bytes()
     spoiled = whole.replace(samples.TABLE.tobytes(), (samples.TABLE + 1).tobytes())
-    entry.write_bytes({"empty": b"", "truncated": whole[:-300], "weight": spoiled}[damage])
+    newer = (Path(__file__).parents[1] / "fixtures" / "newer.lsm").read_bytes()
+    kinds = {"empty": b"", "truncated": whole[:-300], "weight": spoiled, "newer": newer}
+    entry.write_bytes(kinds[damage])
     assert entry.read_bytes() != whole
     check(lissom.compile("scorer.onnx", cache=True))
     assert entry.read_bytes() == whole
