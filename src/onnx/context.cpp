@@ -5,6 +5,7 @@
 
 #include "graph/ops/sources.h"
 #include "onnx/facts.h"
+#include "onnx/limits.h"
 #include "onnx/operators.h"
 
 namespace lissom::onnx {
@@ -63,7 +64,11 @@ Shape Context::sizes_of(Value tensor, std::optional<int64_t> count) {
   tensor = facts_.padded(tensor);
   const Dim own = tensor.type().count();
   if (count) build.require(equal(own, *count), "expected {} elements, got {}", {*count, own});
-  return facts_.elements(tensor, count ? *count : decide(own, 0, kHighestRank));
+  const int64_t length = count ? *count : decide(own, 0, kHighestRank);
+  if (!count && length > kLongestList) {
+    fail("a list of sizes or axes may have at most {} elements, not {}", kLongestList, length);
+  }
+  return facts_.elements(tensor, length);
 }
 
 int64_t Context::decide(const Dim& size, int64_t least, int64_t most) {

@@ -12,6 +12,7 @@
 #include "onnx/decoder.h"
 #include "onnx/facts.h"
 #include "onnx/inputs.h"
+#include "onnx/limits.h"
 #include "onnx/operators.h"
 #include "onnx/order.h"
 #include "onnx/ranks.h"
@@ -19,9 +20,6 @@
 
 namespace lissom::onnx {
 namespace {
-
-// Of subgraphs and calls of functions.
-constexpr int kDeepestNesting = 64;
 
 // A node without a name goes by its first output.
 std::string quoted_name(const Node& node) {
@@ -321,6 +319,7 @@ graph::Module import_model(const Model& model, const ImportOptions& options) {
   }
   const graph::Module none;
   const graph::Module& library = options.operators ? *options.operators : none;
+  refuse_large_expansion(model);
   refuse_unsupported_operators(model, library);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
   graph::Builder build;

@@ -4,12 +4,11 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"
+#include "onnx/limits.h"
 #include "onnx/read_tensor.h"
 
 namespace lissom::onnx {
 namespace {
-
-constexpr int kDeepestGraph = 64;
 
 Size read_size(pbf_reader message) {
   const int64_t count = find_integer(message, 1).value_or(-1);
@@ -74,7 +73,7 @@ class Reader {
   }
 
   Graph read_graph(pbf_reader message) {
-    if (++depth_ > kDeepestGraph) fail("graphs are nested more than {} deep", kDeepestGraph);
+    if (++depth_ > kDeepestNesting) fail("graphs are nested more than {} deep", kDeepestNesting);
     Graph graph;
     const auto add = [&](NamedTensor tensor) {
       graph.initializers[tensor.name] = std::move(tensor.value);

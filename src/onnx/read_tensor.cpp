@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "onnx/limits.h"
 #include "onnx/packed_bits.h"
 
 namespace lissom::onnx {
@@ -117,6 +118,10 @@ Initializer make_tensor(const TensorFields& fields, ExternalData& external) {
 
 // Each position is either one number or has one for each axis.
 Tensor scattered(const Tensor& values, const Tensor& positions, const Tensor::Sizes& shape) {
+  if (Tensor(values.dtype(), shape, nullptr).bytes() > kMostMadeBytes) {
+    fail("a sparse tensor may stand for at most {} bytes, not {}{}", kMostMadeBytes, values.dtype(),
+         shape);
+  }
   Tensor dense(values.dtype(), shape);
   const bool is_flat = positions.shape().size() == 1;
   const Tensor::Sizes sizes = is_flat ? Tensor::Sizes{dense.count()} : shape;

@@ -7,6 +7,7 @@
 #include "emit/cuda/prelude.h"
 #include "emit/emit.h"
 #include "emit/source/dims.h"
+#include "runtime/cuda/function_name.h"
 
 namespace lissom::emit {
 namespace cuda {
@@ -44,8 +45,8 @@ std::string Writer::translation_unit() && {
   const int64_t threads = kernel_.thread.is_constant() ? 1 : kernel_.thread.extent().value();
   // Without the second bound, the assembler saves registers at the cost of loads in flight.
   return str("{}extern \"C\" __global__ __launch_bounds__({}, {}) void {}({}) {{\n{}}}\n",
-             prelude(text().helpers()), threads, std::max(1, kernel_.occupancy), kernel_.name,
-             parameters, text().lines());
+             prelude(text().helpers()), threads, std::max(1, kernel_.occupancy),
+             runtime::cuda::function_name(kernel_.name), parameters, text().lines());
 }
 
 std::string Writer::declare_parameters() {
@@ -169,8 +170,8 @@ std::string cuda_source(const kernel::Kernel& kernel) {
 std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target& target,
                              std::string* ptx) {
   // From sm_90 on, a schedule is made for the instructions and the memory of one generation.
-  return cuda::compile_to_cubin(kernel.name, cuda_source(kernel), target.architecture,
-                                target.architecture < 90 ? ptx : nullptr);
+  return cuda::compile_to_cubin(runtime::cuda::function_name(kernel.name), cuda_source(kernel),
+                                target.architecture, target.architecture < 90 ? ptx : nullptr);
 }
 
 }  // namespace lissom::emit

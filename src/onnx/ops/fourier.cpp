@@ -73,7 +73,7 @@ std::optional<Shape> radices_of(int64_t n) {
 // Of some length that is at least 2n.
 Shape radices_for_twice(Context& cx, const Dim& n) {
   if (n.is_constant()) {
-    return *radices_of(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * n.value())));
+    return *radices_of(static_cast<int64_t>(std::bit_ceil<uint64_t>((2 * n).value())));
   }
   const Formula root = cx(size_scalar(cx.build, 2 * n)).to(DType::F64)(Fn::Pow, 1.0 / 3);
   return Shape(3, max(cx.sizes_of(root.to(DType::I64) + 1)[0], 1));

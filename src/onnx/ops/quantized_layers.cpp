@@ -55,7 +55,10 @@ Formula multiply(Context& cx, Value a, Value a_zero, Value b, Value b_zero) {
   return cx(graph::matmul(cx.build, left, right));
 }
 
-Formula single(Context& cx, Value scale) { return cx(scale).to(DType::F32); }
+Formula single(Context& cx, Value scale) {
+  if (!scale) fail("a scale cannot be left out");
+  return cx(scale).to(DType::F32);
+}
 
 Formula scaled(Context& cx, Formula sums, Formula scale) {
   return sums.to(DType::F32) * broadcast_to(cx.build, scale, sums.shape());
@@ -155,7 +158,7 @@ Results matmul_n_bits(Context& cx) {
   cx.ignore("accuracy_level");  // It only allows less accuracy.
   if (cx.flag("weight_prepacked")) fail("weights that are packed for one device are not supported");
   const Formula a = cx.input(0);
-  const int64_t depth = attribute_between(cx, "K", {0, INT32_MAX});
+  const int64_t depth = attribute_between(cx, "K", {0, 1 << 24});
   const int64_t columns = attribute_between(cx, "N", {0, INT32_MAX});
   const auto bits = static_cast<int>(attribute_between(cx, "bits", {1, 8}, 4));
   const int64_t block = attribute_between(cx, "block_size", {1, INT32_MAX});

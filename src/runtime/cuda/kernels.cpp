@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/cuda/capture.h"
+#include "runtime/cuda/function_name.h"
 #include "runtime/cuda/nvtx.h"
 #include "runtime/cuda/tensor_maps.h"
 #include "runtime/libraries/offloads.h"
@@ -39,7 +40,7 @@ Kernels::Kernels(Handle context, const Program& program, int most_shared_bytes, 
 Kernels::Kernel Kernels::load(const Code& code, int most_shared_bytes) const {
   const Driver& api = driver();
   Kernel kernel{make(context_, api.load_module, api.unload_module, code.bytes.data.get())};
-  api.get_function(&kernel.function, kernel.module.get(), code.name.c_str());
+  api.get_function(&kernel.function, kernel.module.get(), function_name(code.name).c_str());
   int taken = 0;
   api.function_attribute(&taken, FunctionAttribute::StaticSharedBytes, kernel.function);
   kernel.most_shared_bytes = most_shared_bytes - taken;
