@@ -8,7 +8,7 @@
 #   make test-zoo   holds published and exported models against ONNX Runtime
 #   make test-tensorrt, make test-tensorrt-builds: see docs/tensorrt.md
 #   make wheel      builds a manylinux wheel into dist/
-#   make fuzz       runs libFuzzer on the parser under the sanitizers, for FUZZ_SECONDS
+#   make fuzz       runs libFuzzer under the sanitizers on each of FUZZERS, for FUZZ_SECONDS
 #   make lint       checks formatting, C++ and Python
 #   make format     formats all code
 #   make docs       writes the list of operators
@@ -18,6 +18,7 @@ JOBS ?= $(shell nproc)
 # Folders of tests/ to run under the sanitizers; all of them if it is empty.
 SANITIZED ?=
 FUZZ_SECONDS ?= 1200
+FUZZERS ?= lir lsm onnx
 
 BIN := $(CURDIR)/.venv/bin
 RUN := PYTHONPATH=$(CURDIR)/build/python $(BIN)/python
@@ -66,13 +67,15 @@ test-threads: all
 	build/bin/lissom compile tests/stress/model.lir -o build-threads/model.lsm
 	setarch --addr-no-randomize build-threads/tests/stress/test_stress build-threads/model.lsm 10000
 
-fuzz:
+fuzz: all
 	@scripts/install-packages clang-19 libclang-rt-19-dev
 	CXX=clang++-19 cmake -G Ninja -S tests/fuzz -B build-fuzz
-	cmake --build build-fuzz --parallel $(JOBS)
-	$(PYTHON) tests/fuzz/seed.py build-fuzz
-	cd build-fuzz && ./fuzz_parser corpus -dict=dictionary -max_len=8192 -mutate_depth=2 -timeout=10 \
-	  -max_total_time=$(FUZZ_SECONDS)
+	cmake --build build-fuzz --parallel $(JOBS) $(FUZZERS:%=--target fuzz_%)
+	set -e; cd build-fuzz; for kind in $(FUZZERS); do \
+	  PYTHONPATH=../build/python:../tests/python:../benchmarks $(BIN)/python ../tests/fuzz/seed.py $$kind .; \
+	  ./fuzz_$$kind $$kind-corpus -dict=$$kind-dictionary -mutate_depth=2 -timeout=30 \
+	    -max_total_time=$(FUZZ_SECONDS); \
+	done
 
 test-suite: all .venv/suite.installed photographs
 	$(RUN) benchmarks/compare.py --check-only

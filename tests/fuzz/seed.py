@@ -1,15 +1,27 @@
-"""Writes the fuzzer's first inputs and its dictionary, from the modules of the tests and docs.
+"""Writes a fuzzer's first inputs and its dictionary, from the models of the tests and docs.
 
-python tests/fuzz/seed.py FOLDER
+PYTHONPATH=build/python:tests/python:benchmarks python tests/fuzz/seed.py lir|lsm|onnx FOLDER
 """
 
+import contextlib
+import gc
 import hashlib
+import importlib
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+import onnx
+
+import conformance
+import lissom
+import oracle
+
 ROOT = Path(__file__).parents[2]
+MOST_BYTES = {"lir": 8192, "lsm": 65536, "onnx": 4096}
 MARKS = [
     "...",
     "//",
@@ -41,23 +53,77 @@ def texts() -> Iterator[str]:
         yield from re.findall(r'"""(.*?)"""', path.read_text(), re.S)
 
 
-def words() -> set[str]:
-    """Whatever the parser's layers spell as one word."""
-    found = {*MARKS, *map(str, LIMITS)}
-    for layer in ("base", "kernel", "graph", "text"):
-        for path in (ROOT / "src" / layer).rglob("*.*"):
-            found.update(re.findall(r'"([a-z]\w+)"', path.read_text()))
-    return found
+def modules() -> Iterator[bytes]:
+    return (text.encode() for text in texts() if re.search(r"\b(graph|kernel)\b.*[(\[]", text))
 
 
-def main(folder: Path) -> None:
-    corpus = folder / "corpus"
+def programs() -> Iterator[bytes]:
+    """Between them they use every part of the format."""
+    convolutions = oracle.Case(
+        "float[n, 4, a, b] x, float[4, 4, 1, 1] w", "t = Conv(x, w) y = Conv(t, w)"
+    )
+    product = oracle.Case("float[n, 8] x, float[8, 8] w", "y = MatMul(x, w)")
+    sources: list[tuple[Path | bytes, dict[str, str]]] = [
+        (ROOT / "tests/fixtures/model.lir", {}),
+        (ROOT / "tests/capi/model.lir", {"target": "x86-64,x86-64-v3"}),
+        (ROOT / "tests/capi/functions.lir", {}),
+        (ROOT / "tests/capi/decoder.lir", {}),
+        (ROOT / "examples/kernels/hopper_gemm.lir", {"target": "sm_90"}),
+        (oracle.build(convolutions).SerializeToString(), {"target": "adreno"}),
+        (
+            oracle.build(product).SerializeToString(),
+            {"target": "sm_80", "offload": "cublas", "max_shapes": "x:1x8"},
+        ),
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for source, options in sources:
+            lissom.compile(source, **options).save(Path(folder, "model.lsm"))
+            yield Path(folder, "model.lsm").read_bytes()
+
+
+def with_constant_inputs(model: onnx.ModelProto, inputs: list[object]) -> onnx.ModelProto:
+    """All inputs but the first, since operators read more of a constant than of a variable."""
+    model = onnx.load_from_string(model.SerializeToString())
+    for value, given in list(zip(model.graph.input, inputs, strict=False))[1:]:
+        if isinstance(given, np.ndarray):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(given, value.name))
+            model.graph.input.remove(value)
+    return model
+
+
+def onnx_models() -> Iterator[bytes]:
+    for case in conformance.load("node"):
+        if "_expanded" in case.name:
+            continue
+        yield conformance.with_symbolic_sizes(case.model).SerializeToString()
+        yield with_constant_inputs(case.model, case.data_sets[0][0]).SerializeToString()
+    for path in (ROOT / "tests/python").glob("test_*.py"):
+        if "Case(" in path.read_text():
+            importlib.import_module(path.stem)
+    for case in [each for each in gc.get_objects() if type(each) is oracle.Case]:
+        with contextlib.suppress(onnx.parser.ParseError):  # Some have blanks to be filled.
+            yield oracle.build(case).SerializeToString()
+
+
+def words(*layers: str) -> set[str]:
+    """Whatever the layers spell as one word."""
+    paths = (path for layer in layers for path in (ROOT / "src" / layer).rglob("*.*"))
+    return {word for path in paths for word in re.findall(r'"([a-zA-Z]\w+)"', path.read_text())}
+
+
+def main(kind: str, folder: Path) -> None:
+    inputs, dictionary = {
+        "lir": (modules, {*MARKS, *map(str, LIMITS), *words("base", "kernel", "graph", "text")}),
+        "lsm": (programs, words("runtime/external")),
+        "onnx": (onnx_models, words("onnx")),
+    }[kind]
+    corpus = folder / f"{kind}-corpus"
     corpus.mkdir(parents=True, exist_ok=True)
-    for text in texts():
-        if re.search(r"\b(graph|kernel)\b.*[(\[]", text):
-            (corpus / hashlib.sha1(text.encode()).hexdigest()).write_text(text)
-    (folder / "dictionary").write_text("".join(f'"{word}"\n' for word in sorted(words())))
+    for each in inputs():
+        if len(each) <= MOST_BYTES[kind]:
+            (corpus / hashlib.sha1(each).hexdigest()).write_bytes(each)
+    (folder / f"{kind}-dictionary").write_text("".join(f'"{w}"\n' for w in sorted(dictionary)))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1], Path(sys.argv[2]))

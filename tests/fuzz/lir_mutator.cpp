@@ -9,8 +9,7 @@
 #include <string_view>
 #include <vector>
 
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" size_t LLVMFuzzerMutate(uint8_t* bytes, size_t size, size_t most);
+#include "fuzz/mutation.h"
 
 namespace {
 
@@ -72,8 +71,7 @@ std::string mutated(const std::string& text, std::minstd_rand& random) {
 
 }  // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t most, unsigned seed) {
+size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t most, unsigned seed) {
   std::minstd_rand random(seed);
   if (random() % 3 == 0) return LLVMFuzzerMutate(bytes, size, most);
   const std::string text = mutated({reinterpret_cast<const char*>(bytes), size}, random);

@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "fuzz/targets.h"
+#include "runtime/footprint.h"
+#include "runtime/model.h"
+#include "runtime/program_file.h"
+
+namespace lissom::fuzz {
+namespace {
+
+using namespace runtime;  // NOLINT(google-build-using-namespace)
+
+// Aligned as a mapped file is, but with ends that the sanitizer guards.
+SharedBytes aligned(std::string_view bytes) {
+  Tensor copy(DType::U8, {std::ssize(bytes)});
+  std::ranges::copy(bytes, reinterpret_cast<char*>(copy.mutable_data()));
+  return {copy.storage(), bytes.size()};
+}
+
+void size_for_inputs(const Program& program) {
+  constexpr int64_t kAnySize = 8;
+  std::vector<Tensor::Sizes> shapes(program.inputs.size());
+  std::vector<Array> inputs;
+  for (const Port& port : program.inputs) {
+    Tensor::Sizes& shape = shapes[inputs.size()];
+    for (const Dim& size : port.shape) shape.push_back(size.constant().value_or(kAnySize));
+    inputs.push_back({port.name, port.dtype, shape});
+  }
+  footprint(program, inputs);
+}
+
+template <class Work>
+bool succeeds(const Work& work) {
+  try {
+    work();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+void read_lsm(std::string_view file) {
+  std::vector<Program> programs;
+  if (!succeeds([&] { programs = programs_in(aligned(file)); })) return;
+  programs_in(aligned(bytes_of_programs(programs)));
+  for (const Program& program : programs) {
+    succeeds([&] { size_for_inputs(program); });
+    if (program.device == DeviceKind::Cpu) succeeds([&] { const Context context{Model(program)}; });
+  }
+}
+
+}  // namespace lissom::fuzz

@@ -1,0 +1,112 @@
+// Most changes of bytes break the lengths of protobuf's messages. These change one field, and so
+// reach the operators.
+#include <cstring>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+#include <string>
+#include <vector>
+
+#include "fuzz/mutation.h"
+
+namespace {
+
+using lissom::fuzz::other_number;
+using lissom::fuzz::Random;
+using Wire = protozero::pbf_wire_type;
+
+struct Field {
+  uint32_t tag;
+  Wire wire;
+  int64_t number = 0;
+  std::string bytes;
+};
+using Fields = std::vector<Field>;
+
+// None if the bytes are no message.
+Fields fields_of(const std::string& bytes) {
+  Fields fields;
+  try {
+    for (protozero::pbf_reader message(bytes); message.next();) {
+      Field& field = fields.emplace_back(Field{message.tag(), message.wire_type()});
+      switch (field.wire) {
+        case Wire::varint: field.number = message.get_int64(); break;
+        case Wire::fixed32: field.number = message.get_sfixed32(); break;
+        case Wire::length_delimited: field.bytes = message.get_bytes(); break;
+        default: return {};
+      }
+    }
+  } catch (const protozero::exception&) {
+    return {};
+  }
+  return fields;
+}
+
+std::string bytes_of(const Fields& fields) {
+  std::string bytes;
+  protozero::pbf_writer message(bytes);
+  for (const Field& field : fields) {
+    switch (field.wire) {
+      case Wire::varint: message.add_int64(field.tag, field.number); break;
+      case Wire::fixed32:
+        message.add_sfixed32(field.tag, static_cast<int32_t>(field.number));
+        break;
+      default: message.add_bytes(field.tag, field.bytes);
+    }
+  }
+  return bytes;
+}
+
+// Long fields have more in them to change.
+size_t pick(const Fields& fields, Random& random) {
+  std::vector<size_t> weights;
+  weights.reserve(fields.size());
+  for (const Field& field : fields) weights.push_back(4 + std::min<size_t>(field.bytes.size(), 96));
+  return std::discrete_distribution<size_t>(weights.begin(), weights.end())(random);
+}
+
+// A name, or a tensor's elements.
+std::string changed_bytes(std::string bytes, Random& random) {
+  int64_t number = 0;
+  if (!bytes.empty() && bytes.size() % sizeof number == 0 && random() % 4 != 0) {
+    char* place = bytes.data() + random() % (bytes.size() / sizeof number) * sizeof number;
+    std::memcpy(&number, place, sizeof number);
+    number = other_number(number, random);
+    std::memcpy(place, &number, sizeof number);
+    return bytes;
+  }
+  if (random() % 2 == 0) return "";
+  const size_t size = bytes.size();
+  bytes.resize(size + 16);
+  bytes.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(bytes.data()), size, bytes.size()));
+  return bytes;
+}
+
+std::string changed(const std::string& message, Random& random) {
+  Fields fields = fields_of(message);
+  if (fields.empty()) return changed_bytes(message, random);
+  const auto chosen = fields.begin() + static_cast<int>(pick(fields, random));
+  const Field other = fields[random() % fields.size()];
+  // The smaller a field, the likelier that the model is still whole without it.
+  const size_t way = random() % (8 + chosen->bytes.size() / 2);
+  if (way == 0) {
+    fields.erase(chosen);
+  } else if (way == 1) {
+    fields.insert(chosen, Field(*chosen));
+  } else if (way == 2 && other.tag == chosen->tag) {
+    *chosen = other;
+  } else if (chosen->wire == Wire::length_delimited) {
+    chosen->bytes = changed(chosen->bytes, random);
+  } else {
+    chosen->number = other_number(chosen->number, random);
+  }
+  return bytes_of(fields);
+}
+
+}  // namespace
+
+size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t most, unsigned seed) {
+  Random random(seed);
+  if (random() % 8 == 0) return LLVMFuzzerMutate(bytes, size, most);
+  const std::string model = changed({reinterpret_cast<const char*>(bytes), size}, random);
+  return model.copy(reinterpret_cast<char*>(bytes), most);
+}
