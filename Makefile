@@ -6,6 +6,7 @@
 #   make test-full  adds more cases, the sanitizers, the benchmark suite and the ways to install
 #   make test-threads  runs many callers of one model under ThreadSanitizer
 #   make test-zoo   holds published and exported models against ONNX Runtime
+#   make test-ray   runs the Ray example on a local cluster, and kills its workers
 #   make test-tensorrt, make test-tensorrt-builds: see docs/tensorrt.md
 #   make wheel      builds a manylinux wheel into dist/
 #   make fuzz       runs libFuzzer under the sanitizers on each of FUZZERS, for FUZZ_SECONDS
@@ -53,7 +54,7 @@ build/oldest-onnxruntime: pyproject.toml .venv/pip.ready
 
 test-full: export LISSOM_RANDOM_GRAPHS := 300
 test-full: export LISSOM_PLUGIN_NODE_STEP := 1
-test-full: test test-sanitized test-threads test-suite test-install
+test-full: test test-sanitized test-threads test-suite test-install test-ray
 
 test-sanitized: build-sanitized/nvidia
 	$(CONFIGURE) -B build-sanitized -DLISSOM_SANITIZE=address,undefined -DLISSOM_PYTHON=OFF
@@ -112,6 +113,11 @@ test-tensorrt-builds: tensorrt-headers all .venv/suite.installed $(TENSORRT_WHEE
 build/tensorrt-wheels/%: pyproject.toml .venv/pip.ready
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $@ --group tensorrt-$*
 	touch $@
+
+.PHONY: test-ray
+test-ray: all .venv/ray.installed
+	@scripts/install-packages iproute2
+	$(RUN) -m pytest tests/cluster
 
 # With the compiler that CMake picks, pip's builds find their objects in ccache.
 test-install: .venv/dev.installed .venv/wheel.installed
