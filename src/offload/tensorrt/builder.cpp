@@ -30,7 +30,7 @@ std::string spell(const std::vector<Profile>& profiles) {
       text +=
           str("{} {} {}{}{}", digest(range.name), range.of_values, range.min, range.opt, range.max);
     }
-    text += "\n";
+    text += '\n';
   }
   return text;
 }
