@@ -26,8 +26,8 @@ float float_base(int place) { return std::ldexp(1.0F, 23 - place); }
 
 }  // namespace
 
-// The shuffle keeps them in registers. As constants they would take a second instruction for each
-// code, since one has room only for the mask.
+// A zero that the device's compiler cannot see through keeps them in registers. As constants they
+// would take a second instruction for each code, since one has room only for the mask.
 void Matrix::prepare_bases() {
   const Plan& plan = worker_.plan;
   std::vector<Expr> bases;
@@ -39,8 +39,9 @@ void Matrix::prepare_bases() {
        place += worker_.gemv.codes->bits) {
     bases.push_back(kernel::integer({DType::U32}, std::bit_cast<uint32_t>(float_base(place))));
   }
-  bases_ = worker_.loops.let(
-      "bases", kernel::intrinsic("shuffle_from", {join_lanes(std::move(bases))}, {0}));
+  const Expr lane = kernel::size(worker_.thread % kWarpSize, DType::U32);
+  const Expr zero = worker_.loops.let("zero", kernel::intrinsic("shuffle_from", {lane}, {0}));
+  bases_ = worker_.loops.let("bases", join_lanes(std::move(bases)) + zero);
 }
 
 Expr Matrix::word(const Dim& held, int band, int number) const {

@@ -270,7 +270,7 @@ std::optional<Scheduled> gpu::gemv(const Task& task) {
   const streaming::Plan plan = streaming::choose_plan(task, *found);
   if (plan.slots == 0) return std::nullopt;
   Loops loops(task, found->codes ? "gemv_codes" : "gemv");
-  loops.kernel().occupancy = plan.rows <= 2 ? 4 : 2;
+  loops.kernel().occupancy = plan.rows > 2 ? 2 : found->codes ? 3 : 4;
   streaming::write(streaming::Worker(loops, *found, plan));
   Scheduled scheduled = std::move(loops).finish();
   scheduled.description = str("{} x {}: {} rows and {} bands a block, in {} steps", found->depth(),
