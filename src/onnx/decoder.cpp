@@ -35,7 +35,7 @@ Model with_state(Model model, bool has_past) {
     return operator_name(node) == "If" && node.inputs == std::vector<std::string>{kBranchInput};
   });
   if (merger != graph.nodes.end()) {
-    const Node choice = *merger;
+    const Node choice = std::move(*merger);
     graph.nodes.erase(merger);
     splice_branch(graph, choice, has_past);
   }

@@ -127,6 +127,7 @@ class Planner {
     if (!joined) return;
 
     std::vector<std::string_view> origins;
+    origins.reserve(calls.size());
     for (const Node* call : calls) origins.emplace_back(call->origin);
     joined_[calls.back()] = {*std::move(joined), join(origins, graph::kWith)};
     taken_.insert(calls.begin(), calls.end());
