@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import statistics
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ FORMS = ("fp16", "mixed", "int8")
 
 
 def calibration_images(seeded: bool) -> NDArray[Any]:
-    return CASE.inputs((54, *SHAPE[1:]))["images"] if seeded else classifier.calibration_crops()
+    return CASE.inputs((4, *SHAPE[1:]))["images"] if seeded else classifier.calibration_crops()
 
 
 def timed_images(seeded: bool) -> NDArray[Any]:
@@ -55,7 +56,7 @@ def peers_logits(network: nn.Module, inputs: Arrays, folder: Path) -> Arrays:
     """PyTorch's in fp16, and ONNX Runtime's in INT8 and in fp32."""
 
     def run(name: str) -> Any:
-        return onnxruntime_session(folder / name, 0, exact=True).run(None, inputs)[0]
+        return onnxruntime_session(folder / name, 2, exact=True).run(None, inputs)[0]
 
     half = torch_engines.Network(CASE, network, "cuda", "fp16").run(inputs)["logits"]
     return {
@@ -66,6 +67,10 @@ def peers_logits(network: nn.Module, inputs: Arrays, folder: Path) -> Arrays:
     }
 
 
+def compile_form(path: Path) -> lissom.Model:
+    return lissom.compile(path, device="cuda", precision="fp16", opt_shapes={"images": SHAPE})
+
+
 def prepare(args: argparse.Namespace, images: NDArray[Any]) -> None:
     """Saves each form once its error has proved to be at most a little more than its peer's."""
     for form in FORMS:
@@ -73,12 +78,10 @@ def prepare(args: argparse.Namespace, images: NDArray[Any]) -> None:
     network = CASE.build() if args.seeded else classifier.trained()
     make_models(network, args)
     inputs = {"images": images}
-    peers = peers_logits(network, inputs, args.folder)
-    for form in FORMS:
-        source = args.folder / f"{form}.onnx"
-        model = lissom.compile(
-            source, device="cuda", precision="fp16", opt_shapes={"images": SHAPE}
-        )
+    with ThreadPoolExecutor() as pool:
+        models = pool.map(compile_form, (args.folder / f"{form}.onnx" for form in FORMS))
+        peers = peers_logits(network, inputs, args.folder)
+    for form, model in zip(FORMS, models, strict=True):
         error = relative_error(torch_engines.run_lissom(model, inputs)["logits"], peers["fp32"])
         allowed = HALF_ALLOWANCE * relative_error(peers[form], peers["fp32"])
         print(f"{form:<6} error {error:.3g}, of at most {allowed:.3g}", flush=True)

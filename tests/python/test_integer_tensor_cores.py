@@ -76,7 +76,9 @@ ON_TENSOR_CORES = {
     ),
 }
 IN_FLOATS = {
-    "three channels": Case("y = Conv([x], w0, b0)", [(16, 3, 3, 3)], images(3), 0),
+    "three channels": Case(
+        "a = Conv([x], w0, b0)  b = Relu(a)  y = Identity([b])", [(16, 3, 3, 3)], images(3), 0
+    ),
     "padding that is not 0": Case(
         f"y = Conv<{PADDED}>([x], w0)", [(16, 16, 3, 3)], images(16), 0, np.uint8(131)
     ),
@@ -120,11 +122,12 @@ def spelled(shape):
     return "x:" + "x".join(map(str, shape))
 
 
-def integer_kernels(path, *flags):
-    """Those that add up i32 on tensor cores."""
+def integer_layers(path, *flags):
+    """The nodes whose kernels add up i32 on tensor cores."""
     text = succeeds("opt", path, "--device=cuda", *flags)
-    kernels = re.findall(r"^kernel (mma\w+)(.*?)^}", text, re.MULTILINE | re.DOTALL)
-    return [name for name, body in kernels if "local sums: i32" in body]
+    bodies = dict(re.findall(r"^kernel (\w+)(.*?)^}", text, re.MULTILINE | re.DOTALL))
+    calls = re.findall(r'kernel="(mma\w+)".* from .node "(\w+)"', text)
+    return [node for kernel, node in calls if "local sums: i32" in bodies[kernel]]
 
 
 def compile_and_count(path, shape, *flags):
@@ -133,8 +136,10 @@ def compile_and_count(path, shape, *flags):
     compiled = path.with_suffix(".lsm")
     succeeds("compile", path, "--device=cuda", *flags, "-o", compiled)
     launches = succeeds("profile", compiled, "--shapes", spelled(shape), "--json")["launches"]
-    names = integer_kernels(path, *flags)
-    return lissom.load(compiled), sum(launch["kernel"] in names for launch in launches)
+    # Each plan numbers its kernels anew, so they are known by their nodes.
+    origins = [launch["origin"] for launch in launches if launch["kernel"].startswith("mma")]
+    layers = integer_layers(path, *flags)
+    return lissom.load(compiled), sum(origin.split('"')[1] in layers for origin in origins)
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
@@ -143,7 +148,13 @@ def test_products_get_integer_kernels(name, target, tmp_path):
     case = CASES[name]
     onnx.save(build(case), tmp_path / "m.onnx")
     flags = (f"--target={target}", f"--opt-shapes={spelled(case.shapes[0])}")
-    assert len(integer_kernels(tmp_path / "m.onnx", *flags)) == case.integer_products
+    assert len(integer_layers(tmp_path / "m.onnx", *flags)) == case.integer_products
+
+
+def test_rounding_after_a_product_of_floats_needs_no_division(tmp_path):
+    onnx.save(build(CASES["three channels"]), tmp_path / "m.onnx")
+    text = succeeds("opt", tmp_path / "m.onnx", "--target=sm_90", "--stop-after=fuse")
+    assert text.count("round(") == 2 and text.count("div(") == 1  # That of x.
 
 
 @needs_gpu

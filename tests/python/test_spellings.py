@@ -137,7 +137,7 @@ def test_trtexecs_flags_imply_a_command(colons):
     succeeds(f"--onnx={colons}", "--saveEngine=m.lsm")
     np.save("x.npy", np.float32([[-1, 7]]))
     words = ["--loadEngine=m.lsm", "--loadInputs='in put:0':x.npy"]
-    assert "median" in succeeds(*words, "--duration=0", "--useCudaGraph")
+    assert "median" in succeeds(*words, "--duration=0", "--useCudaGraph", "--infStreams=2")
     assert succeeds(*words, "--dumpOutput") == succeeds("run", "m.lsm", "-i", "x.npy")
     assert "peaks" in succeeds(*words, "--dumpProfile", "--json")
     assert succeeds(words[0], "--dumpLayerInfo") == succeeds("inspect", "m.lsm")
