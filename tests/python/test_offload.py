@@ -40,7 +40,9 @@ def test_regions_and_our_own_kernels_give_the_answer_together(case, calls, devic
     for sizes in case.sizes:
         feed = feed_for(model, sizes, case.given)
         assert_same_answer(compiled.run(feed), model, feed, case.tolerance)
-    assert double.count("enqueueV3") == calls * len(case.sizes)
+    assert compiled.statistics().library_calls == calls * len(case.sizes)
+    replayed = case is cases.IN_A_LOOP and device == "cuda"  # The third iteration is a CUDA graph.
+    assert double.count("enqueueV3") == (calls - replayed) * len(case.sizes)
     assert capfd.readouterr().err == ""
 
 
