@@ -117,7 +117,7 @@ bool add_dot(Gemv& gemv, const Expr& node) {
   gemv.dots.push_back({node, weights->column});
   if (gemv.dots.size() == 1) {
     gemv.k = k;
-    gemv.a = a;
+    gemv.a = std::move(a);
     gemv.whole = {.n = {{weights->whole_column}}, .k = {{k}}, .b = weights->whole};
     gemv.codes = weights->codes;
     return true;

@@ -27,7 +27,7 @@ bool has_only_bf16_values(const Tensor& floats) {
 kernel::Expr narrowed(const Task& task, const kernel::Expr& factor) {
   const Access access = as_access(factor).value();
   const Tensor& source = *task.constant(access.buffer);
-  const kernel::Expr element = load(access.buffer, access.indices);
+  kernel::Expr element = load(access.buffer, access.indices);
   if (factor.type().dtype != DType::F32) return factor;
   if (is_half(source.dtype())) return element;
   const bool fits = source.dtype() == DType::F32 && has_only_bf16_values(source);
