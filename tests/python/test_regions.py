@@ -81,6 +81,15 @@ def test_a_half_precision_is_spelled_out(name, tmp_path):
     assert_same_answer(run_region(region, feed), model, feed, 5e-3)
 
 
+def test_a_divisor_with_one_tiny_element_stays_in_f32(tmp_path):
+    body = "h = MatMul(x, w)  y = Div(h, {1.0, 0.00000001})"
+    case = cases.case("float[n, 2] x, float[2, 2] w", body)
+    model, report = partitioned(case, tmp_path, "--precision=fp16")
+    (region,) = report["regions"]
+    feed = feed_for(model, cases.SIZES[1])
+    assert_same_answer(run_region(region, feed), model, feed, 5e-3)
+
+
 def test_a_node_is_kept_in_fp32_inside_a_region(tmp_path):
     case = cases.WHOLE["convolutions"]
     model, report = partitioned(case, tmp_path, "--precision=fp16", "--keep-fp32=y1")

@@ -39,6 +39,8 @@ bool is_dequantized(Value value) {
   return value.made_by<Dequantize>() != nullptr;
 }
 
+bool is_moderate(double number) { return std::abs(number) >= 1e-3 && std::abs(number) <= 1e2; }
+
 // Masks and epsilons are not.
 bool is_moderate_constant(Value value) {
   const Tensor* tensor = passes::constant_of(passes::before_broadcast(value));
@@ -46,7 +48,17 @@ bool is_moderate_constant(Value value) {
   double peak = 0;
   for (int64_t i = 0; i < tensor->count(); ++i)
     peak = std::max(peak, std::abs(tensor->get_float(i)));
-  return peak == 0 || (peak >= 1e-3 && peak <= 1e2);
+  return peak == 0 || is_moderate(peak);
+}
+
+// One tiny element is enough to overflow a quotient, or to round to 0 itself.
+bool is_moderate_divisor(Value value) {
+  const Tensor* tensor = passes::constant_of(passes::before_broadcast(value));
+  if (tensor == nullptr) return false;
+  for (int64_t i = 0; i < tensor->count(); ++i) {
+    if (!is_moderate(tensor->get_float(i))) return false;
+  }
+  return true;
 }
 
 // Whether its result is about as large as its operands.
@@ -59,7 +71,7 @@ bool keeps_range(const Node& node) {
   }
   if (map->function == Fn::IsNan) return true;
   if (map->function == Fn::Mul) return node.operands[0] != node.operands[1];
-  if (map->function == Fn::Div) return is_moderate_constant(node.operands[1]);
+  if (map->function == Fn::Div) return is_moderate_divisor(node.operands[1]);
   constexpr std::array kMild = {Fn::Neg, Fn::Abs,  Fn::Add, Fn::Sub,     Fn::Min,
                                 Fn::Max, Fn::Tanh, Fn::Erf, Fn::Sigmoid, Fn::Select};
   return std::ranges::count(kMild, map->function) > 0;
