@@ -40,5 +40,12 @@ class State:
         with self._lock:
             return State(_native.fork_state(self._handle, None if rows is None else list(rows)))
 
+    def __copy__(self) -> State:
+        """A fork, since the default copy would append to the same caches."""
+        return self.fork()
+
+    def __deepcopy__(self, memo: dict[int, object]) -> State:
+        return self.fork()
+
     def __repr__(self) -> str:
         return f"<lissom.State of {self.length} tokens, with room for {self.capacity}>"

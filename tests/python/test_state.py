@@ -1,5 +1,6 @@
 """Decoders whose caches stay in a state."""
 
+import copy
 import functools
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -150,6 +151,45 @@ def test_a_fork_goes_its_own_way(device, rows):
     for step in range(6, 9):
         for one, own in [(fork, others), (state, ids)]:
             assert_close(advance(model, one, own, [1]), reference("plain")(own)[:, step : step + 1])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_is_a_fork(device, duplicate):
+    model = compiled("plain", device)
+    ids = tokens(1, 4)
+    state = model.new_state()
+    advance(model, state, ids, [3])
+    assert_close(advance(model, duplicate(state), ids, [1]), reference("plain")(ids)[:, 3:])
+    assert state.length == 3
+
+
+def test_learned_positions_may_be_cut_from_the_masks_running_sum(device):
+    """As in OPT."""
+    body = f"""
+        start = Shape<start = 2, end = 3>("past_key_values.0.key")
+        end = Constant<value_ints = [{np.iinfo(np.int64).max}]>()
+        sums = CumSum(attention_mask, one)
+        places = Slice(sums, start, end, axis_1)
+        words = Gather(embeddings, input_ids)
+        learned = Gather(embeddings, places)
+        x = Add(words, learned)
+        k = MatMul(x, wk0)
+        v = MatMul(x, wv0)
+        logits, "present.0.key", "present.0.value" =
+            Attention<is_causal = 1, q_num_heads = {small.GROUPS}, kv_num_heads = {small.GROUPS}>(
+                k, k, v, "", "past_key_values.0.key", "past_key_values.0.value")
+    """
+    names = small.CACHES[:2]
+    source = small.assemble(
+        [small.TOKENS, small.MASK, *map(small.past, names)],
+        ["logits", *(f"present.{name}" for name in names)],
+        body,
+    )
+    ids = tokens(2, 24)
+    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids)} | small.empty_caches(2, names)
+    wanted = reference_session(source).run(["logits"], feed)[0]
+    model = lissom.compile(source.SerializeToString(), device=device)
+    assert_close(advance(model, model.new_state(4), ids, [3, 1, 19, 1], "microsoft"), wanted)
 
 
 def test_threads_share_a_model(device):

@@ -107,13 +107,27 @@ class Caller {
     return (has_past ? appended_rows(present) : present).shape();
   }
 
+  // Positions that are cut from a running sum of the mask make the new rows a formula. This gives
+  // the symbol that it comes to if its others count the cached tokens and the new ones.
+  static Dim as_tokens(const Dim& rows, const Dim& past) {
+    const std::vector<Dim> symbols = symbols_in(rows);
+    for (const Dim& tokens : symbols) {
+      Bindings totals;
+      for (const Dim& other : symbols) {
+        if (other != tokens && other != past) totals.emplace(other, past + tokens);
+      }
+      if (tokens != past && substitute(rows, totals) == tokens) return tokens;
+    }
+    return rows;
+  }
+
   // After the first layer a size may be a formula, which is plain only once the mask's length is
   // known.
   void note_growth(const CachePorts& cache) {
     const Shape rows = new_rows_of(cache);
     const Shape& declared = input_named(model_, cache.past).shape();
     for (int64_t axis = 0; axis < std::ssize(rows); ++axis) {
-      const Dim& size = rows[axis];
+      const Dim size = axis == *cache.axis ? as_tokens(rows[axis], declared[axis]) : rows[axis];
       if (!size.is_symbol() && !size.is_constant()) continue;
       if (axis == *cache.axis) {
         if (sizes_.tokens == 0) sizes_.tokens = size;
