@@ -77,6 +77,7 @@ class Pipeline {
   }
 
   void release(const Dim& slot, const Dim& condition = 1) const {
+    worker_.run("warp_barrier");  // One lane speaks for the reads of all.
     if (!plan_.tile.pairs) return arrive_as_warp(emptied_, slot, condition);
     loops_.when(less(worker_.lane, 2) * condition, [&] {
       worker_.run("mbarrier_arrive_remote", {address(emptied_, {slot}), as_int(worker_.lane)});
