@@ -32,7 +32,7 @@ std::vector<Times> call_for(Workload& workload, double seconds) {
   constexpr size_t kLeastRounds = 5;
   std::vector<Times> times(workload.sets());
   for (const Stopwatch watch; watch.seconds() < seconds || times[0].size() < kLeastRounds;) {
-    for (size_t i = 0; i < times.size(); ++i) times[i].push_back(workload.time(1));
+    for (Times& of_a_set : times) of_a_set.push_back(workload.time(1));
   }
   return times;
 }

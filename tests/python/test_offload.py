@@ -87,4 +87,6 @@ def test_random_graphs(seed, device, double):
     compiled = lissom.compile(model.SerializeToString(), offload="tensorrt", **options)
     for feed in feeds:
         assert_same_answer(compiled.run(feed), model, feed, tolerance)
-    assert compiled.statistics().library_calls == double.count("enqueueV3") >= len(feeds)
+    counts, enqueued = compiled.statistics(), double.count("enqueueV3")
+    assert counts.library_calls >= enqueued >= len(feeds)
+    assert counts.library_calls == enqueued or counts.graph_replays  # A replay enqueues nothing.
