@@ -14,7 +14,7 @@ std::string describe_errors(const QuantizeReport& report) {
   for (const auto& [name, error, agreement] : report.outputs) {
     text += str("  {:>9.3g}  {}", error, name);
     if (agreement) text += str(" (same top class in {:.1f}% of rows)", 100 * *agreement);
-    text += "\n";
+    text += '\n';
   }
   return text;
 }

@@ -76,10 +76,10 @@ bool is_layer(const onnx::Node& node);
 bool is_any_of(const onnx::Node& node, std::initializer_list<std::string_view> types);
 
 template <class T>
-T attribute_or(const onnx::Node& node, std::string_view name, T otherwise) {
+T attribute_or(const onnx::Node& node, std::string_view name, const T& otherwise) {
   const auto found = node.attributes.find(name);
   const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
-  return value != nullptr ? *value : std::move(otherwise);
+  return value != nullptr ? *value : otherwise;
 }
 
 // The values of the graph around it that a node's subgraphs use.
