@@ -178,12 +178,14 @@ void choose_device(Entries& entries, std::optional<int> ordinal) {
 }
 
 void* take_stream(Entries& entries, bool has_gpu) {
-  const bool is_promised = take(entries, "has_user_compute_stream", parse_flag).value_or(false);
+  const std::optional<bool> is_promised = take(entries, "has_user_compute_stream", parse_flag);
   const std::optional<uint64_t> address = take(entries, "user_compute_stream", parse_number);
   if (!address) {
-    if (is_promised) fail("has_user_compute_stream is true, but there is no user_compute_stream");
-    return nullptr;
+    if (!is_promised.value_or(false)) return nullptr;
+    fail("has_user_compute_stream is true, but there is no user_compute_stream");
   }
+  // Alone, 0 is CUDA's default stream.
+  if (*address == 0 && !is_promised.value_or(true)) return nullptr;
   if (!has_gpu) fail("user_compute_stream needs one of Lissom's GPU devices");
   return *address == 0 ? LISSOM_DEFAULT_STREAM : std::bit_cast<void*>(*address);
 }

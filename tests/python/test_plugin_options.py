@@ -59,6 +59,7 @@ def test_every_option_of_the_compile_command_is_known():
         ({"trt_min_subgraph_size": -1}, '"-1" is not a whole number'),
         ({"trt_max_workspace_size": "much"}, '"much" is not a number of bytes'),
         ({"user_compute_stream": 8}, "user_compute_stream needs one of Lissom's GPU devices"),
+        ({"user_compute_stream": 0}, "user_compute_stream needs one of Lissom's GPU devices"),
         ({"has_user_compute_stream": 1}, "there is no user_compute_stream"),
         ({"device_id": 99}, "cuda:99 is not available"),
         ({"trt_profile_opt_shapes": "z:1x64"}, 'opt_shapes: the model has no value "z"'),
@@ -76,6 +77,35 @@ def test_other_options_of_the_tensorrt_provider_warn(capfd):
     options = {"trt_timing_cache_enable": True, "trt_fp16_enable": False}
     assert error_with(options | {"trt_profile_min_shapes": ""}) < 1e-6
     assert "trt_timing_cache_enable does nothing in Lissom" in capfd.readouterr().err
+
+
+def test_a_null_stream_that_is_switched_off_is_no_stream():
+    assert error_with({"has_user_compute_stream": 0, "user_compute_stream": 0}) < 1e-6
+
+
+def test_a_wrong_declared_shape_matters_only_at_a_regions_border():
+    model = onnx.ModelProto.FromString(MODEL.SerializeToString())
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("m", 1, [1, 64]))
+
+    def run(options):
+        return plugin.session(model, "cpu", options, fallback=True).run(None, FEED)[0]
+
+    np.testing.assert_allclose(run({}), EXACT, rtol=1e-4, atol=1e-4)
+    with pytest.raises(Exception, match=r'"m" must have the shape \[1, 64\]'):
+        run(IN_TWO)
+    del model.graph.value_info[:]
+    np.testing.assert_allclose(run(IN_TWO), EXACT, rtol=1e-4, atol=1e-4)
+
+
+def test_a_models_own_function_is_taken_once_it_is_expanded():
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 20, "own": 1]>
+        main(float[n, 64] x) => (float[n, 64] y) { y = own.Bend(x) }
+        <domain: "own", opset_import: ["": 20]> Bend(a) => (c) { b = Relu(a)  c = Neg(b) }"""
+    )
+    session = plugin.session(model, "cpu")
+    assert plugin.regions(session) == [["Neg", "Relu"]]
+    np.testing.assert_array_equal(session.run(None, FEED)[0], -np.maximum(FEED["x"], 0))
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
