@@ -14,9 +14,10 @@ namespace lissom::runtime::opencl {
 // Throws an Error if the library or the function is missing.
 void* find_symbol(const char* name);
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define LISSOM_OPENCL(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find_symbol(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Api {
   LISSOM_OPENCL(clGetPlatformIDs);

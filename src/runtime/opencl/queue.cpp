@@ -150,10 +150,9 @@ class OpenClQueue final : public Queue {
     images_.assign(program.textures().size(), nullptr);
     const auto last = last_uses(program);
     for (const SizedLaunch& launch : program.launches()) {
-      std::vector<Operand> operands;
-      for (size_t i = 0; i < launch.step->addresses.size(); ++i) {
-        operands.push_back(
-            operand_for(program, launch.step->addresses[i], launch.arguments[i], queue));
+      std::vector<Operand> operands(launch.step->addresses.size());
+      for (size_t i = 0; i < operands.size(); ++i) {
+        operands[i] = operand_for(program, launch.step->addresses[i], launch.arguments[i], queue);
       }
       cl_event event = nullptr;
       start(launch, operands, queue, events != nullptr ? &event : nullptr);
@@ -170,8 +169,8 @@ class OpenClQueue final : public Queue {
   Operand operand_for(const SizedProgram& program, const Address& address, int64_t argument,
                       cl_command_queue queue) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const Location place =
-        gpu_.locate(reinterpret_cast<const void*>(argument)).value_or(Location());
+    const auto* pointer = reinterpret_cast<const void*>(argument);
+    const Location place = gpu_.locate(pointer).value_or(Location());
     const int number = address.index;
     if (address.space == Space::Constant && device_.program.constant_textures.contains(number)) {
       return {place, true, constants_.contains(number) ? constants_.at(number).get() : nullptr};
