@@ -17,7 +17,7 @@ constexpr int kUnknownError = 999;
 
 class Devices : public PluginTest {
  protected:
-  ~Devices() override {
+  void TearDown() override {
     offered_.clear();
     for (OrtEpFactory* factory : factories_) EXPECT_EQ(ReleaseEpFactory(factory), nullptr);
     for (OrtHardwareDevice* device : listed_) Ort::GetEpApi().ReleaseHardwareDevice(device);

@@ -1,10 +1,12 @@
 // What a process that loads and unloads the plugin again and again is left with.
-#include <sanitizer/lsan_interface.h>
 #include <unistd.h>
 
 #include <tuple>
 
 #include "support.h"
+
+// Its header comes with each compiler, and clang-tidy's package has none.
+extern "C" int __lsan_do_recoverable_leak_check();  // NOLINT(*-reserved-identifier,*-naming)
 
 namespace lissom::ort {
 namespace {

@@ -84,12 +84,12 @@ PluginTest::~PluginTest() {
   EXPECT_FALSE(fake_cuda::has_current_context());
 }
 
-Registration::Registration(const char* library) {
+Registration::Registration(const char* library) : env_(env()) {
   env().RegisterExecutionProviderLibrary(kName, library);
 }
 
 Registration::~Registration() {
-  const Ort::Status status(Ort::GetApi().UnregisterExecutionProviderLibrary(env(), kName));
+  const Ort::Status status(Ort::GetApi().UnregisterExecutionProviderLibrary(env_, kName));
   EXPECT_TRUE(status.IsOK());
 }
 

@@ -41,6 +41,9 @@ class Registration {
   explicit Registration(const char* library = LISSOM_PLUGIN);
   Registration(const Registration&) = delete;
   ~Registration();
+
+ private:
+  OrtEnv* env_;
 };
 
 Ort::Session open_session(const std::string& model, std::string_view device,
