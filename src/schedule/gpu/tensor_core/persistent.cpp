@@ -29,8 +29,7 @@ class Pipeline {
         staging_(plan_.tile.slabs > 0 ? std::make_unique<Staging>(worker, matrices) : nullptr),
         filled_(worker.make_mbarriers("filled", plan_.slots,
                                       1 + (plan_.loads_boxes() ? 1 : kProducers))),
-        emptied_(worker.make_mbarriers("emptied", plan_.slots,
-                                       plan_.warps * (plan_.tile.pairs ? 2 : 1))),
+        emptied_(worker.make_mbarriers("emptied", plan_.slots, plan_.warps * releases_by_warp())),
         turns_(worker.make_mbarriers("turns", plan_.tile.teams, plan_.warps)),
         blocks_(loops_.bind("blocks", max(worker.blocks(), 1))),
         own_tiles_(loops_.bind("own_tiles", ceil_div(worker.tiles() - worker.block, blocks_))) {}
@@ -66,6 +65,12 @@ class Pipeline {
     Dim lap;
   };
 
+  // Where threads fill the ring, racecheck follows only the lanes that arrive themselves.
+  int releases_by_warp() const {
+    if (!plan_.loads_boxes()) return kWarpSize;
+    return plan_.tile.pairs ? 2 : 1;
+  }
+
   // Waits for that phase to end. Phase -1 is over from the start.
   void await(const Buffer& barriers, const Dim& index, const Dim& phase) const {
     worker_.run("mbarrier_wait", {address(barriers, {index}), as_int(phase % 2)});
@@ -77,6 +82,10 @@ class Pipeline {
   }
 
   void release(const Dim& slot, const Dim& condition = 1) const {
+    if (!plan_.loads_boxes()) {
+      return loops_.when(condition,
+                         [&] { worker_.run("mbarrier_arrive", {address(emptied_, {slot})}); });
+    }
     worker_.run("warp_barrier");  // One lane speaks for the reads of all.
     if (!plan_.tile.pairs) return arrive_as_warp(emptied_, slot, condition);
     loops_.when(less(worker_.lane, 2) * condition, [&] {
