@@ -73,6 +73,8 @@ class Offloader {
  public:
   explicit Offloader(const Job& job) : job_(job) {}
 
+  bool has_regions() const { return regions_ > 0; }
+
   Function hand_to(const std::string& library, const Function& function) {
     library_ = library;
     backend_ = (library == "tensorrt" ? make_tensorrt : make_cublas)(job_.settings);
@@ -190,6 +192,9 @@ std::vector<LeftOut> offload(Function& function, const Job& job) {
   if (const size_t count = offloader.failures.size(); count > 0) {
     warn(str("{} on Lissom's own kernels, since {}",
              count == 1 ? "one region runs" : str("{} regions run", count), offloader.failures[0]));
+  } else if (job.builds && !offloader.has_regions()) {
+    warn(str("{} takes no part of this model; lissom inspect --offload says why",
+             join(job.libraries, " or ")));
   }
   return std::move(offloader.left_out);
 }

@@ -28,6 +28,13 @@ def test_compiling_needs_neither_a_gpu_nor_the_library(path, tmp_path):
     assert program["regions"][1]["outputs"][0]["type"] == "f16[n, a, 40]"
 
 
+def test_a_model_without_a_region_gets_a_warning(tmp_path, capfd):
+    text = '<ir_version: 10, opset_import: ["": 20]> g(float[n] x) => (float[n] y) {y = Relu(x)}'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "relu.onnx")
+    lissom.compile(tmp_path / "relu.onnx", target="sm_80", offload="cublas")
+    assert "cublas takes no part of this model" in capfd.readouterr().err
+
+
 def test_a_cpu_is_refused(path):
     assert "needs the device cuda" in fails_in_a_line("bench", path, "--offload=cublas")
 
