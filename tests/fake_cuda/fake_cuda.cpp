@@ -295,6 +295,12 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdevicep
   });
 }
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  bool is_pageable = false;
+  in_context([&] { is_pageable = !holds(pinned, from) && !holds(allocations, from); });
+  if (is_pageable) {  // The driver has read such memory by the time that it returns.
+    const std::string staged(static_cast<const char*>(on_host(from)), bytes);
+    return enqueue(stream, [=] { staged.copy(static_cast<char*>(on_host(to)), bytes); });
+  }
   return enqueue(stream, [=] { std::memcpy(on_host(to), on_host(from), bytes); });
 }
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
