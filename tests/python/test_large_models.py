@@ -9,10 +9,11 @@ import pytest
 
 ROWS, WIDTH = 600_000, 1024
 
+# Not getrusage, whose peak a process inherits from its parent.
 RUN = """
-import resource, sys, numpy as np, lissom
+import sys, numpy as np, lissom
 y = lissom.compile(sys.argv[1]).run({"ids": np.array([0, 5, -1])})["y"]
-print(*y[:, -1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(*y[:, -1], open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 

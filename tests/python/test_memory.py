@@ -97,12 +97,13 @@ def test_an_update_in_place_between_kernels_that_overlap(device):
 
 
 PEAK = """
-import resource, sys, numpy, lissom
+import sys, numpy, lissom
 model = lissom.load(sys.argv[1])
 model.run({"count": numpy.array(1)})
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+before = peak()
 print(model.run({"count": numpy.array(1 << 23)})["y"][0])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+print(peak() - before)
 """
 
 
