@@ -20,6 +20,7 @@ bool has_narrow_border(const Node& node) {
 std::vector<std::optional<DType>> find_narrow_borders(const graph::Function& function) {
   std::vector<std::optional<DType>> types(function.nodes.size());
   std::vector<Value> wide;
+  wide.reserve(function.outputs.size());
   for (const graph::Output& output : function.outputs) wide.push_back(output.value);
   for (const auto& node : function.nodes) {
     if (!stands_alone(*node)) continue;
