@@ -17,6 +17,7 @@ from offload_support import assert_same_answer, build_with_rtx, partition, run_r
 from oracle import reference_session
 from suite import CASES
 from tensorrt_double import double  # noqa: F401
+from torch_engines import Network
 
 FOLDER = Path(os.environ.get("LISSOM_SUITE", "build/suite/dynamo"))
 
@@ -57,9 +58,16 @@ def test_a_suite_model_as_one_region_gives_its_answer(case, region):
     outputs = reference_session(onnx.load(FOLDER / f"{case.name}.onnx")).run(None, feed)
     expected = dict(zip(case.outputs, outputs, strict=True))
     limits = accuracy.fp32_limits(case)
-    for output, error in accuracy.errors(case, run_region(region, feed), expected).items():
-        print(output, error)
-        assert error < limits[output] * (1 if region["precision"] == "fp32" else 100), output
+    errors = accuracy.errors(case, run_region(region, feed), expected)
+    if region["precision"] == "fp16":
+        limits = {output: 100 * limit for output, limit in limits.items()}
+        # A deep network loses more than that in any engine. PyTorch says how much, but slowly.
+        if any(errors[output] >= limit for output, limit in limits.items()):
+            halves = Network(case, case.build(), "cpu", "fp16").run(feed)
+            limits = accuracy.half_limits(case, halves, expected)
+    for output, error in errors.items():
+        print(output, error, limits[output])
+        assert error < limits[output], output
 
 
 def test_tensorrt_rtx_builds_a_suite_model(region):
