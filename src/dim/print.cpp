@@ -31,6 +31,12 @@ uint64_t magnitude(int64_t value) {
   return value < 0 ? 0 - static_cast<uint64_t>(value) : static_cast<uint64_t>(value);
 }
 
+// The least integer's magnitude is no integer, so it cannot be read back as a subtrahend.
+const char* sign_before(int64_t value) {
+  if (value == INT64_MIN) return " + -";
+  return value < 0 ? " - " : " + ";
+}
+
 }  // namespace
 
 std::string to_string(const Dim& dim) {
@@ -39,7 +45,7 @@ std::string to_string(const Dim& dim) {
   for (const Term& term : dim.terms()) {
     const bool negated = text.empty() && term.coefficient < 0;
     if (negated) text += '-';
-    if (!negated && !text.empty()) text += term.coefficient < 0 ? " - " : " + ";
+    if (!negated && !text.empty()) text += sign_before(term.coefficient);
     std::vector<std::string> factors;
     if (magnitude(term.coefficient) != 1) factors.push_back(str("{}", magnitude(term.coefficient)));
     const bool alone = !negated && factors.empty() && term.factors.size() == 1;
@@ -49,7 +55,7 @@ std::string to_string(const Dim& dim) {
     text += join(factors, "*");
   }
   const int64_t constant = dim.constant_term();
-  if (constant != 0) text += str(" {} {}", constant < 0 ? '-' : '+', magnitude(constant));
+  if (constant != 0) text += str("{}{}", sign_before(constant), magnitude(constant));
   return text;
 }
 
