@@ -7,6 +7,7 @@
 #include "graph/ops/storage.h"
 #include "kernel/walk.h"
 #include "passes/passes.h"
+#include "schedule/call_counts.h"
 #include "schedule/gemv.h"
 
 namespace lissom::schedule {
@@ -199,10 +200,7 @@ class Inliner {
 }  // namespace
 
 void inline_norms(graph::Module& module) {
-  std::map<std::string, int> calls;
-  graph::for_each_node(module.main, [&](const Node& node) {
-    if (const auto* call = node.op.as<Call>()) ++calls[call->kernel];
-  });
+  const auto calls = count_calls(module.main);
   module.main = graph::apply_everywhere(module.main, [&](const graph::Function& function) {
     return Inliner(function, module.kernels, calls).rewrite();
   });

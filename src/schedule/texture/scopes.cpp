@@ -11,6 +11,7 @@
 #include "kernel/walk.h"
 #include "passes/decoder/entry.h"
 #include "passes/passes.h"
+#include "schedule/call_counts.h"
 #include "schedule/texture/layout.h"
 #include "schedule/texture/texels.h"
 
@@ -298,10 +299,7 @@ class Chooser {
 }  // namespace
 
 void choose_scopes(graph::Module& module) {
-  std::map<std::string, int> calls;
-  graph::for_each_node(module.main, [&](const Node& node) {
-    if (const auto* call = node.op.as<Call>()) ++calls[call->kernel];
-  });
+  const auto calls = count_calls(module.main);
   module.main = graph::apply_everywhere(module.main, [&](const graph::Function& function) {
     return passes::remove_dead_code(Chooser(function, module.kernels, calls).rewrite());
   });
