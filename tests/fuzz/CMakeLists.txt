@@ -7,7 +7,7 @@ include(${root}/cmake/Toolchain.cmake)
 include(${root}/cmake/Layers.cmake)
 
 set(sanitizers address,undefined)
-add_compile_options(-fsanitize=fuzzer-no-link,${sanitizers} -fno-sanitize-recover=all -w)
+add_compile_options(-fsanitize=fuzzer-no-link,${sanitizers} -fno-sanitize-recover=all -g1 -w)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 set(layers dim runtime kernel graph text interpret onnx)
 foreach(layer base ${layers})

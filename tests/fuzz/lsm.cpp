@@ -2,9 +2,11 @@
 
 #include "base/error.h"
 #include "fuzz/targets.h"
+#include "runtime/decoder.h"
 #include "runtime/footprint.h"
 #include "runtime/model.h"
 #include "runtime/program_file.h"
+#include "runtime/sized_program.h"
 
 namespace lissom::fuzz {
 namespace {
@@ -18,8 +20,9 @@ SharedBytes aligned(std::string_view bytes) {
   return {copy.storage(), bytes.size()};
 }
 
+constexpr int64_t kAnySize = 8;
+
 void size_for_inputs(const Program& program) {
-  constexpr int64_t kAnySize = 8;
   std::vector<Tensor::Sizes> shapes(program.inputs.size());
   std::vector<Array> inputs;
   for (const Port& port : program.inputs) {
@@ -28,6 +31,28 @@ void size_for_inputs(const Program& program) {
     inputs.push_back({port.name, port.dtype, shape});
   }
   footprint(program, inputs);
+}
+
+// As a script or a decoder would, before it runs the stretch.
+void size_stretch(const Program& program, const Stretch& stretch) {
+  SymbolValues value_of({}, std::span<const Object>());
+  for (const Port& port : stretch.inputs) {
+    for (const Dim& size : port.shape) {
+      if (size.is_symbol())
+        value_of.set(size, std::clamp(kAnySize, size.range().min, size.range().max));
+    }
+  }
+  const std::vector<const void*> nowhere(program.constants.size());
+  const SizedProgram sized(program, stretch, value_of, nowhere, nullptr);
+}
+
+std::vector<Stretch> stretches_in(const Program& program) {
+  std::vector<Stretch> all = program.script.empty() ? std::vector<Stretch>() : program.stretches;
+  if (!program.decoder) return all;
+  for (const Entry& entry : program.decoder->entries) {
+    for (const Plan& plan : entry.plans) all.push_back(entry.stretch(plan));
+  }
+  return all;
 }
 
 template <class Work>
@@ -48,6 +73,9 @@ void read_lsm(std::string_view file) {
   programs_in(aligned(bytes_of_programs(programs)));
   for (const Program& program : programs) {
     succeeds([&] { size_for_inputs(program); });
+    for (const Stretch& stretch : stretches_in(program)) {
+      succeeds([&] { size_stretch(program, stretch); });
+    }
     if (program.device == DeviceKind::Cpu) succeeds([&] { const Context context{Model(program)}; });
   }
 }

@@ -102,7 +102,37 @@ std::string changed(const std::string& message, Random& random) {
   return bytes_of(fields);
 }
 
+// Takes over a field from the same place in another model: an operator's name, an attribute, a
+// type.
+std::string grafted(const std::string& message, const std::string& donor, Random& random) {
+  Fields fields = fields_of(message);
+  const Fields offered = fields_of(donor);
+  if (fields.empty() || offered.empty()) return donor;
+  const Field& gift = offered[pick(offered, random)];
+  std::vector<Field*> alike;
+  for (Field& field : fields) {
+    if (field.tag == gift.tag) alike.push_back(&field);
+  }
+  const size_t way = random() % (3 + gift.bytes.size() / 8);
+  if (alike.empty() || way == 0) {
+    fields.push_back(gift);
+  } else if (Field* own = alike[random() % alike.size()]; way < 3) {
+    *own = gift;
+  } else {
+    own->bytes = grafted(own->bytes, gift.bytes, random);
+  }
+  return bytes_of(fields);
+}
+
 }  // namespace
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t* first, size_t first_size, const uint8_t* second,
+                                 size_t second_size, uint8_t* out, size_t most, unsigned seed) {
+  Random random(seed);
+  const std::string model = grafted({reinterpret_cast<const char*>(first), first_size},
+                                    {reinterpret_cast<const char*>(second), second_size}, random);
+  return model.copy(reinterpret_cast<char*>(out), most);
+}
 
 size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t most, unsigned seed) {
   Random random(seed);

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -63,11 +64,22 @@ def programs() -> Iterator[bytes]:
         "float[n, 4, a, b] x, float[4, 4, 1, 1] w", "t = Conv(x, w) y = Conv(t, w)"
     )
     product = oracle.Case("float[n, 8] x, float[8, 8] w", "y = MatMul(x, w)")
-    sources: list[tuple[Path | bytes, dict[str, str]]] = [
+    loop = oracle.Case(
+        "float[n] x",
+        """count = Size(x)
+        y = Loop<body = step (int64 i, bool go) => (bool more, float[?] t) {
+          more = Identity(go)  t = Sin(x)
+        }>(count, "")""",
+    )
+    unique = oracle.Case("float[n] x", "u = Unique(x)  y = NonZero(u)")
+    sources: list[tuple[Path | bytes, dict[str, Any]]] = [
         (ROOT / "tests/fixtures/model.lir", {}),
         (ROOT / "tests/capi/model.lir", {"target": "x86-64,x86-64-v3"}),
         (ROOT / "tests/capi/functions.lir", {}),
         (ROOT / "tests/capi/decoder.lir", {}),
+        (oracle.build(loop).SerializeToString(), {}),
+        (oracle.build(unique).SerializeToString(), {}),
+        (oracle.build(product).SerializeToString(), {"opt_shapes": ["x:1x8", "x:999x8"]}),
         (ROOT / "examples/kernels/hopper_gemm.lir", {"target": "sm_90"}),
         (oracle.build(convolutions).SerializeToString(), {"target": "adreno"}),
         (
