@@ -196,6 +196,8 @@ def test_a_wrong_call_of_lissoms_own_function(function, message):
 def test_lissoms_own_functions_cannot_be_replaced():
     with refused("is Lissom's own"):
         lissom.register_function("print", print)
+    with refused("is kept for Lissom's own functions"):
+        lissom.register_function("lissom.later", print)
 
 
 OPERATORS = """
