@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "capi/read_models.h"
+#include "runtime/file_layout.h"
 
 namespace lissom::ort {
 namespace {
@@ -41,7 +42,8 @@ std::string embed(const Model& model) {
 }
 
 // Gives the file's name. Unless told otherwise, ONNX Runtime writes "m_ctx.onnx" beside "m.onnx".
-std::string save_beside(const Model& model, const std::string& name, const std::string& model_path,
+// It does so later, or never, so the name follows from the contents: an older model keeps its own.
+std::string save_beside(const Model& model, const std::string& model_path,
                         const ContextOptions& options) {
   const bool is_named = !options.model_path.empty();
   const fs::path beside = is_named ? options.model_path : model_path;
@@ -50,9 +52,10 @@ std::string save_beside(const Model& model, const std::string& name, const std::
         "a model in memory has no folder for its compiled regions; set ep.context_file_path, or "
         "embed them");
   }
-  std::string file = str("{}{}_{}.lsm", beside.stem().string(), is_named ? "" : "_ctx", name);
-  std::ranges::replace(file, '/', '_');
-  model.save(beside.parent_path() / file);
+  const std::string bytes = capi::save_to_bytes(model.get());
+  std::string file = str("{}{}_{:016x}.lsm", beside.stem().string(), is_named ? "" : "_ctx",
+                         runtime::checksum(bytes));
+  write_file(beside.parent_path() / file, bytes);
   return file;
 }
 
@@ -87,8 +90,7 @@ Ort::Node write_context(const Model& model, const std::string& name, const std::
   const auto add_number = [&](const char* key, int64_t number) {
     attributes.emplace_back(key, &number, 1, ORT_OP_ATTR_INT);
   };
-  add_text(kContents,
-           options.is_embedded ? embed(model) : save_beside(model, node_name, model_path, options));
+  add_text(kContents, options.is_embedded ? embed(model) : save_beside(model, model_path, options));
   add_number("embed_mode", options.is_embedded ? 1 : 0);
   add_number("main_context", 1);
   add_text("source", kProviderName);

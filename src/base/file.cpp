@@ -3,12 +3,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <random>
 #include <system_error>
 
 #include "base/error.h"
@@ -65,8 +64,9 @@ void write_file(const std::string& path, std::span<const std::string_view> piece
   if (fs::is_other(path, ignored)) return write_pieces(path, path, pieces);
   const std::string target =
       fs::exists(path, ignored) ? fs::canonical(path).string() : path;  // Through links.
-  static std::atomic<int> serial;
-  const std::string draft = str("{}.{}-{}.part", target, getpid(), serial++);
+  // A process's number would not do: containers that share a folder have the same ones.
+  std::random_device random;
+  const std::string draft = str("{}.{:08x}{:08x}.part", target, random(), random());
   try {
     write_pieces(draft, path, pieces);
     if (std::rename(draft.c_str(), target.c_str()) != 0) fail_with_errno(path, "write");

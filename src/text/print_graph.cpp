@@ -1,12 +1,7 @@
-#include <unistd.h>
-
-#include <array>
-#include <filesystem>
+#include <algorithm>
 #include <unordered_set>
 
-#include <algorithm>
 #include "base/error.h"
-#include "base/file.h"
 #include "dim/divisors.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/host.h"
@@ -14,6 +9,7 @@
 #include "graph/ops/views.h"
 #include "text/spelling.h"
 #include "text/text.h"
+#include "text/weights_file.h"
 
 namespace lissom::text {
 namespace {
@@ -23,7 +19,6 @@ using graph::Value;
 
 // A constant with more elements than this is not written out in the text.
 constexpr int64_t kMostElementsInText = 64;
-constexpr size_t kWeightAlignment = 64;
 
 // Writes what stands in the text for the elements of a large constant.
 using LargeConstant = std::function<std::string(const Tensor&)>;
@@ -204,33 +199,6 @@ std::string print_contents(const graph::Module& module, const LargeConstant& lar
   return text;
 }
 
-// The contents of the file beside a text.
-class Weights {
- public:
-  // Gives the offset at which the elements will lie.
-  size_t add(const Tensor& tensor) {
-    static constexpr std::array<char, kWeightAlignment> kZeros{};
-    append({kZeros.data(), -size_ % kWeightAlignment});
-    const size_t offset = size_;
-    const Tensor& dense = tensors_.emplace_back(tensor.dense());
-    append({reinterpret_cast<const char*>(dense.data()), static_cast<size_t>(dense.bytes())});
-    return offset;
-  }
-
-  size_t size() const { return size_; }
-  void write(const std::string& path) const { write_file(path, pieces_); }
-
- private:
-  void append(std::string_view piece) {
-    pieces_.push_back(piece);
-    size_ += piece.size();
-  }
-
-  std::vector<Tensor> tensors_;  // Keeps the pieces alive.
-  std::vector<std::string_view> pieces_;
-  size_t size_ = 0;
-};
-
 }  // namespace
 
 std::string print(const graph::Module& module) {
@@ -238,26 +206,10 @@ std::string print(const graph::Module& module) {
 }
 
 void save(const graph::Module& module, const std::string& path) {
-  Weights weights;
+  WeightsFile weights;
   const std::string contents = print_contents(
       module, [&](const Tensor& tensor) { return str("at {}", weights.add(tensor)); });
-  if (weights.size() == 0) return write_file(path, version_line() + contents);
-  const std::filesystem::path beside = path + ".weights";
-  const std::string header =
-      version_line() +
-      str("weights {} bytes={}\n", quote(beside.filename().string()), weights.size());
-  // An older text keeps its weights until both new files are written.
-  const std::string draft = str("{}.{}.part", beside.string(), getpid());
-  std::error_code error;
-  try {
-    weights.write(draft);
-    write_file(path, header + contents);
-    std::filesystem::rename(draft, beside, error);
-    if (error) fail("{}: cannot write: {}", beside.string(), error.message());
-  } catch (const Error&) {
-    std::filesystem::remove(draft, error);
-    throw;
-  }
+  weights.save_with(path, version_line(), contents);
 }
 
 }  // namespace lissom::text

@@ -46,11 +46,11 @@ Module little_of_everything() {
 }
 
 Module through_a_file(const Module& module) {
-  const std::string path = str("{}/lissom-stage-{}.lir", testing::TempDir(), getpid());
-  save(module, path);
-  Module loaded = load(path);
-  std::filesystem::remove(path);
-  std::filesystem::remove(path + ".weights");
+  const std::string folder = str("{}/lissom-stage-{}", testing::TempDir(), getpid());
+  std::filesystem::create_directory(folder);
+  save(module, folder + "/m.lir");
+  Module loaded = load(folder + "/m.lir");
+  std::filesystem::remove_all(folder);
   return loaded;
 }
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -226,6 +227,19 @@ def test_later_compiles_take_the_tuned_model(cache, device):
     succeeds(*words, "-o", "later.lsm")
     assert Path("later.lsm").read_bytes() == Path("tuned.lsm").read_bytes()
     assert programs_in(cache) == kept and len(kept) == 1
+
+
+def test_damaged_choices_of_the_tuner_are_passed_over(cache):
+    words = ["compile", "scorer.onnx", "--opt-shapes", "ids:200", "-o"]
+    succeeds(*words, "untuned.lsm", "--no-cache")
+    succeeds(*words, "tuned.lsm", "--tune", "0.5")
+    (choices,) = cache.glob("*.choices")
+    for damaged in (b"", b"\xff" * 99, re.sub(rb" \d+\n", b" 9999\n", choices.read_bytes())):
+        choices.write_bytes(damaged)
+        for entry in cache.glob("*.lsm"):
+            entry.unlink()
+        succeeds(*words, "later.lsm")
+        assert Path("later.lsm").read_bytes() == Path("untuned.lsm").read_bytes()
 
 
 def test_tuning_waits_for_the_device(cache):

@@ -138,3 +138,16 @@ def test_a_sparse_tensor_is_limited_in_size(tmp_path):
     places = onnx.numpy_helper.from_array(np.zeros(1, np.int64))
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [1 << 36]))
     assert 'tensor "w": a sparse tensor may stand for at most' in refusal(model, tmp_path)
+
+
+def test_a_list_of_sizes_is_limited_in_length(tmp_path):
+    graph = "g (float[1] x, int64[257] sizes) => (y) { y = Expand(x, sizes) }"
+    model = onnx.parser.parse_model(f"{HEADER} {graph}")
+    assert "may have at most 256 elements, not 257" in refusal(model, tmp_path)
+
+
+def test_a_product_of_sizes_is_limited_in_terms():
+    inputs = ", ".join(f"%x{i}: f32[a{i}, b{i}]" for i in range(15))
+    product = " * ".join(f"(a{i} + b{i})" for i in range(15))
+    with pytest.raises(lissom.Error, match="more than 16384 terms"):
+        ir.parse(f"graph({inputs}) {{\n%y = reshape(%x0) shape=[{product}]\nreturn %y }}")

@@ -173,8 +173,8 @@ def test_the_engine_cache_is_found_again(tmp_path, monkeypatch):
     assert len(list(entry.parent.glob("*.lsm"))) == 2
 
 
-def write_context(folder, device="cpu", options=None, embed=False):
-    onnx.save(MODEL, folder / "m.onnx")
+def write_context(folder, device="cpu", options=None, embed=False, model=MODEL):
+    onnx.save(model, folder / "m.onnx")
     config = {"ep.context_enable": 1, "ep.context_embed_mode": int(embed)}
     plugin.session(folder / "m.onnx", device, options, config=config, fallback=True)
     (folder / "m.onnx").unlink()
@@ -234,6 +234,18 @@ def test_a_context_in_memory_finds_its_file_by_an_option(tmp_path):
     assert "set ep.context_file_path" in refusal({}, model=path.read_bytes())
     session = plugin.session(path.read_bytes(), "cpu", config={"ep.context_file_path": path})
     np.testing.assert_allclose(session.run(None, FEED)[0], EXACT, atol=1e-3)
+
+
+def test_a_context_keeps_its_regions_until_it_is_replaced(tmp_path):
+    """ONNX Runtime writes the model after its regions, and may be stopped in between."""
+    path = write_context(tmp_path)
+    older = path.read_bytes()
+    path.unlink()
+    changed = onnx.load_from_string(MODEL.SerializeToString())
+    changed.graph.node[1].op_type = "Abs"
+    write_context(tmp_path, model=changed)
+    path.write_bytes(older)
+    np.testing.assert_allclose(plugin.session(path, "cpu").run(None, FEED)[0], EXACT, atol=1e-3)
 
 
 def test_a_damaged_context_is_refused(tmp_path):

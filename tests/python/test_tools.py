@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -107,7 +106,6 @@ def test_a_compiled_file_has_no_picture():
     assert "holds no IR" in fails_in_a_line("inspect", "scorer.lsm", "--dot=-")
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 def test_graphviz_shows_any_name_as_it_is():
     model = build(Case("float[n] x", "y = Relu(x)"))
     model.graph.input[0].name = model.graph.node[0].input[0] = ODD_NAME
