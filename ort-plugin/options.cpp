@@ -9,17 +9,12 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/words.h"
 
 namespace lissom::ort {
 namespace {
 
 constexpr std::string_view kPrefix = "ep.lissomexecutionprovider.";
-
-std::string trim(std::string_view text) {
-  constexpr std::string_view kBlank = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
-  return std::string(text.substr(0, text.find_last_not_of(kBlank) + 1));
-}
 
 // Python writes its bools with a capital.
 bool parse_flag(std::string_view text) {
@@ -47,8 +42,8 @@ std::string as_bf16(const std::string& value) { return parse_flag(value) ? "bf16
 std::string as_sets_of_shapes(const std::string& value) {
   std::vector<std::vector<std::string>> sets;
   std::map<std::string, size_t> times;
-  for (const std::string& entry : split(value, ',')) {
-    const size_t set = times[trim(entry.substr(0, entry.rfind(':')))]++;
+  for (const std::string& entry : items_in(value, ",")) {
+    const size_t set = times[std::string(trim(entry.substr(0, entry.rfind(':'))))]++;
     sets.resize(std::max(sets.size(), set + 1));
     sets[set].push_back(entry);
   }
@@ -201,14 +196,12 @@ ContextOptions read_context_options(Entries configuration) {
 
 }  // namespace
 
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
-    end = std::min(text.find(separator, start), text.size());
-    parts.push_back(trim(text.substr(start, end - start)));
+std::vector<std::string> items_in(std::string_view list, std::string_view separator) {
+  std::vector<std::string> items;
+  for (const std::string_view item : split(list, separator)) {
+    if (!item.empty()) items.emplace_back(item);
   }
-  std::erase(parts, "");
-  return parts;
+  return items;
 }
 
 ProviderOptions read_options(const Entries& configuration, std::optional<int> ordinal) {
@@ -218,13 +211,21 @@ ProviderOptions read_options(const Entries& configuration, std::optional<int> or
   }
   ProviderOptions options{.context = read_context_options(configuration)};
   Entries& entries = options.for_lissom = in_our_words(given, options.without_effect);
-  const auto names = split(take(entries, "op_types_to_exclude", same).value_or(""), ',');
+  const auto names = items_in(take(entries, "op_types_to_exclude", same).value_or(""), ",");
   options.excluded_operators = {names.begin(), names.end()};
   options.least_nodes = take(entries, "min_subgraph_size", parse_number).value_or(1);
   options.stream = take_stream(entries, ordinal.has_value());
   choose_device(entries, ordinal);
-  entries.try_emplace("entry", "plain");  // A session has no states, so a decoder needs no other.
+  if (const std::string& entry = entries.try_emplace("entry", "plain").first->second;
+      entry != "plain") {
+    fail("entry: a session has no states, so it can only be plain, not \"{}\"", entry);
+  }
   capi::check_options(entries);
+  // Lissom would say so itself, but for each region and not in the session's log.
+  if (given.contains("trt_max_workspace_size") && !entries.contains("offload")) {
+    entries.erase("workspace");
+    options.without_effect.emplace_back("trt_max_workspace_size without offload");
+  }
   return options;
 }
 

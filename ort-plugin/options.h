@@ -38,6 +38,6 @@ struct ProviderOptions {
 ProviderOptions read_options(const Entries& configuration, std::optional<int> ordinal);
 
 // The parts that are not blank, trimmed.
-std::vector<std::string> split(std::string_view text, char separator);
+std::vector<std::string> items_in(std::string_view list, std::string_view separator);
 
 }  // namespace lissom::ort

@@ -14,11 +14,13 @@ namespace lissom::ort {
 // Positions among a graph's nodes, in rising order.
 using Nodes = std::vector<size_t>;
 
+using TryImport = std::function<std::optional<capi::Refusal>(const onnx::Model& region)>;
+
 struct Rules {
   // Why ONNX Runtime cannot pass such a value to a region or take it from one; empty if it can.
   // `is_shared` says that another provider's node makes or uses the value too.
   std::function<std::string(const onnx::Input& type, bool is_shared)> why_not_passed;
-  std::function<std::optional<capi::Refusal>(const onnx::Model& region)> try_import;
+  TryImport try_import;
   size_t least_nodes = 1;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "base/words.h"
 #include "copies.h"
 #include "ep_context.h"
 #include "stream.h"
@@ -53,7 +54,8 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
 // ONNX Runtime releases what it has been given so far, even if this fails.
 void Provider::compile(const OrtGraph** graphs, const OrtNode** fused, size_t count,
                        OrtNodeComputeInfo** regions, OrtNode** contexts) {
-  region_options_.check_names();
+  claims_.check_names();
+  claims_.log_warnings();
   for (size_t i = 0; i < count; ++i) {
     const Ort::ConstGraph graph(graphs[i]);
     const Ort::ConstNode node(fused[i]);
@@ -74,11 +76,12 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused, size_t co
 std::unique_ptr<Region> Provider::compile_region(Ort::ConstGraph graph,
                                                  Ort::ConstNode fused) const {
   const Stopwatch watch;
-  const auto source =
-      std::make_shared<const onnx::Model>(as_region(read_graph(graph, Weights::Copied)));
+  Outline outline = read_graph(graph, Weights::Copied);
+  claims_.stale_shapes().forget(outline);
+  const auto source = std::make_shared<const onnx::Model>(as_region(outline));
   Model model(capi::compile(source, region_options_.for_region(source->graph)));
   log(logger_, ORT_LOGGING_LEVEL_INFO,
-      str("Lissom compiled {} nodes for {} in {:.2f} s", source->graph.nodes.size(),
+      str("Lissom compiled {} for {} in {:.2f} s", counted(std::ssize(source->graph.nodes), "node"),
           lissom_model_target(model.get()), watch.seconds())
           .c_str());
 
@@ -101,8 +104,11 @@ void Provider::release_regions(OrtNodeComputeInfo** regions, size_t count) {
   for (size_t i = 0; i < count; ++i) delete static_cast<Region*>(regions[i]);
 }
 
-void Provider::begin(const OrtRunOptions* /*options*/) const {
+// If the main graph has no region, nothing has told of its claims yet.
+void Provider::begin(const OrtRunOptions* /*options*/) {
   if (failed_claim_) std::rethrow_exception(failed_claim_);
+  claims_.check_names();
+  std::call_once(first_run_, &Claims::log_warnings, &claims_);
   if (gpu_ != nullptr) begin_run();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "claims.h"
 #include "gpu.h"
@@ -26,7 +27,7 @@ class Provider : public Callbacks<OrtEp> {
   std::unique_ptr<Region> load_region(Ort::ConstGraph graph, Ort::ConstNode fused) const;
   void release_regions(OrtNodeComputeInfo** regions, size_t count);
 
-  void begin(const OrtRunOptions* options) const;
+  void begin(const OrtRunOptions* options);
   void end(const OrtRunOptions* options, bool waits) const;
   void make_stream(const OrtMemoryDevice* memory, OrtSyncStreamImpl** made) const;
   void find_kernels(const OrtKernelRegistry** found) const { *found = copy_kernels_; }
@@ -38,6 +39,7 @@ class Provider : public Callbacks<OrtEp> {
   Claims claims_;
   Ort::KernelRegistry copy_kernels_{nullptr};
   std::exception_ptr failed_claim_;
+  std::once_flag first_run_;
 };
 
 }  // namespace lissom::ort

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "capi/dlpack_types.h"
 #include "tensors.h"
 
@@ -66,8 +67,9 @@ Region::Region(Model compiled, const PortNames& names, Ort::ConstNode fused, Gpu
   const std::vector<lissom_port> inputs = model().inputs();
   const std::vector<lissom_port> outputs = model().outputs();
   if (inputs.size() != names.inputs.size() || outputs.size() != names.outputs.size()) {
-    fail("it has {} inputs and {} outputs, but its compiled model has {} and {}",
-         names.inputs.size(), names.outputs.size(), inputs.size(), outputs.size());
+    fail("it has {} and {}, but its compiled model has {} and {}",
+         counted(std::ssize(names.inputs), "input"), counted(std::ssize(names.outputs), "output"),
+         inputs.size(), outputs.size());
   }
   const std::vector<std::string> given = names_of(fused.GetInputs());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -92,7 +94,8 @@ void Region::compute(void* /*state*/, OrtKernelContext* context) const {
   // A run puts its outputs on the GPU only if an input is there, and a region may have none.
   const auto is_there = [&](size_t position) { return is_on_a_gpu(call.GetInput(position)); };
   const bool agrees_on_place = gpu_ == nullptr || std::ranges::any_of(inputs_, is_there);
-  runs_in_place_&& agrees_on_place ? run_in_place(call) : run_on_copies(call);
+  if (runs_in_place_ && agrees_on_place) return run_in_place(call);
+  run_on_copies(call);
 }
 
 lissom_run_args Region::arguments(const std::vector<const lissom_value*>& inputs) const {

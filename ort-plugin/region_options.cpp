@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/error.h"
+#include "base/str.h"
 
 namespace lissom::ort {
 namespace {
@@ -29,7 +29,7 @@ std::pair<std::vector<std::string>, std::vector<std::string>> sort_nodes(const o
   std::set<std::string> present;
   add_node_names(graph, present);
   std::pair<std::vector<std::string>, std::vector<std::string>> sorted;
-  for (const std::string& name : split(list, ',')) {
+  for (const std::string& name : items_in(list, ",")) {
     (present.contains(name) ? sorted.first : sorted.second).push_back(name);
   }
   return sorted;
@@ -58,28 +58,24 @@ std::optional<std::vector<int64_t>> shape_from(const SizesByName& sizes, const o
 
 }  // namespace
 
-void RegionOptions::learn_names(const Outline& main) {
+std::optional<std::string> RegionOptions::learn_names(const Outline& main) {
+  named_types_.clear();
   for (const auto& [key, value] : entries_) {
     if (names_nodes(key)) {
-      for (const std::string& name : sort_nodes(main.model.graph, value).second) {
-        mistake_ = str("{}: the model has no node \"{}\" after ONNX Runtime's rewrites", key, name);
-      }
+      const std::vector<std::string> absent = sort_nodes(main.model.graph, value).second;
+      if (absent.empty()) continue;
+      return str("{}: the model has no node \"{}\" after ONNX Runtime's rewrites", key, absent[0]);
     }
     if (!names_values(key)) continue;
-    for (const std::string& set : split(value, ';')) {
+    for (const std::string& set : items_in(value, ";")) {
       for (const auto& [name, shape] : capi::parse_shapes(set)) {
         const auto found = main.types.find(name);
-        if (found != main.types.end()) named_types_.insert(*found);
-        if (!named_types_.contains(name)) {
-          mistake_ = str("{}: the model has no value \"{}\"", key, name);
-        }
+        if (found == main.types.end()) return str("{}: the model has no value \"{}\"", key, name);
+        named_types_.insert(*found);
       }
     }
   }
-}
-
-void RegionOptions::check_names() const {
-  if (mistake_) fail("{}", *mistake_);
+  return std::nullopt;
 }
 
 std::string RegionOptions::shapes_for(const onnx::Graph& region, const std::string& set,
@@ -106,12 +102,11 @@ Entries RegionOptions::for_region(const onnx::Graph& region) const {
   for (auto& [key, value] : entries) {
     if (names_nodes(key)) value = join(sort_nodes(region, value).first, ",");
     if (!names_values(key)) continue;
-    std::vector<std::string> sets = split(value, ';');
+    std::vector<std::string> sets = items_in(value, ";");
     for (std::string& set : sets) set = shapes_for(region, set, names_count);
     std::erase(sets, "");
     value = join(sets, ";");
   }
-  entries["entry"] = "plain";  // The host has no way to pass a state.
   return entries;
 }
 

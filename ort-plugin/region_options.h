@@ -15,10 +15,9 @@ class RegionOptions {
  public:
   explicit RegionOptions(Entries entries) : entries_(std::move(entries)) {}
 
-  // ONNX Runtime shows the main graph only after it has had the bodies of its nodes compiled.
-  void learn_names(const Outline& main);
-  // Throws an Error if an option names something that the main graph does not have.
-  void check_names() const;
+  // ONNX Runtime shows the main graph only after it has had the bodies of its nodes compiled. Gives
+  // the message for an option that names something which that graph does not have.
+  std::optional<std::string> learn_names(const Outline& main);
 
   // With only the names that the region has. An input whose sizes are named as those of other
   // values also gets the shape that follows from theirs.
@@ -29,7 +28,6 @@ class RegionOptions {
 
   Entries entries_;
   std::map<std::string, onnx::Input> named_types_;  // Of the values that the options give shapes.
-  std::optional<std::string> mistake_;
 };
 
 }  // namespace lissom::ort

@@ -66,6 +66,8 @@ def test_every_option_of_the_compile_command_is_known():
         ({"opt_shapes": "x:1x63"}, "which 1x63 does not fit"),
         ({"fix_shapes": "x:1x63"}, "axis 1 has size 64"),
         ({"keep_fp32": "nobody"}, 'keep_fp32: the model has no node "nobody"'),
+        ({"op_types_to_exclude": "Neg,Rleu"}, 'nor the model has an operator "Rleu"'),
+        ({"entry": "step"}, 'entry: a session has no states, so it can only be plain, not "step"'),
         ({"operators": "absent.lir"}, "absent.lir"),
     ],
 )
@@ -75,37 +77,101 @@ def test_a_bad_option_is_named(options, message):
 
 def test_other_options_of_the_tensorrt_provider_warn(capfd):
     options = {"trt_timing_cache_enable": True, "trt_fp16_enable": False}
-    assert error_with(options | {"trt_profile_min_shapes": ""}) < 1e-6
-    assert "trt_timing_cache_enable does nothing in Lissom" in capfd.readouterr().err
+    assert error_with(options | {"trt_profile_min_shapes": "", "trt_max_workspace_size": 9}) < 1e-6
+    log = capfd.readouterr().err
+    assert "trt_timing_cache_enable does nothing in Lissom" in log
+    assert "trt_max_workspace_size without offload does nothing" in log
+
+
+def test_the_manual_names_each_of_the_providers_own_keys():
+    """They are frozen."""
+    page = (Path(__file__).parents[2] / "docs" / "onnxruntime.md").read_text()
+    cells = re.findall(r"^\| (`.*?) \| (.*?) \|", page, re.MULTILINE)
+    keys = set(re.findall(r"`(\w+)`", " ".join(cell for row in cells for cell in row)))
+    assert keys >= {
+        *("op_types_to_exclude", "min_subgraph_size", "device_id"),
+        *("user_compute_stream", "has_user_compute_stream"),
+        *("trt_op_types_to_exclude", "trt_min_subgraph_size", "trt_max_workspace_size"),
+        *("trt_fp16_enable", "trt_bf16_enable", "trt_engine_cache_enable", "trt_engine_cache_path"),
+        *(f"trt_profile_{bound}_shapes" for bound in ("min", "opt", "max")),
+    }
+    for key in keys:
+        assert f'unknown option "{key}"' not in refusal({key: "?", "zzz": "1"})
 
 
 def test_a_null_stream_that_is_switched_off_is_no_stream():
     assert error_with({"has_user_compute_stream": 0, "user_compute_stream": 0}) < 1e-6
 
 
-def test_a_wrong_declared_shape_matters_only_at_a_regions_border():
+def test_an_operator_to_exclude_is_lissoms_or_the_models():
+    body = """g = com.microsoft.Gelu(x)  q = com.microsoft.QuickGelu(g)  t = Tanh(q)
+              y = ai.onnx.ml.Scaler<offset = [0.5], scale = [3.0]>(t)"""
+    model = build(Case("float[n, 64] x", body))
+    model.opset_import.add(domain="ai.onnx.ml", version=3)
+    options = {"op_types_to_exclude": "com.microsoft.Gelu, QuickGelu, Scaler, TopK"}
+    assert plugin.regions(plugin.session(model, "cpu", options, fallback=True)) == [["Tanh"]]
+
+
+def test_a_bad_name_fails_the_runs_of_a_session_that_has_no_region(capfd):
+    session = plugin.session(MODEL, "cpu", {"op_types_to_exclude": "MatMul,Neg,N"}, fallback=True)
+    assert capfd.readouterr().err.count("Lissom leaves 3 of 3 nodes") == 1
+    with pytest.raises(Exception, match='an operator "N"'):
+        session.run(None, FEED)
+
+
+@pytest.mark.parametrize("stale", ["pm", "m"])
+def test_old_sizes_in_the_value_info_are_not_trusted(stale, capfd):
     model = onnx.ModelProto.FromString(MODEL.SerializeToString())
-    model.graph.value_info.append(onnx.helper.make_tensor_value_info("m", 1, [1, 64]))
-
-    def run(options):
-        return plugin.session(model, "cpu", options, fallback=True).run(None, FEED)[0]
-
-    np.testing.assert_allclose(run({}), EXACT, rtol=1e-4, atol=1e-4)
-    with pytest.raises(Exception, match=r'"m" must have the shape \[1, 64\]'):
-        run(IN_TWO)
-    del model.graph.value_info[:]
-    np.testing.assert_allclose(run(IN_TWO), EXACT, rtol=1e-4, atol=1e-4)
+    for name in stale:
+        model.graph.value_info.append(onnx.helper.make_tensor_value_info(name, 1, [1, 64]))
+    for options in ({}, IN_TWO):
+        session = plugin.session(model, "cpu", options, fallback=True)
+        assert len(plugin.regions(session)) == 1 + len(options)
+        np.testing.assert_allclose(session.run(None, FEED)[0], EXACT, rtol=1e-4, atol=1e-4)
+        assert capfd.readouterr().err.count(f'a fixed shape for "{stale[0]}"') == len(options)
 
 
-def test_a_models_own_function_is_taken_once_it_is_expanded():
-    model = onnx.parser.parse_model(
-        """<ir_version: 10, opset_import: ["": 20, "own": 1]>
-        main(float[n, 64] x) => (float[n, 64] y) { y = own.Bend(x) }
-        <domain: "own", opset_import: ["": 20]> Bend(a) => (c) { b = Relu(a)  c = Neg(b) }"""
+def test_a_fixed_shape_that_follows_from_varying_ones_is_trusted(capfd):
+    body = """s = Slice(x, {0}, {1})  r = ReduceSum(x, {0})  a = Add(s, r)
+              m = Neg(a)  y = Tanh(m)"""
+    model = build(Case("float[n, 64] x", body))
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("s", 1, [1, 64]))
+    assert len(plugin.regions(plugin.session(model, "cpu", IN_TWO, fallback=True))) == 2
+    assert "a fixed shape for" not in capfd.readouterr().err
+
+
+def with_functions(body):
+    return onnx.parser.parse_model(
+        f"""<ir_version: 10, opset_import: ["": 20, "own": 1]>
+        main(float[n, 64] x) => (float[n, 64] y) {{ {body} }}
+        <domain: "own", opset_import: ["": 20, "own": 1]> Bend(a) => (c) {{ c = own.Inner(a) }}
+        <domain: "own", opset_import: ["": 20]> Inner(a) => (c) {{ b = Relu(a)  c = Neg(b) }}"""
     )
-    session = plugin.session(model, "cpu")
+
+
+def test_a_models_own_function_is_taken_once_it_is_expanded(capfd):
+    session = plugin.session(with_functions("y = own.Bend(x)"), "cpu")
     assert plugin.regions(session) == [["Neg", "Relu"]]
     np.testing.assert_array_equal(session.run(None, FEED)[0], -np.maximum(FEED["x"], 0))
+    assert "Lissom leaves" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("excluded", "count"), [("Neg", 1), ("Neg,Relu,Tanh", 3)])
+def test_what_is_left_of_a_model_with_functions_is_told_once(excluded, count, capfd):
+    model = with_functions("t = Tanh(x)  y = own.Bend(t)")
+    session = plugin.session(model, "cpu", {"op_types_to_exclude": excluded}, fallback=True)
+    for _ in range(2):
+        session.run(None, FEED)
+    assert re.findall(r"Lissom leaves (.*) nodes", capfd.readouterr().err) == [f"{count} of 3"]
+
+
+def test_an_option_may_name_a_node_inside_a_function():
+    model = with_functions("y = own.Bend(x)")
+    model.functions[1].node[0].name = "bent"
+    session = plugin.session(model, "cpu")
+    (part,) = session.get_provider_graph_assignment_info()
+    (name,) = (node.name for node in part.get_nodes() if "bent" in node.name)
+    assert plugin.regions(plugin.session(model, "cpu", {"keep_fp32": name})) == [["Neg", "Relu"]]
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
