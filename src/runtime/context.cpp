@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <atomic>
-#include <map>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "runtime/decoder_run.h"
 #include "runtime/device.h"
 #include "runtime/executor.h"
@@ -32,8 +31,11 @@ class Context::State {
     if (!program().script.empty()) return run_script(inputs, allocate, stream);
     executor.begin_run();
     SizedProgram& sized = prepare(inputs);
-    begin(sized, allocate, stream);
-    executor.launch(sized, placements_);
+    find_arrays(sized, allocate);
+    executor.on_stream(stream, [&] {
+      executor.place(sized, placements_);
+      executor.launch(sized, placements_);
+    });
     ++executor.statistics.runs;
 
     const auto on_host = [](const Placement& at) { return at.caller.device == DeviceKind::Cpu; };
@@ -92,8 +94,7 @@ class Context::State {
     return executor.work_out(0, sizes_, SymbolValues(program().inputs, inputs_));
   }
 
-  // Does all that comes before the launches.
-  void begin(SizedProgram& sized, const Allocator& allocate, Stream stream) {
+  void find_arrays(const SizedProgram& sized, const Allocator& allocate) {
     placements_.clear();
     const auto add = [&](Pointer pointer, std::string_view role, const Port& port) {
       const int64_t bytes = sized.bytes(placements_.size());
@@ -104,8 +105,6 @@ class Context::State {
     for (int i = 0; i < std::ssize(program().outputs); ++i) {
       add(allocate(i, sized.output_shapes()[i]), "output", program().outputs[i]);
     }
-    executor.queue().use(stream);
-    executor.place(sized, placements_);
   }
 
   void check_pointer(Pointer pointer, int64_t bytes, std::string_view role,
@@ -183,7 +182,8 @@ void Context::run(std::span<const Array> inputs, std::span<const Array> outputs,
 std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs) {
   const Program& program = model().program();
   if (inputs.size() != program.inputs.size()) {
-    fail("the model takes {} inputs, but is given {}", program.inputs.size(), inputs.size());
+    fail("the model takes {}, but is given {}", counted(std::ssize(program.inputs), "input"),
+         inputs.size());
   }
   std::vector<Tensor> dense(inputs.size());
   std::vector<Array> arrays;

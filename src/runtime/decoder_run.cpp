@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "dim/analysis.h"
 
 namespace lissom::runtime {
@@ -48,16 +49,17 @@ void DecoderRun::run(DecoderState& state, bool last_token_only, std::span<const 
   Queue& queue = executor_.queue();
   // A queue's own stream waits for the default one.
   if (state.queued_ && state.last_queue_ != &queue) state.queued_(stream.value_or(nullptr));
-  queue.use(stream);
-  state.fit(std::span(sized.output_shapes()).last(program_.decoder->pasts.size()),
-            value_of(prepared.sizes.capacity), queue, executor_.device.options.poison);
-  for (size_t i = 0; i < state.caches_.size(); ++i) {
-    placements_.push_back({.caller = {state.start(i), executor_.device.info.kind},
-                           .bytes = state.caches_[i].bytes,
-                           .is_kept = true});
-  }
-  executor_.place(sized, placements_);
-  executor_.launch(sized, placements_);
+  executor_.on_stream(stream, [&] {
+    state.fit(std::span(sized.output_shapes()).last(program_.decoder->pasts.size()),
+              value_of(prepared.sizes.capacity), queue, executor_.device.options.poison);
+    for (size_t i = 0; i < state.caches_.size(); ++i) {
+      placements_.push_back({.caller = {state.start(i), executor_.device.info.kind},
+                             .bytes = state.caches_[i].bytes,
+                             .is_kept = true});
+    }
+    executor_.place(sized, placements_);
+    executor_.launch(sized, placements_);
+  });
   ++executor_.statistics.runs;
 
   state.queued_ = nullptr;
@@ -98,9 +100,10 @@ SymbolValues DecoderRun::bind(const Prepared& prepared, const DecoderState& stat
       if (prepared.given[i].shape[axis] != kUnknownSize || inputs_[i]->shape[axis] == total)
         continue;
       fail(
-          "input \"{}\" has the shape {}, but axis {} must be {}: the state has {} tokens, and {} "
-          "are new",
-          inputs_[i]->name, inputs_[i]->shape, axis, total, state.length_, tokens);
+          "input \"{}\" has the shape {}, but axis {} must be {}: the state has {}, and the run "
+          "adds {}",
+          inputs_[i]->name, inputs_[i]->shape, axis, total, counted(state.length_, "token"),
+          tokens);
     }
   }
   value_of.set(sizes.past, state.length_);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-
 #include <utility>
+
 #include "base/error.h"
 #include "runtime/alignment.h"
 #include "runtime/memory_limit.h"

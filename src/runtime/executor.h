@@ -3,10 +3,10 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include <optional>
 #include "runtime/device.h"
 #include "runtime/model.h"
 #include "runtime/sized_program.h"
@@ -43,6 +43,18 @@ class Executor {
   // "output".
   Placement placement_for(Pointer pointer, int64_t bytes, std::string_view role,
                           std::string_view name) const;
+  // Has `work` fill the queue, on that stream. If it throws, all that it queued is waited for,
+  // since the caller may then free its arrays and its stream.
+  template <class Work>
+  void on_stream(Stream stream, const Work& work) {
+    queue_->use(stream);
+    try {
+      work();
+    } catch (...) {
+      queue_->wait();
+      throw;
+    }
+  }
   // Does all that comes before the launches. The placements are those of the stretch's inputs, and
   // then of its outputs.
   void place(SizedProgram& program, std::span<Placement> placements);

@@ -160,6 +160,17 @@ TEST_F(Cuda, AContextWaitsForItsRunsBeforeItGoes) {
   EXPECT_TRUE(given.is_right());
 }
 
+TEST_F(Cuda, ARunThatFailsIsDoneWithItsStream) {
+  Context context = load({.memory_limit = 1 << 13});
+  const OnGpu same(1, std::vector<int64_t>(400));
+  OnGpu staged(1, std::vector<int64_t>(400));  // Only the copies of its arrays pass the limit.
+  staged.inputs[1].pointer.device = staged.outputs[1].pointer.device = DeviceKind::Cpu;
+  EXPECT_THAT(error_of([&] { staged.run(context, stream); }), HasSubstr("memory_limit"));
+  fake_cuda::destroy_stream(stream);
+  same.run(context);
+  EXPECT_TRUE(same.is_right());
+}
+
 TEST_F(Cuda, ABadIndexInAQueuedRunIsReportedOnceAndLater) {
   Context context = load();
   const OnGpu bad(2, {2});
