@@ -1,5 +1,7 @@
 """Runs whose data or sizes are bad. Each is refused or harmless, and the model works after it."""
 
+import ctypes
+import mmap
 import time
 
 import numpy as np
@@ -73,6 +75,28 @@ def test_an_index_out_of_range_is_an_error(device, operator):
     served.assert_refuses("out of range|empty|exceed", x=ROWS[:0])
 
 
+def between_walls():
+    """A page of floats. To touch a byte beside it kills the process."""
+    pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.float32).reshape(3, 8, -1)
+    for wall in pages[::2]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(wall.ctypes.data), mmap.PAGESIZE, 0) == 0
+    return pages[1]
+
+
+@pytest.mark.parametrize("call", ["Gather(x, at)", "ScatterND(x, points, x)"])
+def test_an_index_just_out_of_range_touches_nothing(call):
+    """Only a CPU uses the caller's arrays where they are. The simulator watches a GPU's kernels."""
+    x, y, at = between_walls(), between_walls(), np.arange(8)
+    feed = {"x": x} | ({"at": at} if "at)" in call else {"points": at[:, None]})
+    model = lissom.compile(model_of(f"y = {call}", feed).SerializeToString())
+    for at[0] in (8, -9):
+        with pytest.raises(lissom.Error, match="out of range"):
+            model.run(feed, out={"y": y})
+    at[0], x[:] = 0, 7
+    model.run(feed, out={"y": y})
+    assert (y == 7).all()
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32, np.int64, np.uint64])
 def test_integer_division_by_zero_gives_zero(device, dtype):
     limits = np.iinfo(dtype)
@@ -87,6 +111,22 @@ def test_integer_division_by_zero_gives_zero(device, dtype):
         np.testing.assert_array_equal(quotients, -a)
         np.testing.assert_array_equal(remainders, 0)
     np.testing.assert_array_equal(model.run(feed)["y"], feed["a"] // 3)
+
+
+SIZES = "rows = Shape<end = 1>(x)\nothers = Shape<end = 1>(z)\n"
+
+
+def test_a_size_that_is_divided_by_zero_gives_zero_too(device):
+    body = "q = Div(rows, others)\nr = Mod(rows, others)\ny = Concat<axis = 0>(q, r)"
+    served = Served(SIZES + body, {"x": ROWS, "z": ROWS[:2]}, device=device)
+    assert list(served.model.run({"x": ROWS, "z": ROWS[:0]})["y"]) == [0, 0]
+    served.assert_works()
+
+
+def test_a_range_cannot_step_by_zero(device):
+    body = "n = Squeeze(rows)\nstep = Squeeze(others)\ny = Range(step, n, step)"
+    served = Served(SIZES + body, {"x": ROWS, "z": ROWS[:2]}, device=device)
+    served.assert_refuses(r"\(Range\).*(zero|0)", z=ROWS[:0])
 
 
 SIZED = {
@@ -142,12 +182,12 @@ def test_a_loop_that_gathers_without_end_meets_the_limit(device):
     served.assert_refuses("memory_limit", count=np.array(2**62))
 
 
-def test_a_states_caches_count():
+def test_a_states_caches_count(device):
     source = lissom.ir.parse("""graph main(%new: f32[n], %past: f32[p]) {
         %all = concat(%past, %new) axis=0
         return present = %all
     }""")
-    model = lissom.compile(source, memory_limit="4K")
+    model = lissom.compile(source, device=device, memory_limit="6K")
     state = model.new_state()
     model.run({"new": np.ones(1000, np.float32)}, state=state)
     with pytest.raises(lissom.Error, match="memory_limit"):
