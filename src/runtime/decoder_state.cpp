@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "runtime/decoder.h"
 #include "runtime/device.h"
 
@@ -44,7 +45,7 @@ void DecoderState::reset() {
 
 void DecoderState::truncate(int64_t length) {
   if (length < 0 || length > length_) {
-    fail("cannot cut a state of {} tokens back to {}", length_, length);
+    fail("cannot cut a state of {} back to {}", counted(length_, "token"), length);
   }
   length_ = length;
   const Dim capacity = model_.program().decoder->entries[0].sizes().capacity;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "runtime/alignment.h"
 #include "runtime/match.h"
 #include "runtime/memory_limit.h"
@@ -170,8 +171,9 @@ Object Machine::allocate_in(bool cpu_part, DType dtype, Tensor::Sizes shape) {
 void Machine::read_sizes(const Instruction& instruction) {
   const Tensor elements = read(tensor_in(instruction.operands[0]));
   if (elements.count() != std::ssize(instruction.symbols)) {
-    fail_at(instruction.origin, str("cannot read {} sizes from the shape {}",
-                                    instruction.symbols.size(), elements.shape()));
+    fail_at(instruction.origin,
+            str("cannot read {} from the shape {}",
+                counted(std::ssize(instruction.symbols), "size"), elements.shape()));
   }
   for (int64_t i = 0; i < elements.count(); ++i) {
     const Range range = instruction.symbols[i].range();
@@ -244,7 +246,7 @@ std::vector<Object> Machine::operands_of(const Instruction& instruction,
 
 void Machine::set_results(const Instruction& instruction, std::vector<Object> values) {
   if (values.size() != instruction.results.size()) {
-    fail("expected {} results, got {}", instruction.results.size(), values.size());
+    fail("expected {}, got {}", counted(std::ssize(instruction.results), "result"), values.size());
   }
   for (size_t i = 0; i < values.size(); ++i) slots_[instruction.results[i]] = std::move(values[i]);
 }

@@ -1,7 +1,6 @@
 #include "runtime/model.h"
 
-#include <cstdlib>
-
+#include "base/environment.h"
 #include "base/error.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/pool.h"
@@ -11,14 +10,6 @@
 #include "runtime/selection.h"
 
 namespace lissom::runtime {
-namespace {
-
-bool is_switched_on(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-}
-
-}  // namespace
 
 Model::Model(Program program, const LoadOptions& options) {
   if (options.threads < 0 || options.threads > cpu::kMostThreads) {

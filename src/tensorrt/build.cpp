@@ -29,7 +29,7 @@ constexpr uint32_t kStronglyTyped =
     1U << static_cast<uint32_t>(nv::NetworkDefinitionCreationFlag::kSTRONGLY_TYPED);
 #pragma GCC diagnostic pop
 
-// One input's place in a profile of TensorRT's. Each function returns what it then holds.
+// One input's place in a profile of TensorRT's. The first two functions return what it then holds.
 struct Bounds {
   Numbers set_shape(Selector selector, const Numbers& shape) {
     calls.check(profile.setDimensions(name, selector, to_dims(shape)), "setDimensions", name);
@@ -52,10 +52,9 @@ struct Bounds {
     return {held, held + count};
   }
 
-  Numbers set(bool of_values, Selector selector, const Numbers& numbers) {
-    Numbers held = of_values ? set_values(selector, numbers) : set_shape(selector, numbers);
+  void set(bool of_values, Selector selector, const Numbers& numbers) {
+    const Numbers held = of_values ? set_values(selector, numbers) : set_shape(selector, numbers);
     if (held != numbers) fail("TensorRT took the bound {} of \"{}\" for {}", numbers, name, held);
-    return held;
   }
 
   Calls& calls;
@@ -152,11 +151,12 @@ class EngineBuilder final : public Builder {
       const InputRange* range = range_of(calls, *input, request.profiles[index]);
       if (range == nullptr) continue;
       Bounds bounds = {calls, *profile, range->name.c_str()};
-      const Numbers min = bounds.set(range->of_values, Selector::kMIN, range->min);
-      const Numbers opt = bounds.set(range->of_values, Selector::kOPT, range->opt);
-      const Numbers max = bounds.set(range->of_values, Selector::kMAX, range->max);
+      bounds.set(range->of_values, Selector::kMIN, range->min);
+      bounds.set(range->of_values, Selector::kOPT, range->opt);
+      bounds.set(range->of_values, Selector::kMAX, range->max);
       trace(str("{}, profile {}: {} of \"{}\": min {} opt {} max {}", request.name, index,
-                range->of_values ? "values" : "shape", range->name, min, opt, max));
+                range->of_values ? "values" : "shape", range->name, range->min, range->opt,
+                range->max));
     }
     calls.check(profile->isValid(), "isValid");
     return profile;

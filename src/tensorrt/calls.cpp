@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <mutex>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace lissom::tensorrt {
@@ -44,8 +44,7 @@ Logger& the_logger() {
 nv::ILogger* logger() { return &the_logger(); }
 
 void trace(std::string_view message) {
-  const char* wanted = std::getenv("LISSOM_TENSORRT_LOG");
-  if (wanted == nullptr || *wanted == '\0' || std::string_view(wanted) == "0") return;
+  if (!is_switched_on("LISSOM_TENSORRT_LOG")) return;
   std::fputs(str("lissom: TensorRT: {}\n", message).c_str(), stderr);
 }
 

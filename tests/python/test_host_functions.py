@@ -56,3 +56,20 @@ def test_determinants(device):
         np.testing.assert_allclose(model.run({"x": x})["y"], np.linalg.det(x), 1e-5, strict=True)
     with pytest.raises(lissom.Error, match="expected square matrices"):
         model.run({"x": normal(1, 2, 3)})
+
+
+@pytest.mark.parametrize(
+    ("calls", "message"),
+    [
+        ('external(%x, %k) function="split_into_items" sizes=[0, 0]', "length 2 cannot lose its"),
+        ('external(%s) function="join_items" sizes=[0, 0] texts=["f33"]', '"f33" is no element'),
+    ],
+)
+def test_a_bad_call_of_a_function_of_sequences_is_named(calls, message):
+    source = lissom.ir.parse(f"""graph main(%x: f32[n], %k: i64[]) {{
+        %s = external(%x) function="make_sequence" results=[any] pure=true
+        %y = {calls} results=[any] pure=true
+        return y = %y
+    }}""")
+    with pytest.raises(lissom.Error, match=message):
+        lissom.compile(source).run({"x": normal(4), "k": np.array(2)})

@@ -105,6 +105,11 @@ def test_the_result_runs_everywhere_with_the_error_that_is_reported(quantize, re
     assert "4 of 4 layers are in INT8" in str(report)
 
 
+def test_the_report_counts_one_as_one(quantize, residual):
+    text = str(quantize(residual, keep_fp32="a,c,e")[1])
+    assert "1 of 4 layers is in INT8" in text and "on 13 samples in 1 batch:" in text
+
+
 def test_onnx_runtime_may_fuse_the_result_into_its_own_integer_kernels(quantize, residual):
     written, report = quantize(residual)
     options = onnxruntime.SessionOptions()

@@ -2,26 +2,16 @@
 
 #include "base/error.h"
 #include "offload/tensorrt/module.h"
-#include "runtime/file_layout.h"
 #include "runtime/libraries/tensorrt_loader.h"
+#include "runtime/seal.h"
 
 namespace lissom::offload::tensorrt {
 namespace {
 
 using runtime::DeviceInfo;
+using runtime::digest;
 using runtime::libraries::tensorrt::Installation;
 using runtime::libraries::tensorrt::kRtxFamily;
-
-std::string digest(std::string_view text) { return str("{:016x}", runtime::checksum(text)); }
-
-// What follows the digest in a file of the cache, unless that is damaged.
-std::optional<SharedBytes> unseal(const SharedBytes& file) {
-  const size_t start = digest("").size();
-  if (file.size < start) return std::nullopt;
-  SharedBytes engine = file.part(start, file.size - start);
-  if (!file.text().starts_with(digest(engine.text()))) return std::nullopt;
-  return engine;
-}
 
 std::string spell(const std::vector<Profile>& profiles) {
   std::string text;
@@ -69,9 +59,9 @@ class CachingBuilder final : public Builder {
     if (!cache_ || cache_->most_bytes() == 0) return build_anew(request);
     const std::string file = str("{}{}.engine", digest(request.onnx.text()),
                                  digest(circumstances_ + "\n" + spell(request.profiles)));
-    if (auto engine = unseal(cache_->read(file).value_or(SharedBytes()))) return *std::move(engine);
+    if (auto engine = runtime::unseal(cache_->read(file))) return *std::move(engine);
     SharedBytes engine = build_anew(request);
-    cache_->write(file, digest(engine.text()).append(engine.text()));
+    cache_->write(file, runtime::seal(engine.text()));
     return engine;
   }
 

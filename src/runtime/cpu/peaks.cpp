@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <chrono>
 #include <cstring>
 #include <vector>
 
-#include <bit>
 #include "runtime/cpu/level.h"
 #include "runtime/cpu/pool.h"
 

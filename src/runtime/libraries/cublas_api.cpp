@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/wheels.h"
 
@@ -13,8 +13,8 @@ namespace lissom::runtime::libraries::cublas {
 namespace {
 
 void* open_library() {
-  if (const char* chosen = std::getenv("LISSOM_CUBLAS"); chosen != nullptr && *chosen != '\0') {
-    if (void* library = dlopen(chosen, RTLD_LAZY)) return library;
+  if (const std::string chosen = environment("LISSOM_CUBLAS"); !chosen.empty()) {
+    if (void* library = dlopen(chosen.c_str(), RTLD_LAZY)) return library;
     fail("cannot open the library that LISSOM_CUBLAS names: {}", dlerror());
   }
   std::vector<std::string> places = places_in_wheels("cu13/lib/libcublasLt.so.13");

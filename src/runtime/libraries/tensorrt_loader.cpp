@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/wheels.h"
 
@@ -17,11 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kPrivately = RTLD_LAZY | RTLD_LOCAL;
-
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 fs::path file_that_holds(const void* symbol) {
   Dl_info place{};

@@ -1,6 +1,7 @@
 #include "runtime/opencl/device.h"
 
 #include "base/error.h"
+#include "base/words.h"
 #include "runtime/cpu_part.h"
 #include "runtime/opencl/images.h"
 #include "runtime/opencl/peaks.h"
@@ -45,8 +46,7 @@ const std::vector<Found>& all_devices() {
 
 const Found& device_at(int index) {
   const int64_t present = std::ssize(all_devices());
-  if (index < 0 || index >= present)
-    fail("OpenCL sees {} device{}", present, present == 1 ? "" : "s");
+  if (index < 0 || index >= present) fail("OpenCL sees {}", counted(present, "device"));
   return all_devices()[index];
 }
 

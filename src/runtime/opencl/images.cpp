@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <limits>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace lissom::runtime::opencl {
@@ -56,8 +56,8 @@ bool can_make_views(cl_device_id device, const ImageRules& rules) {
 }
 
 int64_t forced_limit() {
-  const char* value = std::getenv("LISSOM_IMAGE_LIMIT");
-  const std::string_view text = value != nullptr ? value : "";
+  const std::string value = environment("LISSOM_IMAGE_LIMIT");
+  const std::string_view text = value;
   if (text.empty()) return std::numeric_limits<int64_t>::max();
   int64_t limit = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), limit);

@@ -3,7 +3,7 @@
 #include "base/cache_folder.h"
 #include "base/error.h"
 #include "base/parallel.h"
-#include "runtime/file_layout.h"
+#include "runtime/seal.h"
 
 namespace lissom::runtime::opencl {
 namespace {
@@ -13,8 +13,6 @@ constexpr size_t kKernelsInBatch = 16;
 
 // The entries of a decoder may each have a kernel of the same name.
 std::string function_name(size_t number) { return str("kernel_{}", number); }
-
-std::string digest(std::string_view bytes) { return str("{:016x}", checksum(bytes)); }
 
 // A kernel that rounds a quotient to an integer needs all its bits.
 const char* options_for(const Gpu& gpu) {
@@ -37,10 +35,7 @@ cl_int compile(const Gpu& gpu, cl_program program) {
   return api().clBuildProgram(program, 1, &device, options_for(gpu), nullptr, nullptr);
 }
 
-// The file holds a binary after its digest, since drivers trust what they are given.
-Owned<cl_program> from_file(const Gpu& gpu, std::string_view file) {
-  const std::string_view binary = file.substr(std::min(file.size(), digest("").size()));
-  if (!file.starts_with(digest(binary))) return nullptr;
+Owned<cl_program> from_binary(const Gpu& gpu, std::string_view binary) {
   cl_device_id device = gpu.id();
   const size_t size = binary.size();
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
@@ -57,7 +52,7 @@ void keep(const CacheFolder& cache, const std::string& name, cl_program program)
   if (size == 0 || api().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof start,
                                           static_cast<void*>(&start), nullptr) != CL_SUCCESS)
     return;
-  cache.write(name, digest(binary) + binary);
+  cache.write(name, seal(binary));
 }
 
 Owned<cl_program> from_source(const Gpu& gpu, const std::string& source) {
@@ -79,8 +74,8 @@ Owned<cl_program> build(const Gpu& gpu, const std::string& source) {
   const CacheFolder cache = CacheFolder::of_user();
   if (cache.most_bytes() == 0) return from_source(gpu, source);
   const std::string name = cached_name(gpu, source);
-  if (const std::optional<SharedBytes> file = cache.read(name)) {
-    if (Owned<cl_program> program = from_file(gpu, file->text())) return program;
+  if (const std::optional<SharedBytes> binary = unseal(cache.read(name))) {
+    if (Owned<cl_program> program = from_binary(gpu, binary->text())) return program;
   }
   Owned<cl_program> program = from_source(gpu, source);
   keep(cache, name, program.get());

@@ -247,8 +247,7 @@ class Diagnosis {
   std::optional<Cause> find_bad_kernel(const Trace& local, Findings& errors) const {
     std::map<int64_t, std::pair<Tag, double>> suspects;
     for (const auto& [tag, finding] : compare(tracer_.optimised(), local)) {
-      if (!finding.is_bad()) continue;
-      suspects[finding.time] = {tag, finding.amount};
+      if (finding.is_bad()) suspects[finding.time] = {tag, finding.amount};
     }
     if (suspects.empty()) return std::nullopt;
     const Findings sensitivity = compare(tracer_.on_the_same_operands(rounding_), local);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/words.h"
+
 namespace lissom::tools::quantize {
 namespace {
 
@@ -9,8 +11,8 @@ using Layer = QuantizeReport::Layer;
 
 std::string describe_errors(const QuantizeReport& report) {
   if (report.outputs.empty()) return "The error was not measured, since there was no data.\n";
-  std::string text =
-      str("\nError against fp32, on {} samples in {} batches:\n", report.samples, report.batches);
+  std::string text = str("\nError against fp32, on {} in {}:\n", counted(report.samples, "sample"),
+                         counted(report.batches, "batch", "batches"));
   for (const auto& [name, error, agreement] : report.outputs) {
     text += str("  {:>9.3g}  {}", error, name);
     if (agreement) text += str(" (same top class in {:.1f}% of rows)", 100 * *agreement);
@@ -58,9 +60,10 @@ std::string progress_bar(std::string_view stage, int64_t done, int64_t total) {
 }
 
 std::string describe(const QuantizeReport& report) {
-  return str("{} of {} layers are in INT8 ({}), in {:.1f} MB.\n",
-             std::ranges::count(report.layers, "", &Layer::why_float), report.layers.size(),
-             report.method, static_cast<double>(report.bytes) / 1e6) +
+  const int64_t coded = std::ranges::count(report.layers, "", &Layer::why_float);
+  return str("{} of {} {} in INT8 ({}), in {:.1f} MB.\n", coded,
+             counted(std::ssize(report.layers), "layer"), coded == 1 ? "is" : "are", report.method,
+             static_cast<double>(report.bytes) / 1e6) +
          describe_sensitivities(report.layers) + describe_floats(report.layers) +
          describe_errors(report);
 }

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/words.h"
 #include "onnx/order.h"
 #include "onnx/read.h"
 #include "onnx/rewrite.h"
@@ -122,8 +123,8 @@ class Quantizer {
       if (report_.layers[i].why_float.empty()) coded_.push_back({&network_.layers()[i]});
     }
     if (settings_.keep_worst >= std::ssize(coded_)) {
-      fail("keep_worst is {}, but only {} layers can be quantised", settings_.keep_worst,
-           coded_.size());
+      fail("keep_worst is {}, but only {} can be quantised", settings_.keep_worst,
+           counted(std::ssize(coded_), "layer"));
     }
     if (!settings_.read_table.empty()) read_scales();
     if (!request_.samples.empty()) start_trials();
@@ -234,7 +235,7 @@ class Quantizer {
   Errors errors_without(size_t count) {
     const runtime::Model model = variants_.compile(variant(std::span(coded_).subspan(count)));
     return trials_->compare(model, trials_->batches().spread(INT64_MAX),
-                            str("measuring {} layers in INT8", coded_.size() - count));
+                            str("measuring {} in INT8", counted(coded_.size() - count, "layer")));
   }
 
   // Given that leaving out none is too few. The error nearly always falls as layers are left out;

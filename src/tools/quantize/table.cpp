@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/words.h"
 
 namespace lissom::tools::quantize {
 namespace {
@@ -11,12 +12,6 @@ namespace {
 // It names the calibrator that trtexec reads tables with.
 constexpr std::string_view kHeader = "TRT-101600-EntropyCalibration2";
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlank = " \t";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlank) + 1);
-}
 
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
