@@ -38,7 +38,7 @@ def lissom_step(
     """`place` puts an array on the device, where the step's inputs and logits stay."""
     cached, names = ids.shape[1] - 1, [port.name for port in model.inputs]
     state = model.new_state()
-    last = model.run(_feed(ids, 0, cached, names), state=state, logits="last")["logits"]
+    last = model.run(_feed(ids, 0, cached, names), state=state, last_token_only=True)["logits"]
     feed = {name: place(x) for name, x in _feed(ids, cached, cached + 1, names).items()}
     logits = place(np.zeros_like(last))
 

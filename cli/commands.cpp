@@ -1,27 +1,20 @@
 #include "commands.h"
 
-#include <filesystem>
-#include <lissom/lissom.hpp>
-
 #include <cstdio>
+#include <filesystem>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
 #include "graphviz.h"
 #include "inputs.h"
+#include "inspection.h"
 #include "npy.h"
 #include "output.h"
 #include "profile.h"
-#include "regions.h"
 
 namespace lissom::cli {
 namespace {
-
-Options options_of(const Arguments& args) {
-  Options options;
-  for (const auto& [key, value] : args.options) options.set(key, value);
-  return options;
-}
 
 void refuse_overwriting(const std::string& model, const std::string& output) {
   std::error_code absent;
@@ -42,6 +35,12 @@ tools::Outputs as_arrays(const tools::Outputs& outputs) {
 }
 
 }  // namespace
+
+Options options_of(const Arguments& args) {
+  Options options;
+  for (const auto& [key, value] : args.options) options.set(key, value);
+  return options;
+}
 
 void compile(const Arguments& args) {
   refuse_overwriting(args.model, args.output);
@@ -97,7 +96,11 @@ void inspect(const Arguments& args) {
   if (args.options.contains("offload") && !args.lists_kernels) {
     return show(capi::partition(args.model, options_of(args).get()), args.json);
   }
-  show(capi::inspect(args.model, options_of(args).get(), args.shapes), args.lists_kernels,
+  const Options options = options_of(args);
+  const std::optional<tools::Outline> outline = capi::outline(args.model, options.get());
+  // The compile then fails, and names the nodes.
+  if (outline && !outline->unsupported.empty()) show(outline, {}, false, args.json);
+  show(outline, capi::inspect(args.model, options.get(), args.shapes), args.lists_kernels,
        args.json);
 }
 

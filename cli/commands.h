@@ -1,6 +1,7 @@
 // The commands. Each prints its result or throws.
 #pragma once
 
+#include <lissom/lissom.hpp>
 #include <map>
 #include <string>
 #include <vector>
@@ -29,6 +30,8 @@ struct Arguments {
   capi::ir::Passes passes;
   bool times_passes = false;
 };
+
+Options options_of(const Arguments& args);
 
 void compile(const Arguments& args);
 void run(const Arguments& args);

@@ -1,9 +1,8 @@
 #include "graphviz.h"
 
 #include <array>
-#include <nlohmann/json.hpp>
 
-#include "base/str.h"
+#include "json.h"
 
 namespace lissom::cli {
 namespace {
@@ -19,8 +18,7 @@ std::string label(const std::vector<std::string>& lines) {
     for (const char c : line.substr(0, kLongest)) text += c == '&' ? "&amp;" : std::string(1, c);
     if (line.size() > kLongest) text += "...";
   }
-  return "label=" +
-         nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return "label=" + dump(text, -1);
 }
 
 void add_frame(const Picture::Frame& frame, const std::string& indent, int& frames,

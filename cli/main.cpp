@@ -41,8 +41,7 @@ class Grammar {
         ->type_name("FILE")
         ->required();
     add_tuning(compiling);
-    add_setting(compiling, "threads", "N",
-                "CPU threads to tune with (default: all that may be used)");
+    add_threads(compiling);
     add_json(compiling);
 
     CLI::App& running = model_command("run", "Run a model once", run);
@@ -91,14 +90,15 @@ class Grammar {
       action(args);
     });
     made.add_option("MODEL", args_.model, "An .onnx, .lir or .lsm file")->type_name("")->required();
+    made.option_defaults()->group("Compiling");
     add_setting(made, "device", "DEVICE", "cpu (the default), cuda[:N] or opencl[:N]");
     add_setting(made, "target", "NAMES",
                 "x86-64-v3, sm_90, ..., or a list (default: the device at hand)");
     add_setting(made, "precision", "TYPE", "fp32 (the default), tf32, fp16 or bf16");
     add_setting(made, "keep-fp32", "NODES",
                 "ONNX nodes that stay in fp32 whatever the precision: a,b");
-    add_setting(made, "operators", "FILE", "A .lir file that defines custom ONNX operators");
-    add_setting(made, "seed", "N", "For the random operators that have no seed of their own");
+    add_setting(made, "output-names", "VALUES", "Cut the model, and give these values: a,b");
+    add_importing(made);
     add_sets_of_shapes(made, "opt", "The shapes to be fastest at: ids:1x128,mask:1x128");
     add_sets_of_shapes(made, "min", "The smallest shapes to expect, though others still run");
     add_sets_of_shapes(made, "max", "The largest shapes to expect, though others still run");
@@ -107,22 +107,39 @@ class Grammar {
                 "The most scratch memory for an offloaded region: 512M");
     add_setting(made, "save-regions", "FOLDER", "Write each offloaded region there, as ONNX");
     add_setting(made, "fix-shapes", "SHAPES", "The only shapes to accept");
-    add_setting(made, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
     add_setting(made, "cache-dir", "FOLDER", "Where the cache's folder lies (default: ~/.cache)");
     add_setting(made, "entry", "NAME", "Only this part of a decoder: plain, first, prompt or step");
-    made.add_flag_callback(
-        "--no-cache", [this] { args_.options["cache"] = "false"; },
-        "Neither read nor fill the cache");
+    add_switch(made, "cache", "Keep even a quick compile; or neither read nor fill the cache");
+    made.option_defaults()->group("Options");
     return made;
   }
 
   // An option that goes to the library as it is.
   void add_setting(CLI::App& to, const std::string& flag, const std::string& type,
                    const std::string& help) {
-    std::string key = flag;
-    std::ranges::replace(key, '-', '_');
-    const auto store = [this, key](const std::string& value) { args_.options[key] = value; };
+    const auto store = [this, flag](const std::string& value) { set(flag, value); };
     to.add_option_function<std::string>("--" + flag, store, help)->type_name(type);
+  }
+
+  // The same for one that is true or false.
+  void add_switch(CLI::App& to, const std::string& flag, const std::string& help) {
+    const auto store = [this, flag](int64_t count) { set(flag, count > 0 ? "true" : "false"); };
+    to.add_flag_function(str("--{0},!--no-{0}", flag), store, help);
+  }
+
+  void set(std::string key, const std::string& value) {
+    std::ranges::replace(key, '-', '_');
+    args_.options[key] = value;
+  }
+
+  void add_importing(CLI::App& to) {
+    add_setting(to, "operators", "FILE", "A .lir file that defines custom ONNX operators");
+    add_setting(to, "seed", "N", "For the random operators that have no seed of their own");
+    add_setting(to, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
+  }
+
+  void add_threads(CLI::App& to) {
+    add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
   }
 
   void add_sets_of_shapes(CLI::App& to, const std::string& part, const std::string& help) {
@@ -159,9 +176,10 @@ class Grammar {
     } else {
       add_shapes(to, help);
     }
-    add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
+    add_threads(to);
     add_setting(to, "memory-limit", "BYTES", "Refuse a run that needs more, such as 512M");
-    add_setting(to, "dependent-launch", "BOOL", "false lets no GPU kernel overlap the one before");
+    add_switch(to, "dependent-launch", "Let a GPU kernel overlap the one before (the default)");
+    add_switch(to, "check-weights", "Hold an .lsm file's weights to their checksums (the default)");
     add_json(to);
   }
 
@@ -231,16 +249,12 @@ class Grammar {
                 "Leave the worst layers in fp32, until the error is this");
     add_setting(to, "keep-worst", "N", "Leave this many of the worst layers in fp32");
     add_setting(to, "keep-fp32", "NODES", "Leave these layers in fp32: a,b or '/stem/*'");
-    to.add_flag_callback(
-        "--sensitivity", [this] { args_.options["sensitivity"] = "true"; },
-        "Report each layer's error, even if no choice depends on it");
+    add_switch(to, "sensitivity", "Report each layer's error, even if no choice depends on it");
     add_setting(to, "trial-samples", "N", "How many samples to rank the layers on (default: 16)");
     add_setting(to, "read-table", "FILE", "Take the scales from a TensorRT calibration table");
     add_setting(to, "write-table", "FILE", "Write the scales to such a table");
-    add_setting(to, "operators", "FILE", "A .lir file that defines custom ONNX operators");
-    add_setting(to, "seed", "N", "For the random operators that have no seed of their own");
-    add_setting(to, "size-names", "RULE", "equal (the default) or ignore, for sizes of one name");
-    add_setting(to, "threads", "N", "CPU threads (default: all that may be used)");
+    add_importing(to);
+    add_threads(to);
     add_json(to);
   }
 

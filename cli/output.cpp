@@ -5,37 +5,15 @@
 #include <cstdio>
 #include <cstring>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "regions.h"
+#include "base/words.h"
+#include "json.h"
 
 namespace lissom::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr double kMilli = 1e3;
-constexpr double kMicro = 1e6;
-
-template <class... Args>
-void line(std::string_view pattern, const Args&... args) {
-  print(str(pattern, args...) + "\n");
-}
-
-void print_json(const Json& json) {
-  line("{}", json.dump(2, ' ', false, Json::error_handler_t::replace));
-}
-
-std::string spell_bytes(int64_t bytes) {
-  if (bytes < 1024) return str("{} bytes", bytes);
-  double count = static_cast<double>(bytes) / 1024;
-  for (const char* unit : {"KiB", "MiB"}) {
-    if (count < 1024) return str("{:.1f} {}", count, unit);
-    count /= 1024;
-  }
-  return str("{:.1f} GiB", count);
-}
 
 // Each is NaN for no elements, and the mean is if any element is.
 struct Summary {
@@ -115,92 +93,6 @@ Json to_json(const tools::CheckReport& report, const std::string& pins) {
   return json;
 }
 
-std::string spell(const tools::Inspection::Port& port) {
-  return str("{}: {}{}", port.name, spell_type(port.form, port.dtype, join(port.shape)),
-             port.has_default ? ", with a default" : "");
-}
-
-Json number_or_formula(const std::string& size) {
-  const Json number = Json::parse(size, nullptr, /*allow_exceptions=*/false);
-  return number.is_number_unsigned() ? number : Json(size);
-}
-
-std::string spell(const tools::Inspection::Allocation& allocation) {
-  const std::vector<std::string>& image = allocation.image;
-  const char* role = allocation.is_constant ? "constant " : "value    ";
-  if (image.empty()) return str("{} buffer   {} bytes", role, allocation.bytes);
-  return str("{} texture  width {}, height {}, layers {}, of {}-byte texels", role, image[0],
-             image[1], image[2], allocation.texel_bytes);
-}
-
-Json to_json(const std::vector<tools::Inspection::Allocation>& allocations) {
-  Json list = Json::array();
-  for (const auto& [is_constant, bytes, texel_bytes, image] : allocations) {
-    list.push_back({{"is_constant", is_constant},
-                    {"scope", image.empty() ? "buffer" : "texture"},
-                    {"bytes", number_or_formula(bytes)}});
-    if (image.empty()) continue;
-    list.back()["image"] = {{"width", number_or_formula(image[0])},
-                            {"height", number_or_formula(image[1])},
-                            {"layers", number_or_formula(image[2])},
-                            {"texel_bytes", texel_bytes}};
-  }
-  return list;
-}
-
-std::string spell(const tools::Inspection::Step& step) {
-  return str("{:<9} {:<24} {}", step.is_fallback ? " or else" : "launch", step.kernel,
-             join(step.nodes));
-}
-
-Json to_json(const std::vector<tools::Inspection::Step>& steps) {
-  Json list = Json::array();
-  for (const auto& [kernel, nodes, grid, threads, is_fallback] : steps) {
-    Json counts = Json::array();
-    for (const std::string& count : grid) counts.push_back(number_or_formula(count));
-    list.push_back({{"kernel", kernel},
-                    {"nodes", nodes},
-                    {"grid", counts},
-                    {"threads", threads},
-                    {"is_fallback", is_fallback}});
-  }
-  return list;
-}
-
-Json to_json(const std::vector<tools::Inspection::Port>& ports) {
-  Json list = Json::array();
-  for (const auto& port : ports) {
-    Json shape = Json::array();
-    for (const std::string& size : port.shape) shape.push_back(number_or_formula(size));
-    if (!port.form.has_rank) shape = nullptr;
-    list.push_back({{"name", port.name}, {"dtype", to_string(port.dtype)}, {"shape", shape}});
-    if (port.form.is_sequence) list.back()["is_sequence"] = true;
-    if (port.form.is_optional) list.back()["is_optional"] = true;
-    if (port.has_default) list.back()["has_default"] = true;
-  }
-  return list;
-}
-
-Json to_json(const tools::Inspection& program) {
-  return {{"device", program.device},
-          {"target", program.target},
-          {"inputs", to_json(program.inputs)},
-          {"outputs", to_json(program.outputs)},
-          {"metadata", program.metadata},
-          {"kernels", program.kernels},
-          {"plans", program.plans},
-          {"plan", program.plan ? Json(*program.plan) : Json()},
-          {"launches", program.steps.size()},
-          {"steps", to_json(program.steps)},
-          {"steered_by_host", program.is_steered},
-          {"code_bytes", program.code_bytes},
-          {"weight_bytes", program.weight_bytes},
-          {"allocations", to_json(program.allocations)},
-          {"arena_bytes", program.arena_bytes ? Json(*program.arena_bytes) : Json()},
-          {"live_bytes", program.live_bytes ? Json(*program.live_bytes) : Json()},
-          {"regions", list_regions(program.regions)}};
-}
-
 Json to_json(const tools::Tuning& tuning) {
   Json rows = Json::array();
   for (const tools::Tuning::Row& row : tuning.rows) {
@@ -209,11 +101,11 @@ Json to_json(const tools::Tuning& tuning) {
                     {"calls", row.calls},
                     {"choice", row.choice},
                     {"candidate", row.candidate},
-                    {"us", row.seconds * kMicro},
-                    {"chosen", row.is_chosen}});
+                    {"ms", row.seconds * kMilli},
+                    {"is_chosen", row.is_chosen}});
   }
-  return {{"shapes", tuning.shapes},           {"untuned_us", tuning.untuned * kMicro},
-          {"tuned_us", tuning.tuned * kMicro}, {"trials", tuning.trials},
+  return {{"shapes", tuning.shapes},           {"untuned_ms", tuning.untuned * kMilli},
+          {"tuned_ms", tuning.tuned * kMilli}, {"trials", tuning.trials},
           {"failures", tuning.failures},       {"candidates", rows}};
 }
 
@@ -256,6 +148,16 @@ void print(std::string_view text) {
   }
 }
 
+std::string spell_bytes(int64_t bytes) {
+  if (bytes < 1024) return str("{} bytes", bytes);
+  double count = static_cast<double>(bytes) / 1024;
+  for (const char* unit : {"KiB", "MiB"}) {
+    if (count < 1024) return str("{:.1f} {}", count, unit);
+    count /= 1024;
+  }
+  return str("{:.1f} GiB", count);
+}
+
 void show(const Compiled& compiled, bool json) {
   const auto& [path, target, seconds, tunings] = compiled;
   if (json) {
@@ -264,8 +166,9 @@ void show(const Compiled& compiled, bool json) {
     return print_json(report);
   }
   for (const tools::Tuning& tuning : tunings) {
-    line("tuned{}{}: {:.4f} ms, from {:.4f} ms, in {} trials", tuning.shapes.empty() ? "" : " at ",
-         tuning.shapes, tuning.tuned * kMilli, tuning.untuned * kMilli, tuning.trials);
+    line("tuned{}{}: {:.4f} ms, from {:.4f} ms, in {}", tuning.shapes.empty() ? "" : " at ",
+         tuning.shapes, tuning.tuned * kMilli, tuning.untuned * kMilli,
+         counted(tuning.trials, "trial"));
     for (const std::string& failure : tuning.failures) line("a trial was dropped: {}", failure);
   }
   line("{}: compiled for {} in {:.1f} s", path, target, seconds);
@@ -327,39 +230,6 @@ void show(const tools::Timing& timing, bool json) {
        timing.spilled_textures);
 }
 
-void show(const std::vector<tools::Inspection>& programs, bool lists_kernels, bool json) {
-  if (json) {
-    Json list = Json::array();
-    for (const auto& program : programs) list.push_back(to_json(program));
-    return print_json({{"programs", list}});
-  }
-  for (const auto& program : programs) {
-    line("target    {} ({})", program.target, program.device);
-    for (const auto& port : program.inputs) line("input     {}", spell(port));
-    for (const auto& port : program.outputs) line("output    {}", spell(port));
-    for (const auto& [key, value] : program.metadata) line("metadata  {}: {}", key, value);
-    for (int i = 0; i < std::ssize(program.plans); ++i) {
-      line("plan      for {}{}", program.plans[i],
-           program.plan == i ? ", which these shapes take" : "");
-    }
-    print(spell_regions(program.regions));
-    line("code      {} in {} kernels, {} launches {}", spell_bytes(program.code_bytes),
-         program.kernels, program.steps.size(),
-         program.is_steered ? "that the host steers" : "a run");
-    if (lists_kernels) {
-      for (const auto& step : program.steps) line("{}", spell(step));
-    }
-    line("weights   {}", spell_bytes(program.weight_bytes));
-    if (program.device == "opencl") {  // Elsewhere all are buffers.
-      for (const auto& allocation : program.allocations) line("{}", spell(allocation));
-    }
-    if (program.arena_bytes && program.live_bytes) {
-      line("arena     {} at its peak, for {} of tensors alive at once",
-           spell_bytes(*program.arena_bytes), spell_bytes(*program.live_bytes));
-    }
-  }
-}
-
 void show(const std::vector<lissom_device_info>& devices, bool json) {
   Json list = Json::array();
   for (const lissom_device_info& device : devices) {
@@ -369,8 +239,8 @@ void show(const std::vector<lissom_device_info>& devices, bool json) {
                     {"processors", device.processors},
                     {"memory_bytes", device.memory_bytes}});
     if (json) continue;
-    line("{:<9} {:<10} {}, {} processors, {}", device.id, device.target, device.name,
-         device.processors, spell_bytes(device.memory_bytes));
+    line("{:<9} {:<10} {}, {}, {}", device.id, device.target, device.name,
+         counted(device.processors, "processor"), spell_bytes(device.memory_bytes));
   }
   if (json) print_json({{"devices", list}});
 }

@@ -2,22 +2,16 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "base/file.h"
 #include "base/str.h"
-#include "output.h"
+#include "json.h"
 
 namespace lissom::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Cost = tools::Profile::Cost;
 using Launch = tools::Profile::Launch;
-
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
 
 // Not for a kernel whose work is not known, or whose time is lost in the noise.
 std::optional<double> roofline_share(const Cost& cost) {
@@ -43,7 +37,7 @@ Json to_json(const Cost& cost) {
           {"ms", cost.seconds * 1e3},
           {"flops", cost.flops},
           {"bytes", cost.bytes},
-          {"roofline_share", share ? Json(*share) : Json()},
+          {"roofline_share", or_null(share)},
           {"limit", share ? Json(limit_of(cost)) : Json()}};
 }
 
@@ -62,7 +56,7 @@ Json to_json(const tools::Profile& profile) {
                       {"int8", peaks.int8}};
   Json json = {{"device", profile.device},
                {"peaks",
-                {{"measured", peaks.is_measured},
+                {{"is_measured", peaks.is_measured},
                  {"bytes_per_second", peaks.bytes},
                  {"flops_per_second", flops}}},
                {"run_ms", profile.run_seconds * 1e3}};
@@ -93,7 +87,7 @@ void show_table(Rows rows, const Cost& total, std::string_view heading) {
 }  // namespace
 
 void show(const tools::Profile& profile, bool json) {
-  if (json) return print(dump(to_json(profile), 2));
+  if (json) return print_json(to_json(profile));
   Rows launches;
   std::map<std::string, Cost> templates;
   for (const Launch& launch : profile.launches) {
@@ -130,7 +124,7 @@ void write_trace(const tools::Profile& profile, const std::string& path) {
                       {"args", to_json(launch)}});
     start += seconds * 1e6;
   }
-  write_file(path, dump({{"traceEvents", events}, {"displayTimeUnit", "ns"}}, -1));
+  write_file(path, dump({{"traceEvents", events}, {"displayTimeUnit", "ns"}}, -1) + "\n");
 }
 
 }  // namespace lissom::cli

@@ -5,20 +5,16 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
-#include <lissom/lissom.hpp>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "capi/quantize.h"
 #include "inputs.h"
-#include "output.h"
+#include "json.h"
 
 namespace lissom::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-using Json = nlohmann::ordered_json;
 
 // Hidden files are not the user's: macOS leaves a ._NAME beside each file that it copies.
 bool holds_arrays(const fs::path& file) {
@@ -62,8 +58,6 @@ class ProgressBar {
   bool is_open_ = false;
 };
 
-Json number_or_null(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
-
 Json to_json(const tools::QuantizeReport& report) {
   Json json = {{"method", report.method}, {"samples", report.samples}, {"batches", report.batches},
                {"bytes", report.bytes},   {"layers", Json::array()},   {"outputs", Json::array()}};
@@ -71,11 +65,11 @@ Json to_json(const tools::QuantizeReport& report) {
     json["layers"].push_back({{"name", name},
                               {"op_type", op_type},
                               {"why_float", why_float.empty() ? Json() : Json(why_float)},
-                              {"sensitivity", number_or_null(sensitivity)}});
+                              {"sensitivity", or_null(sensitivity)}});
   }
   for (const auto& [name, error, agreement] : report.outputs) {
     json["outputs"].push_back(
-        {{"name", name}, {"error", error}, {"agreement", number_or_null(agreement)}});
+        {{"name", name}, {"error", error}, {"agreement", or_null(agreement)}});
   }
   return json;
 }
@@ -90,11 +84,9 @@ void quantize(const Arguments& args) {
       request.samples.push_back({file, [file] { return read_named_arrays(file); }});
     }
   }
-  Options options;
-  for (const auto& [key, value] : args.options) options.set(key, value);
-  const tools::QuantizeReport report = capi::quantize(request, options.get());
+  const tools::QuantizeReport report = capi::quantize(request, options_of(args).get());
   if (!args.json) return print(capi::describe(report));
-  print(to_json(report).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  print_json(to_json(report));
 }
 
 }  // namespace lissom::cli

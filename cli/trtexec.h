@@ -1,4 +1,4 @@
-// trtexec's spellings of the command line, which docs/usage.md lists.
+// trtexec's spellings of the command line, which docs/migrating.md lists.
 #pragma once
 
 #include <string>

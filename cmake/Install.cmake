@@ -2,13 +2,16 @@
 # place, so it may be moved, and the component "runtime" is whole without the others.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS liblissom LIBRARY DESTINATION lib COMPONENT compiler)
+if(SKBUILD)  # A wheel cannot hold a link, and would get a second copy.
+  set(without_link NAMELINK_SKIP)
+endif()
+install(TARGETS liblissom LIBRARY DESTINATION lib COMPONENT compiler ${without_link})
 install(TARGETS liblissom_runtime LIBRARY DESTINATION lib COMPONENT runtime)
 install(DIRECTORY include/lissom DESTINATION include COMPONENT runtime)
 install(FILES ${LISSOM_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION include/dlpack
   COMPONENT runtime)
 
-write_basic_package_version_file(lissom-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(lissom-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/lissom-config.cmake ${PROJECT_BINARY_DIR}/lissom-config-version.cmake
   DESTINATION lib/cmake/lissom COMPONENT runtime)
 

@@ -3,11 +3,11 @@
 
 function(_lissom_import component library)
   get_filename_component(prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-  set(file "${prefix}/lib/lib${library}.so")
+  set(file "${prefix}/lib/lib${library}.so.1")
   if(EXISTS "${file}" AND NOT TARGET lissom::${component})
     add_library(lissom::${component} SHARED IMPORTED)
     set_target_properties(lissom::${component} PROPERTIES IMPORTED_LOCATION "${file}"
-      IMPORTED_SONAME lib${library}.so INTERFACE_INCLUDE_DIRECTORIES "${prefix}/include")
+      IMPORTED_SONAME lib${library}.so.1 INTERFACE_INCLUDE_DIRECTORIES "${prefix}/include")
   endif()
 endfunction()
 _lissom_import(runtime lissom_runtime)

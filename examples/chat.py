@@ -48,7 +48,7 @@ class Conversation:
         feed = {"input_ids": np.array([fresh]), "attention_mask": np.ones((1, total), np.int64)}
         if any(port.name == "position_ids" for port in self.model.inputs):
             feed["position_ids"] = np.arange(len(self.tokens), total)[None]
-        logits = self.model.run(feed, state=self.state, logits="last")["logits"]
+        logits = self.model.run(feed, state=self.state, last_token_only=True)["logits"]
         self.tokens += fresh
         return np.asarray(logits[0, 0], np.float32)
 

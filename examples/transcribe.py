@@ -59,7 +59,9 @@ class Whisper:
 
     def read(self, tokens: list[int], **others: NDArray[Any]) -> NDArray[Any]:
         feed = {"input_ids": np.array([tokens]), **others}
-        return np.asarray(self.decoder.run(feed, state=self.state, logits="last")["logits"][0, 0])
+        return np.asarray(
+            self.decoder.run(feed, state=self.state, last_token_only=True)["logits"][0, 0]
+        )
 
 
 def main() -> None:

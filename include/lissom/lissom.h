@@ -5,6 +5,9 @@
  *
  * A function that can fail returns NULL or an error, which the caller frees. What a function makes
  * belongs to the caller, and may be freed in any order. Every *_free takes NULL. Strings are UTF-8.
+ *
+ * Later versions only add to this API. A struct that begins with struct_size may gain members at
+ * its end, so fill it with zeros first.
  */
 #ifndef LISSOM_LISSOM_H_
 #define LISSOM_LISSOM_H_
@@ -64,13 +67,17 @@ typedef struct lissom_model lissom_model;
  * saving need no such device. */
 LISSOM_API lissom_error* lissom_model_compile(const char* path, const lissom_options* options,
                                               lissom_model** model);
-/* The same for an ONNX model in memory, which is not needed afterwards. */
+/* The same for the contents of an .onnx or .lsm file, which are not needed afterwards. */
 LISSOM_API lissom_error* lissom_model_compile_bytes(const void* bytes, size_t size,
                                                     const lissom_options* options,
                                                     lissom_model** model);
 /* An .lsm file holds machine code: load only those that you would trust as a shared library. */
 LISSOM_API lissom_error* lissom_model_load(const char* path, const lissom_options* options,
                                            lissom_model** model);
+/* The same for its contents, which are copied. */
+LISSOM_API lissom_error* lissom_model_load_bytes(const void* bytes, size_t size,
+                                                 const lissom_options* options,
+                                                 lissom_model** model);
 LISSOM_API lissom_error* lissom_model_save(const lissom_model* model, const char* path);
 LISSOM_API void lissom_model_free(lissom_model* model);
 
@@ -163,8 +170,7 @@ LISSOM_API int64_t lissom_state_length(const lissom_state* state);
 LISSOM_API int64_t lissom_state_capacity(const lissom_state* state);
 LISSOM_API void lissom_state_free(lissom_state* state);
 
-/* Running. A context holds the working memory of one caller at a time, and keeps its model alive.
- */
+/* Running. A context holds one caller's working memory, and keeps its model alive. */
 
 typedef struct lissom_context lissom_context;
 
@@ -175,8 +181,8 @@ typedef struct lissom_run_args {
   size_t struct_size; /* sizeof(lissom_run_args). */
   size_t input_count;
   const char* const* input_names;
-  const lissom_value* const*
-      inputs; /* Those that are optional or have a default may be left out. */
+  /* Those that are optional or have a default may be left out. */
+  const lissom_value* const* inputs;
 
   /* Outputs go into these buffers, one for each in the model's order; or else into storage from
    * the allocator; or else into storage that the results own. New storage is on the GPU if any
@@ -195,6 +201,11 @@ typedef struct lissom_run_args {
    */
   lissom_state* state;
   bool last_token_only; /* With a state: outputs have only the last of the tokens. */
+
+  /* If there is one, the calling thread asks it before the run begins, at each of the host's steps,
+   * as in a loop, and before each kernel on a CPU. True fails the run. */
+  bool (*should_stop)(void* user_data);
+  void* should_stop_data;
 } lissom_run_args;
 
 typedef struct lissom_statistics {
@@ -240,10 +251,10 @@ typedef lissom_error* (*lissom_function)(void* user_data, const lissom_call* cal
  * of that name, and NULL removes that. `user_data` must outlive the runs that may call it. */
 LISSOM_API lissom_error* lissom_register_function(const char* name, lissom_function function,
                                                   void* user_data);
-/* Copies the value, which is on the host. The run holds it against the type that the call declares.
- */
+/* Copies the value, which is on the host. It must have the type that the call declares. */
 LISSOM_API lissom_error* lissom_results_set(lissom_results* results, size_t index,
                                             const lissom_value* value);
+/* For a function to return. */
 LISSOM_API lissom_error* lissom_error_create(const char* message);
 
 /* NOLINTEND(modernize-use-using) */

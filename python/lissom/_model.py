@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class Module:
 class Model:
     """A compiled model, from `compile` or `load`. Many threads may run it at once.
 
-    Its pickle holds what `save` writes, and is loaded with the same device and threads.
+    Its pickle holds what `save` writes, and is loaded with the same options.
     """
 
     def __init__(self, handle: _native.ModelHandle, options: dict[str, str]) -> None:
@@ -95,7 +95,8 @@ class Model:
         out: Mapping[str, Any] | None = None,
         stream: int | None = None,
         state: State | None = None,
-        logits: Literal["all", "last"] = "all",
+        last_token_only: bool = False,
+        should_stop: Callable[[], object] | None = None,
     ) -> dict[str, Any]:
         """The outputs by name, in the model's order. They belong to the caller.
 
@@ -106,11 +107,12 @@ class Model:
 
         With a `state`, the run appends its tokens to that, and the caches are neither inputs nor
         outputs. It can then compute the outputs of its last token alone.
+
+        The run calls `should_stop` first and then about every 50 ms, and raises if that is true.
         """
         queue = NO_STREAM if stream is None else stream or DEFAULT_STREAM
         converter = self._converter if state is None else self._state_converter
-        if logits not in ("all", "last"):
-            raise Error(f'`logits` must be "all" or "last", got {logits!r}')
+        last = bool(last_token_only)
         if out is not None and out.keys() != converter.output_names:
             names = [name for name, _ in converter.outputs]
             raise Error(f"`out` must have a buffer for each of {names}, got {list(out)}")
@@ -118,12 +120,12 @@ class Model:
         context = self._take_idle_context() or self._new_context()
         try:
             if state is None:
-                return _native.run(context, converter, given, out, queue, None, logits == "last")
+                return _native.run(context, converter, given, out, queue, None, last, should_stop)
             if not isinstance(state, State):
                 raise Error(f"`state` must come from new_state(), got {type(state).__name__}")
             with state._lock:
                 handle = state._handle
-                return _native.run(context, converter, given, out, queue, handle, logits == "last")
+                return _native.run(context, converter, given, out, queue, handle, last, should_stop)
         finally:
             self._idle_contexts.append(context)
 
@@ -191,11 +193,11 @@ def spell_options(options: Mapping[str, Option]) -> dict[str, str]:
 def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
     """Compiles an .onnx or .lir file, an ONNX model's bytes or a module. An .lsm file is loaded.
 
-    The options are the command line's: device, target, precision, opt_shapes, min_shapes,
-    max_shapes, fix_shapes, size_names, keep_fp32, operators, entry, seed, cache, tune, offload,
-    workspace, save_regions and threads. Shapes are spelled "ids:1x128" or {"ids": (1, 128)}, and
-    all but fix_shapes may be lists of those. Targets, nodes and libraries are spelled "a,b" or
-    ["a", "b"].
+    The options are the command line's: target, precision, opt_shapes, min_shapes, max_shapes,
+    fix_shapes, size_names, output_names, keep_fp32, operators, entry, seed, tune, offload,
+    workspace, save_regions, and those of `load`. Shapes are spelled "ids:1x128" or
+    {"ids": (1, 128)}, and all but fix_shapes may be lists of those. Several names are spelled "a,b"
+    or ["a", "b"].
     """
     spelled = spell_options(options)
     if isinstance(model, Module):
@@ -205,15 +207,18 @@ def compile(model: FilePath | bytes | Module, **options: Option) -> Model:
     return Model(_native.compile(os.fsencode(model), spelled), spelled)
 
 
-def load(path: FilePath, **options: Option) -> Model:
-    """Loads an .lsm file, which is as trusted as a shared library.
+def load(model: FilePath | bytes, **options: Option) -> Model:
+    """Loads an .lsm file or its contents, which are as trusted as a shared library.
 
-    The options are device, threads, memory_limit and check_weights.
+    The options are device, threads, memory_limit, dependent_launch, check_weights, cache and
+    cache_dir.
     """
     spelled = spell_options(options)
-    return Model(_native.load(os.fsencode(path), spelled), spelled)
+    if isinstance(model, bytes):
+        return Model(_native.load_bytes(model, spelled), spelled)
+    return Model(_native.load(os.fsencode(model), spelled), spelled)
 
 
 def devices() -> list[Device]:
-    """The CPU, then each GPU."""
+    """The CPU, then each CUDA and OpenCL device."""
     return [Device(*fields) for fields in _native.devices()]

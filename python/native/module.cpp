@@ -76,13 +76,14 @@ PyObject* open_file(Arguments args) {
   return make_handle<lissom_model_free>(model);
 }
 
-PyObject* compile_bytes(Arguments args) {
+template <auto open>
+PyObject* open_bytes(Arguments args) {
   char* bytes = nullptr;
   Py_ssize_t size = 0;
   check_status(PyBytes_AsStringAndSize(args[0], &bytes, &size));
   lissom_model* model = nullptr;
   const auto watch = watch_compile();
-  call_unlocked(lissom_model_compile_bytes, bytes, size, to_options(args[1]).get(), &model);
+  call_unlocked(open, bytes, size, to_options(args[1]).get(), &model);
   return make_handle<lissom_model_free>(model);
 }
 
@@ -155,7 +156,7 @@ PyObject* create_context(Arguments args) {
 PyObject* run(Arguments args) {
   lissom_state* state = args[5] == Py_None ? nullptr : handle<lissom_state>(args[5]);
   return run_context(handle<lissom_context>(args[0]), args[1], args[2], args[3],
-                     {to_pointer(args[4]), state, args[6] == Py_True});
+                     {to_pointer(args[4]), state, args[6] == Py_True, args[7]});
 }
 
 PyObject* statistics(Arguments args) {
@@ -211,8 +212,9 @@ Object create_module() {
   static std::array functions = {
       define<list_devices, 0>("devices"),
       define<open_file<lissom_model_compile>, 2>("compile"),
-      define<compile_bytes, 2>("compile_bytes"),
+      define<open_bytes<lissom_model_compile_bytes>, 2>("compile_bytes"),
       define<open_file<lissom_model_load>, 2>("load"),
+      define<open_bytes<lissom_model_load_bytes>, 2>("load_bytes"),
       define<save, 2>("save"),
       define<to_bytes, 1>("to_bytes"),
       define<from_bytes, 2>("from_bytes"),
@@ -221,7 +223,7 @@ Object create_module() {
       define<metadata, 1>("metadata"),
       define<place, 1>("place"),
       define<create_context, 1>("create_context"),
-      define<run, 7>("run"),
+      define<run, 8>("run"),
       define<statistics, 1>("statistics"),
       define<create_state, 2>("create_state"),
       define<fork_state, 2>("fork_state"),
@@ -235,7 +237,6 @@ Object create_module() {
       define<to_strings, 1>("to_strings"),
       define<from_sequence, 1>("from_sequence"),
       define<from_capsule, 1>("from_capsule"),
-
       define<to_capsule, 3>("to_capsule"),
       PyMethodDef{},
   };

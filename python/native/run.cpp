@@ -2,6 +2,7 @@
 // call of a Python function costs more than a small model does. All else goes to the converter.
 #include "run.h"
 
+#include <chrono>
 #include <list>
 #include <optional>
 
@@ -48,6 +49,27 @@ const DLPackExchangeAPI* exchange_of(PyObject* given) {
                          api->dltensor_from_py_object_no_sync != nullptr;
   return is_usable ? api : nullptr;
 }
+
+// Asks a Python function. Taking the interpreter's lock may mean a wait, so it does that seldom.
+struct Poll {
+  using Clock = std::chrono::steady_clock;
+
+  // An exception stops the run too, and stays set.
+  static bool should_stop(void* data) {
+    Poll& poll = *static_cast<Poll*>(data);
+    if (Clock::now() < poll.next) return false;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    Object answer(PyErr_CheckSignals() < 0 ? nullptr : PyObject_CallNoArgs(poll.function));
+    const bool stops = !answer || PyObject_IsTrue(answer.get()) != 0;
+    answer.reset();
+    PyGILState_Release(state);
+    poll.next = Clock::now() + std::chrono::milliseconds(50);
+    return stops;
+  }
+
+  PyObject* function;
+  Clock::time_point next;
+};
 
 class Run {
  public:
@@ -160,6 +182,7 @@ class Run {
   }
 
   void call(lissom_context* context, const lissom_value* const* buffers, lissom_value** results) {
+    Poll poll{settings_.should_stop};
     const lissom_run_args request = {
         .struct_size = sizeof request,
         .input_count = inputs_.size(),
@@ -169,6 +192,8 @@ class Run {
         .stream = stream_,
         .state = settings_.state,
         .last_token_only = settings_.last_token_only,
+        .should_stop = poll.function == Py_None ? nullptr : Poll::should_stop,
+        .should_stop_data = &poll,
     };
     call_unlocked(lissom_context_run, context, &request, results);
   }

@@ -10,6 +10,7 @@ struct RunSettings {
   void* stream = nullptr;
   lissom_state* state = nullptr;
   bool last_token_only = false;
+  PyObject* should_stop = Py_None;
 };
 
 // `converter` is a lissom._tensors.Converter, and `out` a dictionary of all the buffers, or None.

@@ -26,7 +26,7 @@ target_link_options(liblissom PRIVATE LINKER:--build-id)  # The cache tells buil
 
 foreach(library liblissom liblissom_runtime)
   set_target_properties(${library} PROPERTIES
-    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+    PREFIX "" SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   target_link_libraries(${library} PUBLIC lissom_headers)
   # The pool's threads never end, so their code must stay when a plugin that loaded it goes.
   target_link_options(${library} PRIVATE LINKER:-z,nodelete

@@ -1,4 +1,6 @@
 // The part of the library that needs the compiler.
+#include "capi/compiler.h"
+
 #include "base/progress.h"
 #include "capi/guard.h"
 #include "capi/internal.h"
@@ -9,18 +11,27 @@
 #include "kernel/target.h"
 #include "runtime/file_layout.h"
 #include "runtime/program_file.h"
-
-#include "capi/compiler.h"
 #include "tools/check/check.h"
 #include "tools/partition.h"
 #include "tools/tune/tune.h"
 
 namespace lissom::capi {
 
+namespace {
+
+bool has_magic(std::string_view bytes) {
+  return bytes.starts_with(std::string_view(runtime::kMagic.data(), runtime::kMagic.size()));
+}
+
 // A damaged file may have only its name to say what it was meant to be.
 bool is_compiled(const std::string& path) {
-  const std::string_view magic(runtime::kMagic.data(), runtime::kMagic.size());
-  return path.ends_with(".lsm") || map_file(path).text().starts_with(magic);
+  return path.ends_with(".lsm") || has_magic(map_file(path).text());
+}
+
+}  // namespace
+
+void require_ir(const std::string& path) {
+  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
 }
 
 driver::Options compiler_options(const Settings& settings) {
@@ -34,6 +45,8 @@ driver::Options compiler_options(const Settings& settings) {
     }
   }
   options.device_index = settings.load.device_index;
+  options.cache = settings.cache;
+  options.cache_dir = settings.load.cache_dir;
   return options;
 }
 
@@ -53,7 +66,7 @@ std::vector<runtime::Program> programs_of(const std::string& path, const Setting
 }
 
 graph::Module read_uncompiled(const std::string& path, const lissom_options* options) {
-  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
+  require_ir(path);
   return driver::read_model(path, compiler_options(read_settings(options)));
 }
 
@@ -78,6 +91,11 @@ Compiled compile_to_file(const std::string& path, const lissom_options* options,
   runtime::save_programs(programs, output);
   for (const runtime::Program& program : programs) compiled.targets.push_back(program.target);
   return compiled;
+}
+
+std::optional<tools::Outline> outline(const std::string& path, const lissom_options* options) {
+  if (is_compiled(path) || path.ends_with(".lir")) return std::nullopt;
+  return tools::outline_of(path, compiler_options(read_settings(options)));
 }
 
 std::vector<tools::Inspection> inspect(const std::string& path, const lissom_options* options,
@@ -178,8 +196,10 @@ lissom_error* lissom_model_compile_bytes(const void* bytes, size_t size,
   return guard([&] {
     required(model, "model");
     const Settings settings = read_settings(options);
+    const std::string_view given(static_cast<const char*>(required(bytes, "bytes")), size);
     // A copy, because the program may keep weights where it finds them.
-    const SharedBytes copy = share({static_cast<const char*>(required(bytes, "bytes")), size});
-    *model = new lissom_model(compile(copy, settings), settings.load);
+    *model = has_magic(given)
+                 ? load_bytes(given, settings).release()
+                 : new lissom_model(compile(share(std::string(given)), settings), settings.load);
   });
 }

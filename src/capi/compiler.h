@@ -6,7 +6,8 @@
 
 namespace lissom::capi {
 
-bool is_compiled(const std::string& path);
+// Throws an Error for an .lsm file.
+void require_ir(const std::string& path);
 driver::Options compiler_options(const Settings& settings);
 std::vector<runtime::Program> compile(const driver::Source& source, const Settings& settings);
 

@@ -10,6 +10,7 @@
 #include "runtime/binding.h"
 #include "runtime/decoder.h"
 #include "runtime/memory_limit.h"
+#include "runtime/stop.h"
 
 using namespace lissom;
 using namespace lissom::capi;
@@ -25,6 +26,13 @@ constexpr size_t kCacheLine = 64;
 
 runtime::Stream stream_of(const lissom_run_args& args) {
   return args.stream == nullptr ? runtime::Stream() : args.stream;
+}
+
+// A run must not quietly leave out what a later header lets its caller ask for.
+void refuse_later_members(const lissom_run_args& args) {
+  const std::string_view bytes(reinterpret_cast<const char*>(&args), args.struct_size);
+  if (bytes.find_first_not_of('\0', sizeof args) == std::string_view::npos) return;
+  fail("args sets a member that Lissom {} does not have", lissom_version());
 }
 
 void require_inputs(const lissom_run_args& args) {
@@ -195,7 +203,10 @@ lissom_error* lissom_context_run(lissom_context* context, const lissom_run_args*
                                  lissom_value** results) {
   return guard([&] {
     const runtime::Program& program = required(context, "context")->context.model().program();
-    require_inputs(sized(args, "args"));
+    refuse_later_members(sized(args, "args"));
+    require_inputs(*args);
+    const runtime::StopRequest request(args->should_stop, args->should_stop_data);
+    runtime::StopRequest::stop_if_asked();
     require_room_for_copies(*context, *args);
     if (args->output_buffers == nullptr && !outputs_of(program, *args).empty())
       required(results, "results");

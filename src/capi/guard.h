@@ -28,7 +28,9 @@ T* required(T* argument, std::string_view name) {
   return argument;
 }
 
-// A struct of the caller's, which may come from a later header and so be longer than ours.
+// A struct of the caller's, which may come from a later header and so be longer than ours. When
+// a struct grows, its first size must still be taken, and new members must start at or beyond that:
+// earlier callers leave garbage in the padding.
 template <class T>
 T& sized(T* argument, std::string_view name) {
   if (required(argument, name)->struct_size < sizeof(T)) {

@@ -23,6 +23,10 @@ struct Compiled {
 LISSOM_API Compiled compile_to_file(const std::string& path, const lissom_options* options,
                                     const std::string& output);
 
+// Of an ONNX file; nothing for the other kinds.
+LISSOM_API std::optional<tools::Outline> outline(const std::string& path,
+                                                 const lissom_options* options);
+
 // One for each program of the model, which needs no device. `shapes` may be empty.
 LISSOM_API std::vector<tools::Inspection> inspect(const std::string& path,
                                                   const lissom_options* options,

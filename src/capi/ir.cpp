@@ -1,6 +1,5 @@
 #include "capi/ir.h"
 
-#include "base/error.h"
 #include "capi/compiler.h"
 #include "capi/model.h"
 #include "text/text.h"
@@ -45,7 +44,7 @@ Module run(const Module& module, const lissom_options* options, const Passes& pa
 }
 
 Module run(const std::string& path, const lissom_options* options, const Passes& passes) {
-  if (is_compiled(path)) fail("{}: a compiled model holds no IR; give an .onnx or .lir file", path);
+  require_ir(path);
   return run_on(path, options, passes);
 }
 

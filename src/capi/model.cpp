@@ -76,7 +76,7 @@ void capi::refuse_compiler_options(const std::string& path, const Settings& sett
   if (settings.for_compiler.empty()) return;
   fail(
       "{}: the option \"{}\" does not apply to a compiled model, which takes only device, "
-      "threads, memory_limit and check_weights",
+      "threads, memory_limit, dependent_launch, check_weights, cache and cache_dir",
       path, settings.for_compiler.begin()->first);
 }
 
@@ -97,11 +97,29 @@ std::unique_ptr<lissom_model> capi::load(const std::string& path, const Settings
   return with_context(path, [&] { return load(std::move(programs), settings); });
 }
 
+// Weights are used where they lie, and a tensor's storage is aligned for that.
+std::unique_ptr<lissom_model> capi::load_bytes(std::string_view bytes, const Settings& settings) {
+  refuse_compiler_options("the bytes", settings);
+  Tensor copy(DType::U8, {std::ssize(bytes)});
+  std::ranges::copy(std::as_bytes(std::span(bytes)), copy.mutable_data());
+  const SharedBytes file = {copy.storage(), bytes.size()};
+  return load(runtime::programs_in(file, settings.load.check_weights), settings);
+}
+
 lissom_error* lissom_model_load(const char* path, const lissom_options* options,
                                 lissom_model** model) {
   return guard([&] {
     required(model, "model");
     *model = load(required(path, "path"), read_settings(options)).release();
+  });
+}
+
+lissom_error* lissom_model_load_bytes(const void* bytes, size_t size, const lissom_options* options,
+                                      lissom_model** model) {
+  return guard([&] {
+    required(model, "model");
+    const std::string_view given(static_cast<const char*>(required(bytes, "bytes")), size);
+    *model = load_bytes(given, read_settings(options)).release();
   });
 }
 

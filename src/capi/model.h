@@ -42,6 +42,8 @@ namespace lissom::capi {
 
 // These put the model on its device at once.
 std::unique_ptr<lissom_model> load(const std::string& path, const Settings& settings);
+// It copies the bytes.
+std::unique_ptr<lissom_model> load_bytes(std::string_view bytes, const Settings& settings);
 std::unique_ptr<lissom_model> load(std::vector<runtime::Program> programs,
                                    const Settings& settings);
 

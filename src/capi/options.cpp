@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/byte_counts.h"
+#include "base/words.h"
 #include "capi/guard.h"
 
 namespace lissom::capi {
@@ -34,8 +35,9 @@ int parse_threads(std::string_view text) {
 }
 
 bool parse_flag(std::string_view key, std::string_view text) {
-  if (text != "true" && text != "false") fail("{} must be true or false, got \"{}\"", key, text);
-  return text == "true";
+  if (text == "true" || text == "True" || text == "1") return true;
+  if (text == "false" || text == "False" || text == "0") return false;
+  fail("{} must be true or false, got \"{}\"", key, text);
 }
 
 }  // namespace
@@ -43,7 +45,8 @@ bool parse_flag(std::string_view key, std::string_view text) {
 Settings read_settings(const lissom_options* options) {
   Settings settings;
   if (options == nullptr) return settings;
-  for (const auto& [key, value] : options->entries) {
+  for (const auto& [key, given] : options->entries) {
+    const std::string_view value = trim(given);
     if (key == "device") {
       set_device(settings, value);
     } else if (key == "threads") {
@@ -54,6 +57,10 @@ Settings read_settings(const lissom_options* options) {
       settings.load.check_weights = parse_flag(key, value);
     } else if (key == "dependent_launch") {
       settings.load.serial_launch = !parse_flag(key, value);
+    } else if (key == "cache") {
+      settings.cache = settings.load.cache = parse_flag(key, value);
+    } else if (key == "cache_dir") {
+      settings.load.cache_dir = given;
     } else {
       settings.for_compiler[key] = value;
     }

@@ -18,6 +18,7 @@ namespace lissom::capi {
 
 struct Settings {
   std::optional<DeviceKind> device;
+  std::optional<bool> cache;
   runtime::LoadOptions load;
   std::map<std::string, std::string> for_compiler;  // The other keys, not yet checked.
 };

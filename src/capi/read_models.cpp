@@ -1,9 +1,6 @@
 #include "capi/read_models.h"
 
-#include <algorithm>
-
 #include "base/error.h"
-#include "base/tensor.h"
 #include "capi/compiler.h"
 #include "capi/model.h"
 #include "onnx/import.h"
@@ -60,11 +57,10 @@ lissom_model* load_from_bytes(const SharedBytes& bytes, const Entries& options) 
   return load(runtime::programs_in(bytes, settings.load.check_weights), settings).release();
 }
 
-// Weights are used where they lie, and a tensor's storage is aligned for that.
 lissom_model* load_copy_of(std::string_view bytes, const Entries& options) {
-  Tensor copy(DType::U8, {std::ssize(bytes)});
-  std::ranges::copy(std::as_bytes(std::span(bytes)), copy.mutable_data());
-  return load_from_bytes({copy.storage(), bytes.size()}, options);
+  Settings settings = settings_of(options);
+  settings.for_compiler.clear();
+  return load_bytes(bytes, settings).release();
 }
 
 std::string save_to_bytes(const lissom_model* model) {

@@ -1,8 +1,8 @@
 #include "driver/backend.h"
 
 #include <algorithm>
-
 #include <set>
+
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/progress.h"

@@ -25,8 +25,8 @@ class Backend {
 
   Built build(std::span<const Plan> plans, const schedule::Choices& choices = {});
 
-  std::function<void(graph::Module&)>
-      after_scheduling;  // Changes each plan's module, if it is set.
+  // Changes each plan's module, if it is set.
+  std::function<void(graph::Module&)> after_scheduling;
 
  private:
   void emit(std::span<const plan::Variant> variants);

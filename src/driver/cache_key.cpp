@@ -86,13 +86,14 @@ std::string spell(const Options& options) {
   // A new option does not compile until it is named here, so that none is forgotten.
   const auto& [device, device_index, target_name, precision, opt_shapes, fix_shapes, equal_names,
                seed, keep_fp32, allows_tf32, min_shapes, max_shapes, offload, workspace_bytes,
-               save_regions, operators, entry, cache, cache_dir, tune_seconds] = options;
+               save_regions, operators, entry, cache, cache_dir, tune_seconds, output_names] =
+      options;
   const kernel::Target target = target_of(options);
   std::string text =
       str("{} {} {} {} {} {} {} ", target.name, target.cache_bytes,
           target.device == DeviceKind::Cuda ? emit::cuda::nvrtc_version() : 0, precision,
           allows_tf32, equal_names, seed ? std::to_string(*seed) : "none");
-  text += digest(join(keep_fp32, "\n")) + digest(entry);
+  text += digest(join(keep_fp32, "\n")) + digest(join(output_names, "\n")) + digest(entry);
   text += str("{} {} {}", digest_of(fix_shapes), join(offload), workspace_bytes);
   for (const std::vector<Shapes>* sets : {&min_shapes, &opt_shapes, &max_shapes}) {
     for (const Shapes& shapes : *sets) text += digest_of(shapes);

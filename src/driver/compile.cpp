@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/stopwatch.h"
@@ -262,12 +262,6 @@ void require_devices(const Module& module, const Options& options) {
   });
 }
 
-// As the tests ask. Otherwise a compile verifies only what it is about to emit.
-bool verifies_each_pass() {
-  const char* value = std::getenv("LISSOM_VERIFY_PASSES");
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-}
-
 void run_pass(const Pass& pass, Module& module, const Options& options, const PassControl& control,
               bool verifies) {
   if (std::ranges::count(control.skipped, pass.name) > 0) return;
@@ -290,10 +284,12 @@ Module lower(Module module, const Options& options, std::string_view stop_after,
         "are {}",
         stop_after, join(pass_names()));
   }
+  // As the tests ask. Otherwise a compile verifies only what it is about to emit.
+  const bool verifies = is_switched_on("LISSOM_VERIFY_PASSES");
   for (const Stage& stage : pipeline()) {
     if (stage.name == "fuse") require_devices(module, options);
     for (const Pass& pass : stage.passes) {
-      if (!is_past(module, stage)) run_pass(pass, module, options, control, verifies_each_pass());
+      if (!is_past(module, stage)) run_pass(pass, module, options, control, verifies);
       if (!at_stage && pass.name == stop_after) return module;
     }
     if (stage.name == stop_after) break;

@@ -1,10 +1,10 @@
 // The compiler's front door.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <variant>
 
-#include <functional>
 #include "base/file.h"
 #include "driver/options.h"
 #include "graph/graph.h"
@@ -29,6 +29,8 @@ struct PassControl {
 };
 
 onnx::ImportOptions import_options(const Options& options);
+// An ONNX file, cut at the option output_names.
+onnx::Model read_onnx(const std::string& path, const Options& options);
 graph::Module read_model(const Source& source, const Options& options);
 
 // Runs the pipeline on a module at any stage, up to and including `stop_after`: a stage ("import",

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "base/warn.h"
 #include "driver/cache.h"
 #include "driver/cache_key.h"
 #include "driver/entries.h"
@@ -58,6 +59,10 @@ std::string target_at_hand(const Options& options) {
 
 std::vector<runtime::Program> compile_source(const Source& source, const Options& options,
                                              const Tuner& tuner) {
+  // No error, since scripts for TensorRT set it as a matter of course.
+  if (options.workspace_bytes > 0 && options.offload.empty()) {
+    warn("workspace has no effect without offload");
+  }
   const std::string tuned = options.tune_seconds > 0 ? target_at_hand(options) : "";
   std::vector<runtime::Program> programs;
   for (const Options& one : options.for_each_target()) {

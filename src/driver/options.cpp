@@ -2,31 +2,16 @@
 
 #include <algorithm>
 #include <charconv>
-
 #include <cmath>
 #include <ranges>
+
 #include "base/byte_counts.h"
 #include "base/error.h"
+#include "base/words.h"
 #include "kernel/target.h"
 
 namespace lissom::driver {
 namespace {
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlank = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlank) + 1);
-}
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> parts;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find_first_of(separators, start), text.size());
-    parts.push_back(trim(text.substr(start, end - start)));
-    start = end + 1;
-  }
-  return parts;
-}
 
 std::optional<int64_t> parse_count(std::string_view text) {
   int64_t value = 0;
@@ -84,14 +69,20 @@ std::vector<Shapes> parse_sets_of_shapes(std::string_view value) {
   return sets;
 }
 
-std::vector<std::string> parse_libraries(std::string_view value) {
+std::vector<std::string> parse_names(std::string_view value) {
   std::vector<std::string> names;
   for (const std::string_view name : split(value, ",")) {
-    if (name.empty() || std::ranges::count(names, name) > 0) continue;
+    if (!name.empty() && std::ranges::count(names, name) == 0) names.emplace_back(name);
+  }
+  return names;
+}
+
+std::vector<std::string> parse_libraries(std::string_view value) {
+  std::vector<std::string> names = parse_names(value);
+  for (const std::string& name : names) {
     if (name != "tensorrt" && name != "cublas") {
       fail("offload: unknown library \"{}\"; the libraries are tensorrt and cublas", name);
     }
-    names.emplace_back(name);
   }
   return names;
 }
@@ -165,11 +156,6 @@ void Options::set(std::string_view key, std::string_view value) {
     if (value != "plain" && value != "first" && value != "prompt" && value != "step")
       fail("entry is plain, first, prompt or step, not \"{}\"", value);
     entry = value;
-  } else if (key == "cache") {
-    if (value != "true" && value != "false") fail("cache must be true or false, not \"{}\"", value);
-    cache = value == "true";
-  } else if (key == "cache_dir") {
-    cache_dir = value;
   } else if (key == "tune") {
     tune_seconds = parse_seconds(value);
   } else if (key == "operators") {
@@ -178,9 +164,9 @@ void Options::set(std::string_view key, std::string_view value) {
     seed = parse_count(value);
     if (!seed) fail("\"{}\" is not a seed; write a whole number from 0 to 2^63 - 1", value);
   } else if (key == "keep_fp32") {
-    const std::vector<std::string_view> names = split(value, ",");
-    keep_fp32.assign(names.begin(), names.end());
-    std::erase(keep_fp32, "");
+    keep_fp32 = parse_names(value);
+  } else if (key == "output_names") {
+    output_names = parse_names(value);
   } else if (key == "min_shapes" || key == "opt_shapes" || key == "max_shapes") {
     (key == "min_shapes"   ? min_shapes
      : key == "opt_shapes" ? opt_shapes
@@ -197,9 +183,9 @@ void Options::set(std::string_view key, std::string_view value) {
   } else {
     fail(
         "unknown option \"{}\"; the options are device, target, precision, opt_shapes, "
-        "min_shapes, max_shapes, fix_shapes, size_names, keep_fp32, operators, seed, cache, "
-        "cache_dir, tune, entry, "
-        "offload, workspace, save_regions, threads, memory_limit and check_weights",
+        "min_shapes, max_shapes, fix_shapes, size_names, output_names, keep_fp32, operators, seed, "
+        "tune, entry, offload, workspace, save_regions, cache, cache_dir, threads, memory_limit, "
+        "dependent_launch and check_weights",
         key);
   }
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "base/device_kind.h"
 #include "base/dtype.h"
 
@@ -53,6 +53,9 @@ struct Options {
   std::optional<bool> cache;  // By default, for the compiles that take a while.
   std::string cache_dir;      // In place of $XDG_CACHE_HOME.
   double tune_seconds = 0;
+
+  std::vector<std::string>
+      output_names;  // Values of an ONNX graph, to give instead of its outputs.
 
   // Sets an option from its spelling in the C API, Python and the CLI. Throws an Error that names
   // an unknown key or a bad value.

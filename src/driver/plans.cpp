@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <set>
-#include "base/error.h"
+
 #include "driver/entry_plans.h"
 #include "driver/likely_sizes.h"
 #include "driver/profiles.h"

@@ -4,11 +4,13 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "driver/compile.h"
+#include "driver/cut.h"
 #include "driver/entries.h"
 #include "graph/builder.h"
 #include "graph/copy.h"
 #include "graph/origin.h"
 #include "onnx/import.h"
+#include "onnx/read.h"
 #include "text/text.h"
 
 namespace lissom::driver {
@@ -17,23 +19,44 @@ using graph::Module;
 
 namespace {
 
+onnx::Model read_and_cut(const SharedBytes& bytes, const std::optional<std::string>& path,
+                         const Options& options) {
+  onnx::ExternalData external(path);
+  onnx::Model model = onnx::read_model(bytes, external);
+  if (!options.output_names.empty()) cut_at(model.graph, options.output_names);
+  return model;
+}
+
+void refuse_onnx_options(std::string_view source, const Options& options) {
+  const auto refuse = [&](std::string_view option, bool is_absent) {
+    if (!is_absent) fail("{}: {} applies only to ONNX models", source, option);
+  };
+  refuse("operators", options.operators.empty());
+  refuse("fix_shapes", options.fix_shapes.empty());
+  refuse("output_names", options.output_names.empty());
+}
+
 Module read_source(const Source& source, const Options& options, std::optional<bool> has_past) {
+  if (const auto* given = std::get_if<std::shared_ptr<const Module>>(&source)) {
+    refuse_onnx_options("the module", options);
+    return copy_of(**given);
+  }
   const auto* path = std::get_if<std::string>(&source);
-  const auto* given = std::get_if<std::shared_ptr<const Module>>(&source);
-  if (given != nullptr || (path != nullptr && path->ends_with(".lir"))) {
-    if (!options.fix_shapes.empty() || !options.operators.empty()) {
-      fail("{}: {} applies only to ONNX models", path != nullptr ? *path : "the module",
-           options.operators.empty() ? "fix_shapes" : "operators");
-    }
-    return given != nullptr ? copy_of(**given) : text::load(*path);
+  if (path != nullptr && path->ends_with(".lir")) {
+    refuse_onnx_options(*path, options);
+    return text::load(*path);
   }
   onnx::ImportOptions import = import_options(options);
   import.has_past = has_past;
   if (const auto* read = std::get_if<std::shared_ptr<const onnx::Model>>(&source)) {
+    if (!options.output_names.empty()) fail("output_names applies only to whole ONNX models");
     return onnx::import_model(**read, import);
   }
-  return path != nullptr ? onnx::import_file(*path, import)
-                         : onnx::import_bytes(std::get<SharedBytes>(source), import);
+  if (path == nullptr) {
+    return onnx::import_model(read_and_cut(std::get<SharedBytes>(source), {}, options), import);
+  }
+  const onnx::Model model = read_onnx(*path, options);
+  return with_context(*path, [&] { return onnx::import_model(model, import); });
 }
 
 void refuse_unknown_nodes(const Module& module, const std::vector<std::string>& names) {
@@ -54,6 +77,11 @@ onnx::ImportOptions import_options(const Options& options) {
     import.operators = std::make_shared<const Module>(text::load_library(options.operators));
   }
   return import;
+}
+
+onnx::Model read_onnx(const std::string& path, const Options& options) {
+  const SharedBytes bytes = map_file(path);
+  return with_context(path, [&] { return read_and_cut(bytes, path, options); });
 }
 
 Module read_model(const Source& source, const Options& options) {

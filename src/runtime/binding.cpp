@@ -19,6 +19,13 @@ namespace {
   fail("{} \"{}\" ({}) is missing", role, port.name, type_of(port));
 }
 
+std::string spell(const Shape& shape) {
+  std::vector<std::string> sizes;
+  sizes.reserve(shape.size());
+  for (const Dim& size : shape) sizes.push_back(size == kUnknownSize ? "?" : to_string(size));
+  return str("{}", sizes);
+}
+
 // Sizes are checked when they are bound.
 void check_tensor(const Port& port, DType dtype, std::span<const int64_t> shape,
                   std::string_view role) {
@@ -26,7 +33,7 @@ void check_tensor(const Port& port, DType dtype, std::span<const int64_t> shape,
     fail("{} \"{}\" must have the type {}, but has {}", role, port.name, port.dtype, dtype);
   if (port.form.has_rank && shape.size() != port.shape.size()) {
     fail("{} \"{}\" must have the shape {} of rank {}, but has {} of rank {}", role, port.name,
-         port.shape, port.shape.size(), shape, shape.size());
+         spell(port.shape), port.shape.size(), shape, shape.size());
   }
 }
 
@@ -122,7 +129,7 @@ SymbolValues::SymbolValues(std::span<const Port> ports, std::span<const Array* c
 
 void SymbolValues::bind(const Port& port, std::span<const int64_t> shape, size_t axis) {
   const auto refuse = [&](const std::string& reason) {
-    fail("input \"{}\" must have the shape {}, but has {}: {}", port.name, port.shape, shape,
+    fail("input \"{}\" must have the shape {}, but has {}: {}", port.name, spell(port.shape), shape,
          reason);
   };
   const Dim& size = port.shape[axis];

@@ -23,6 +23,19 @@ std::vector<const Check*> checks_on(const Dim& symbol, const Program& program, c
   return checks;
 }
 
+void require_one_batch(std::span<const Port> ports, std::span<const Array* const> inputs,
+                       const Dim& batch) {
+  if (!batch.is_symbol()) return;
+  const Array* first = nullptr;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].shape.empty() || ports[i].shape[0] != batch) continue;
+    if (first == nullptr) first = inputs[i];
+    if (inputs[i]->shape[0] == first->shape[0]) continue;
+    fail("input \"{}\" has a batch of {}, but input \"{}\" has one of {}", inputs[i]->name,
+         inputs[i]->shape[0], first->name, first->shape[0]);
+  }
+}
+
 }  // namespace
 
 DecoderRun::DecoderRun(Executor& executor)
@@ -90,6 +103,7 @@ SymbolValues DecoderRun::bind(const Prepared& prepared, const DecoderState& stat
     arrays_.push_back(input);
   }
   match_arrays(prepared.given, arrays_, "input", inputs_);
+  require_one_batch(prepared.given, inputs_, prepared.sizes.batch);
   SymbolValues value_of(prepared.given, inputs_);
 
   const EntrySizes& sizes = prepared.sizes;

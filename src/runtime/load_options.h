@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace lissom::runtime {
 
@@ -10,11 +11,15 @@ struct LoadOptions {
   int device_index = 0;
   bool check_weights = true;  // Against the file's checksums.
 
-  // Setting LISSOM_POISON or LISSOM_SERIAL_LAUNCH in the environment does the same.
-  bool poison = false;         // For tests: fills the arena and the outputs with NaN before a run.
+  // For tests: fills the arena and the outputs with NaN before a run, as LISSOM_POISON does.
+  bool poison = false;
   bool serial_launch = false;  // Lets no GPU kernel start before the one before it has ended.
 
   int64_t memory_limit = 0;  // For a run's intermediate values and outputs; 0 for the device's all.
+
+  // For what an OpenCL driver compiles.
+  bool cache = true;
+  std::string cache_dir;
 };
 
 }  // namespace lissom::runtime

@@ -8,6 +8,7 @@
 #include "runtime/alignment.h"
 #include "runtime/match.h"
 #include "runtime/memory_limit.h"
+#include "runtime/stop.h"
 
 namespace lissom::runtime {
 namespace {
@@ -51,6 +52,7 @@ void Machine::run(std::span<const NamedObject> inputs, Stream stream, const Deli
   executor_.queue().use(stream);
   try {
     for (size_t next = 0; next < program_.script.size();) {
+      StopRequest::stop_if_asked();
       const Instruction& instruction = program_.script[next];
       next = execute(instruction) ? instruction.number : next + 1;
     }

@@ -19,7 +19,6 @@ Model::Model(Program program, const LoadOptions& options) {
   verify(program);
   LoadOptions chosen = options;
   chosen.poison |= is_switched_on("LISSOM_POISON");
-  chosen.serial_launch |= is_switched_on("LISSOM_SERIAL_LAUNCH");
   best_program({&program, 1}, options.device_index);  // Refuses code that the device cannot run.
   DeviceInfo device = find_device(program.device, options.device_index);
   program = with_code_for(device, std::move(program));

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <set>
 
 #include "graph/origin.h"
+#include "runtime/decoder.h"
 #include "runtime/footprint.h"
 #include "tools/partition.h"
 #include "tools/tools.h"
@@ -103,6 +105,15 @@ std::vector<Inspection::Step> steps_of(const runtime::Program& program, const ru
   return steps;
 }
 
+void describe_state(const runtime::Decoder& decoder, Inspection& result) {
+  result.has_state = !decoder.entries.empty();
+  result.why_no_state = decoder.refusal;
+  for (Inspection::Port& port : result.inputs)
+    port.is_cache = std::ranges::count(decoder.pasts, port.name) > 0;
+  for (Inspection::Port& port : result.outputs)
+    port.is_cache = std::ranges::count(decoder.presents, port.name) > 0;
+}
+
 }  // namespace
 
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes) {
@@ -116,6 +127,7 @@ Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes
       .kernels = std::ssize(program.code),
       .is_steered = !program.script.empty(),
   };
+  if (program.decoder) describe_state(*program.decoder, result);
   if (const auto footprint = footprint_at(program, known)) {
     result.arena_bytes = footprint->arena_bytes;
     result.live_bytes = footprint->live_bytes;

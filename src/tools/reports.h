@@ -35,6 +35,15 @@ inline std::string type_of(const runtime::Object& value) {
   return str("{}{}", value.tensor.dtype(), value.tensor.shape());
 }
 
+// An ONNX file as it is written, whether or not it compiles.
+struct Outline {
+  int64_t opset = 0;
+  std::vector<std::pair<std::string, std::string>> inputs;  // With their types.
+  std::vector<std::string> outputs;
+  std::map<std::string, int64_t> operators;  // With their numbers of nodes.
+  std::vector<std::string> unsupported;      // Those of them that Lissom lacks.
+};
+
 struct Inspection {
   struct Port {
     std::string name;
@@ -42,6 +51,7 @@ struct Inspection {
     std::vector<std::string> shape;  // Numbers, or formulas where they are not known.
     Form form;
     bool has_default = false;
+    bool is_cache = false;
   };
 
   // An intermediate value or a constant. Sizes are numbers, or formulas where they are not known.
@@ -77,6 +87,8 @@ struct Inspection {
   std::optional<int64_t> live_bytes;   // Then also the most that its tensors hold at once.
   std::vector<Region> regions;
   std::vector<Allocation> allocations;  // Those that the plan's launches are given.
+  bool has_state = false;
+  std::string why_no_state;  // Of a model that has caches.
 };
 
 // In seconds, from a call until its outputs are ready.
@@ -133,7 +145,7 @@ struct CheckReport {
     double peak = 0;
   };
   struct Cause {
-    std::string kind;  // docs/usage.md lists them.
+    std::string kind;  // docs/cli.md lists them.
     std::string node;
     std::string message;
     std::vector<std::string> fused;  // The nodes of a wrong kernel.

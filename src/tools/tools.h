@@ -34,6 +34,7 @@ std::vector<runtime::Object> run(const runtime::Model& model, const NamedValues&
 
 Outputs interpret_module(const graph::Module& module, const NamedValues& arrays);
 
+Outline outline_of(const std::string& path, const driver::Options& options);
 Inspection inspect(const runtime::Program& program, const driver::Shapes& shapes);
 
 // Each caller is a thread that takes the sets of inputs in turn. There is at least one of both.

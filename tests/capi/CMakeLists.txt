@@ -21,5 +21,9 @@ add_executable(test_capi_state state_test.c)
 target_link_libraries(test_capi_state PRIVATE liblissom)
 add_test(NAME capi_state COMMAND test_capi_state ${CMAKE_CURRENT_SOURCE_DIR}/decoder.lir)
 
+add_executable(test_capi_wrapper wrapper_test.cpp)
+target_link_libraries(test_capi_wrapper PRIVATE liblissom)
+add_test(NAME capi_wrapper COMMAND test_capi_wrapper ${CMAKE_CURRENT_SOURCE_DIR}/decoder.lir)
+
 set_target_properties(test_capi test_capi_runtime test_capi_functions test_capi_state
                       PROPERTIES C_STANDARD 99)

@@ -65,6 +65,22 @@ static void test_owned_results_and_strided_input(lissom_context* context) {
   free_both(inputs);
 }
 
+/* As from a caller with a later header. */
+static void test_longer_arguments(lissom_context* context) {
+  lissom_value* inputs[2] = {matrix(subtrahend, 2, 3, NULL), matrix(minuend, 2, 3, NULL)};
+  lissom_value* results[2];
+  struct {
+    lissom_run_args args;
+    int64_t later;
+  } longer = {arguments(inputs), 1};
+  longer.args.struct_size = sizeof longer;
+  FAILS(lissom_context_run(context, &longer.args, results), "does not have");
+  longer.later = 0;
+  OK(lissom_context_run(context, &longer.args, results));
+  free_both(results);
+  free_both(inputs);
+}
+
 static void test_callers_buffers(lissom_context* context) {
   float storage[2][4] = {{0}};
   lissom_value* inputs[2] = {matrix(subtrahend, 1, 3, NULL), matrix(minuend, 1, 3, NULL)};
@@ -161,6 +177,19 @@ static void test_devices(void) {
   FAILS(lissom_device_get(count, &info), "no device");
 }
 
+static lissom_model* load_contents(const char* path) {
+  static char contents[1 << 16];
+  lissom_model* model = NULL;
+  FILE* file = fopen(path, "rb");
+  EXPECT(file != NULL);
+  const size_t size = fread(contents + 1, 1, sizeof contents - 1, file);
+  fclose(file);
+  FAILS(lissom_model_load_bytes(contents + 1, size - 1, NULL, &model), "truncated");
+  OK(lissom_model_load_bytes(contents + 1, size, NULL, &model));
+  memset(contents, 0, sizeof contents);
+  return model;
+}
+
 int main(int argc, char** argv) {
   lissom_model* model = NULL;
   lissom_context* context = NULL;
@@ -169,8 +198,11 @@ int main(int argc, char** argv) {
   FAILS(lissom_model_compile_bytes("hello", 5, NULL, &model), "not an ONNX model");
   OK(lissom_model_compile(argv[2], NULL, &model));
   OK(lissom_model_save(model, argv[1]));
+  lissom_model_free(model);
+  model = load_contents(argv[1]);
 #else
   EXPECT(argc == 2);
+  lissom_model_free(load_contents(argv[1]));
   OK(lissom_model_load(argv[1], NULL, &model));
 #endif
   test_description(model);
@@ -180,6 +212,7 @@ int main(int argc, char** argv) {
   test_bad_runs(context);
   test_sequences_and_strings(context);
   test_owned_results_and_strided_input(context);
+  test_longer_arguments(context);
   test_callers_buffers(context);
   test_callers_allocator(context);
   OK(lissom_context_synchronize(context));

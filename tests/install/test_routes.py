@@ -51,6 +51,7 @@ def audited(wheel):
         names = set(archive.namelist())
     assert not [name for name in names if name.startswith("lissom.libs/")]
     assert {"lissom/py.typed", "lissom/_native.pyi", "onnxruntime_ep_lissom/py.typed"} <= names
+    assert {name for name in names if "liblissom.so" in name} == {"lissom/lib/liblissom.so.1"}
     notice = (Path(__file__).parents[2] / "NOTICE").read_text()
     licences = [name for name in names if re.fullmatch(r"lissom/share/doc/lissom/.+/.+", name)]
     assert len(licences) == len(re.findall(r"^  \S", notice, re.MULTILINE)) - 1

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
-import onnxruntime
 import pytest
 
 import lissom
@@ -135,7 +134,13 @@ def test_save_and_load(device, tmp_path):
     model = lissom.compile(source, device=device)
     model.save(saved)
     source.unlink()
-    for loaded in (lissom.load(saved, threads=1), lissom.compile(str(saved))):
+    contents = saved.read_bytes()
+    for loaded in (
+        lissom.load(saved, threads=1),
+        lissom.compile(str(saved)),
+        lissom.load(contents),
+        lissom.compile(contents),
+    ):
         assert (loaded.inputs, loaded.outputs) == (model.inputs, model.outputs)
         assert (loaded.metadata, loaded.device) == (model.metadata, model.device)
         loaded.save(saved)  # Over the file that it has mapped.
@@ -181,27 +186,6 @@ def test_other_threads_run_meanwhile(scorer):
         done.set()
         sys.setswitchinterval(interval)
         thread.join()
-
-
-def test_inference_session_stands_in_for_onnxruntime():
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    ours, theirs = (
-        engine.InferenceSession(samples.scorer(), options, providers=["CPUExecutionProvider"])
-        for engine in (lissom, onnxruntime)
-    )
-
-    def description(session):
-        ports = [(p.name, p.type, p.shape) for p in session.get_inputs() + session.get_outputs()]
-        return ports, session.get_modelmeta().custom_metadata_map, session.get_providers()
-
-    assert description(ours) == description(theirs)
-    for names in (None, [], ["mixed"], ["mixed", "scores"]):
-        got, expected = (session.run(names, scorer_inputs(5)) for session in (ours, theirs))
-        for a, b in zip(got, expected, strict=True):
-            np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5)
-    with pytest.raises(lissom.Error, match='no output "logits"'):
-        ours.run(["logits"], scorer_inputs(5))
 
 
 @pytest.mark.parametrize("case", samples.BAD_INPUTS)

@@ -118,10 +118,11 @@ def test_bench_asks_for_the_sizes_that_it_lacks(compiled):
 def test_inspect(compiled):
     assert "input     x: f32[n, 5]" in succeeds("inspect", "scorer.onnx")
     (program,) = succeeds("inspect", compiled, "--shapes", "ids:6", "--json")["programs"]
-    assert program["outputs"][0] == {"name": "scores", "dtype": "f32", "shape": [6, 7]}
+    assert program["outputs"][0].items() >= {"name": "scores", "dtype": "f32"}.items()
+    assert program["outputs"][0]["shape"] == [6, 7]
     assert program["metadata"]["labels"] == "cat, dög"
     assert program["weight_bytes"] >= samples.TABLE.nbytes + samples.WEIGHT.nbytes
-    assert program["launches"] > 0 and program["arena_bytes"] is not None
+    assert program["launches"] and program["arena_bytes"] is not None
 
 
 def test_a_file_for_another_machine_can_be_made_and_inspected():

@@ -221,7 +221,7 @@ def test_later_compiles_take_the_tuned_model(cache, device):
     words = ["compile", "scorer.onnx", "--device", device, "--opt-shapes", "ids:200"]
     (tuning,) = succeeds(*words, "--tune", "2", "-o", "tuned.lsm", "--json")["tuning"]
     assert tuning["shapes"] == "ids:200,x:200x5" and tuning["failures"] == []
-    assert 0 < tuning["tuned_us"] <= tuning["untuned_us"]
+    assert 0 < tuning["tuned_ms"] <= tuning["untuned_ms"]
     check(lissom.load("tuned.lsm"))
     kept = programs_in(cache)
     succeeds(*words, "-o", "later.lsm")

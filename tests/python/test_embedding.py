@@ -83,9 +83,10 @@ def test_the_installed_command_finds_its_library(everything):
 
 
 def test_the_runtime_is_small_and_needs_only_the_systems_libraries(runtime):
-    library = runtime / "lib" / "liblissom_runtime.so"
+    library = runtime / "lib" / "liblissom_runtime.so.1"
     assert library.stat().st_size <= 3_000_000
     lines = call("objdump", "--private-headers", library).splitlines()
+    assert ["SONAME", library.name] in map(str.split, lines)
     needed = {line.split()[1].partition(".so")[0] for line in lines if "NEEDED" in line}
     assert {"libc"} <= needed <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
 

@@ -166,6 +166,14 @@ def test_binaries_are_cached_and_damage_is_mended(network, tmp_path):
 
 
 @needs_opencl
+def test_binaries_obey_the_options_of_the_cache(network, tmp_path):
+    lissom.load(network, device=DEVICE, cache=False, cache_dir=tmp_path)
+    assert not list(tmp_path.rglob("*.opencl"))
+    lissom.load(network, device=DEVICE, cache_dir=tmp_path)
+    assert list(tmp_path.rglob("*.opencl"))
+
+
+@needs_opencl
 @pytest.mark.parametrize(
     ("target", "precision", "templates"),
     [
@@ -232,7 +240,7 @@ def test_a_bad_index_is_reported_once():
 @needs_opencl
 def test_a_profile_times_each_kernel(network):
     report = succeeds("profile", network, "--device", DEVICE, "--shapes", "x:1x3x9x9", "--json")
-    assert report["peaks"]["measured"] and report["peaks"]["bytes_per_second"] > 0
+    assert report["peaks"]["is_measured"] and report["peaks"]["bytes_per_second"] > 0
     assert len(report["launches"]) == 9 and all(each["ms"] > 0 for each in report["launches"])
 
 

@@ -63,8 +63,7 @@ def check_all_agree(models, runs):
 
 @needs_gpu
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16", "bf16"])
-def test_with_dependent_launch_on_and_off(tmp_path, precision, monkeypatch):
-    monkeypatch.delenv("LISSOM_SERIAL_LAUNCH", raising=False)
+def test_with_dependent_launch_on_and_off(tmp_path, precision):
     path = save(tmp_path / "m.lsm", device="cuda", precision=precision)
     check_all_agree([lissom.load(path, dependent_launch=on) for on in (False, True)], runs=30)
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import lissom
@@ -119,8 +118,8 @@ def test_a_misspelled_shape_is_not_guessed_at(shape):
 
 def test_trtexecs_flags_give_the_file_that_ours_do():
     ours = "--min-shapes ids:1 --opt-shapes ids:64 --max-shapes ids:99 --precision fp16"
-    succeeds("compile", "scorer.onnx", "-o", "ours.lsm", *ours.split(), "--workspace", "512M")
-    theirs = "--minShapes=ids:1 --maxShapes ids:99 --fp16 --noTF32 --memPoolSize=workspace:512"
+    succeeds("compile", "scorer.onnx", "-o", "ours.lsm", *ours.split())
+    theirs = "--minShapes=ids:1 --maxShapes ids:99 --fp16 --noTF32"
     for words in (
         "--onnx=scorer.onnx --saveEngine=m.lsm --optShapes=ids:64 --skipInference",
         "--saveEngine m.lsm --onnx scorer.onnx --shapes ids:64",
@@ -145,9 +144,10 @@ def test_trtexecs_flags_imply_a_command(colons):
 
 def test_trtexecs_flags_that_do_nothing_say_so():
     words = "--onnx=scorer.onnx --saveEngine=m.lsm --optShapes=ids:8 --shapes ids:5 --warmUp=200"
-    done = call(*words.split())
+    done = call(*words.split(), "--memPoolSize=workspace:512")
     assert done.returncode == 0 and Path("m.lsm").exists()
-    assert re.findall(r"warning: (\S+) has no effect", done.stderr) == ["--warmUp", "--shapes"]
+    idle = re.findall(r"warning: (\S+) has no effect", done.stderr)
+    assert idle == ["--warmUp", "--shapes", "workspace"]
 
 
 @pytest.mark.parametrize(
@@ -180,32 +180,3 @@ def test_an_output_may_have_its_own_tolerance():
         assert "--tolerance" in fails_in_a_line(*words, bad)
     done = call("check", "scorer.onnx", "--precision=fp16", "--tolerance=scores=1e-7")
     assert done.returncode == 3 and "rounding errors" in done.stdout
-
-
-def test_the_tensorrt_providers_options_reach_the_compiler(monkeypatch):
-    heard = {}
-    monkeypatch.setattr(lissom._session, "compile", lambda _, **options: heard.update(options))
-    settings = {
-        "device_id": 1,
-        "trt_fp16_enable": True,
-        "trt_bf16_enable": "False",
-        "trt_engine_cache_path": "engines",
-        "trt_profile_opt_shapes": "ids:1,ids:8,x:1x5,x:8x5",
-    }
-    lissom.InferenceSession("", providers=[("TensorrtExecutionProvider", settings)], cache_dir="c")
-    shapes = ["ids:1,x:1x5", "ids:8,x:8x5"]
-    assert heard == {
-        "device": "cuda:1",
-        "precision": "fp16",
-        "cache_dir": "c",
-        "opt_shapes": shapes,
-    }
-
-
-def test_a_run_that_is_told_to_terminate_does_not_begin():
-    session, options = lissom.InferenceSession("scorer.onnx"), onnxruntime.RunOptions()
-    options.terminate = True
-    with pytest.raises(lissom.Error, match="terminate"):
-        session.run(None, INPUTS, options)
-    options.terminate = False
-    assert len(session.run(None, INPUTS, options)) == 2

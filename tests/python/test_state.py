@@ -6,6 +6,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 import lissom
@@ -13,6 +14,7 @@ import small_decoders as small
 from conftest import needs_gpu
 from graphs import model_of
 from oracle import reference_session
+from test_cli import succeeds
 
 forms = pytest.mark.parametrize("form", small.FORMS)
 
@@ -93,7 +95,7 @@ def test_plain_calls_pass_the_caches_in_and_out(form, device):
 def test_the_last_tokens_logits_come_alone(device, count):
     model = compiled("plain", device)
     ids = tokens(2, count + 1)
-    logits = advance(model, model.new_state(), ids, [count, 1], logits="last")
+    logits = advance(model, model.new_state(), ids, [count, 1], last_token_only=True)
     assert_close(logits, reference("plain")(ids)[:, -2:])
 
 
@@ -311,6 +313,7 @@ def test_a_run_that_is_refused_leaves_the_state_as_it_was(device):
     narrow = {name: value[:1] for name, value in step.items()}
     for feed, message in [
         (step | {"attention_mask": np.ones((2, 4), np.int64)}, "must be 5: the state has 4 tokens"),
+        (step | {"attention_mask": narrow["attention_mask"]}, '"attention_mask" has a batch of 1'),
         (step | small.empty_caches(2), "is a cache, which the state holds"),
         (narrow, r"holds .* with the shape \[2, 2, 4, 64\], and these inputs need \[1, 2, 4, 64\]"),
         (step | {"input_ids": ids[:, 4:] + small.WORDS}, "out of range"),
@@ -324,8 +327,8 @@ def test_a_run_that_is_refused_leaves_the_state_as_it_was(device):
         (lambda: state.fork([2]), "a batch of 2 has no row 2"),
         (lambda: model.new_state(-1), "capacity must lie between"),
         (lambda: model.new_state().fork([0]), "has not run"),
-        (lambda: model.run(step, logits="last"), "only a run with a state"),
-        (lambda: model.run(step, state=state, logits="first"), '"all" or "last"'),
+        (lambda: model.run(step, last_token_only=True), "only a run with a state"),
+        (lambda: model.run(step, state=state, should_stop=lambda: True), "stopped the run"),
         (lambda: compiled("standard", device).run(step, state=state), "another model"),
     ]:
         with pytest.raises(lissom.Error, match=message):
@@ -333,7 +336,7 @@ def test_a_run_that_is_refused_leaves_the_state_as_it_was(device):
     assert_close(advance(model, state, ids, [1]), reference("plain")(ids)[:, 4:])
 
 
-def test_a_model_that_cannot_have_a_state_says_why():
+def test_a_model_that_cannot_have_a_state_says_why(tmp_path):
     feed = {"past": np.ones((2, 3), np.float32)}
     for output, message in [
         ("y", "has no caches"),
@@ -345,3 +348,14 @@ def test_a_model_that_cannot_have_a_state_says_why():
         np.testing.assert_array_equal(model.run(feed)[output], -feed["past"])
         with pytest.raises(lissom.Error, match=message):
             model.new_state()
+    onnx.save(source, tmp_path / "m.onnx")
+    assert message in succeeds("inspect", tmp_path / "m.onnx")
+
+
+def test_inspect_shows_the_caches(tmp_path):
+    model = compiled("plain", "cpu")
+    model.save(tmp_path / "m.lsm")
+    (program,) = succeeds("inspect", tmp_path / "m.lsm", "--json")["programs"]
+    assert (program["has_state"], program["why_no_state"]) == (True, None)
+    listed = [port["is_cache"] for port in program["inputs"] + program["outputs"]]
+    assert any(listed) and listed == [port.is_cache for port in model.inputs + model.outputs]

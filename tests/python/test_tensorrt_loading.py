@@ -92,7 +92,7 @@ def test_without_any_module(model, monkeypatch, tmp_path):
 def test_the_library_is_found_in_a_wheel_or_on_the_system(double, model, monkeypatch, tmp_path):
     package = tmp_path / "site-packages" / "lissom" / "lib"
     package.mkdir(parents=True)
-    (package / "liblissom.so").symlink_to(COMMAND.parents[1] / "lib" / "liblissom.so")
+    (package / "liblissom.so.1").symlink_to(COMMAND.parents[1] / "lib" / "liblissom.so.1")
     shutil.copy(FOLDER / "liblissom_tensorrt_11.so", package)
     monkeypatch.delenv("LISSOM_TENSORRT")
     monkeypatch.delenv("LISSOM_TENSORRT_MODULES")

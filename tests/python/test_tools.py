@@ -57,9 +57,9 @@ def test_bench_refuses_a_bad_shape_in_a_list_and_no_callers():
 def test_inspect_lists_the_kernels_that_run():
     (program,) = succeeds("inspect", "scorer.onnx", "--shapes=ids:9", "--json")["programs"]
     ran = succeeds("profile", "scorer.onnx", "--shapes=ids:9", "--repeats=1", "--json")["launches"]
-    listed = [(step["kernel"], step["nodes"]) for step in program["steps"]]
+    listed = [(step["kernel"], step["nodes"]) for step in program["launches"]]
     assert listed == [(launch["kernel"], launch["nodes"]) for launch in ran]
-    assert all(isinstance(count, int) for step in program["steps"] for count in step["grid"])
+    assert all(isinstance(count, int) for step in program["launches"] for count in step["grid"])
     assert re.search(
         r"launch +matmul\w+ .*product", succeeds("inspect", "scorer.onnx", "--kernels")
     )
@@ -68,7 +68,7 @@ def test_inspect_lists_the_kernels_that_run():
 @pytest.mark.usefixtures("double")
 def test_inspect_tells_a_library_from_its_fallback():
     words = ["inspect", "scorer.onnx", "--offload=tensorrt", "--kernels", "--json"]
-    first, *others = succeeds(*words)["programs"][0]["steps"]
+    first, *others = succeeds(*words)["programs"][0]["launches"]
     assert (first["kernel"], first["is_fallback"]) == ("tensorrt", False)
     assert others and all(step["is_fallback"] for step in others)
 

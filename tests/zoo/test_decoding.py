@@ -42,7 +42,7 @@ def steps_of(whole, names):
 def stepwise(model, whole):
     state = model.new_state(capacity=32)
     names = [port.name for port in model.inputs if not port.is_cache]
-    runs = [model.run(feed, state=state, logits="last") for feed in steps_of(whole, names)]
+    runs = [model.run(feed, state=state, last_token_only=True) for feed in steps_of(whole, names)]
     return np.concatenate([outputs["logits"] for outputs in runs], axis=1)
 
 

@@ -14,6 +14,7 @@
 #include "runtime/cpu/peaks.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/libraries/offloads.h"
+#include "runtime/stop.h"
 
 namespace lissom::runtime::cpu {
 namespace {
@@ -91,7 +92,12 @@ class CpuQueue final : public Queue {
   }
 
   bool launch(SizedProgram& program) override {
-    run_launches(program, 0, program.launches().size());
+    const size_t count = program.launches().size();
+    const size_t at_once = StopRequest::may_come() ? 1 : count;
+    for (size_t first = 0; first < count && status_ == 0; first += at_once) {
+      StopRequest::stop_if_asked();
+      run_launches(program, first, first + at_once);
+    }
     return false;
   }
 

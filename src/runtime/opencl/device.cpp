@@ -62,7 +62,7 @@ class OpenClDevice final : public Device {
       : Device(std::move(loaded), std::move(found), chosen),
         gpu_(Gpu::open(device_at(info.index).device)),
         queue_(gpu_.make_queue()),
-        kernels_(gpu_, program) {
+        kernels_(gpu_, program, options) {
     for (const SharedBytes& constant : constants_for_gpu(program)) {
       addresses_.push_back(upload(static_cast<int>(addresses_.size()), constant));
     }

@@ -70,8 +70,9 @@ Owned<cl_program> from_source(const Gpu& gpu, const std::string& source) {
 
 }  // namespace
 
-Owned<cl_program> build(const Gpu& gpu, const std::string& source) {
-  const CacheFolder cache = CacheFolder::of_user();
+Owned<cl_program> build(const Gpu& gpu, const std::string& source, const LoadOptions& options) {
+  if (!options.cache) return from_source(gpu, source);
+  const CacheFolder cache = CacheFolder::of_user(options.cache_dir);
   if (cache.most_bytes() == 0) return from_source(gpu, source);
   const std::string name = cached_name(gpu, source);
   if (const std::optional<SharedBytes> binary = unseal(cache.read(name))) {
@@ -82,8 +83,8 @@ Owned<cl_program> build(const Gpu& gpu, const std::string& source) {
   return program;
 }
 
-Kernels::Kernels(const Gpu& gpu, const Program& program)
-    : gpu_(gpu), program_(program), batches_(build_all("")) {}
+Kernels::Kernels(const Gpu& gpu, const Program& program, const LoadOptions& options)
+    : gpu_(gpu), program_(program), options_(options), batches_(build_all("")) {}
 
 std::vector<Owned<cl_program>> Kernels::build_all(std::string_view heading) const {
   const std::vector<Code>& code = program_.code;
@@ -95,7 +96,7 @@ std::vector<Owned<cl_program>> Kernels::build_all(std::string_view heading) cons
   }
   std::vector<Owned<cl_program>> batches(sources.size());
   parallel_for(sources.size(), [&](size_t i) {
-    if (!sources[i].empty()) batches[i] = build(gpu_, std::string(heading) + sources[i]);
+    if (!sources[i].empty()) batches[i] = build(gpu_, std::string(heading) + sources[i], options_);
   });
   return batches;
 }

@@ -11,18 +11,19 @@
 #include <array>
 #include <vector>
 
+#include "runtime/load_options.h"
 #include "runtime/opencl/gpu.h"
 #include "runtime/program.h"
 
 namespace lissom::runtime::opencl {
 
 // Compiles source, or loads what the cache has of it for this device and driver.
-Owned<cl_program> build(const Gpu& gpu, const std::string& source);
+Owned<cl_program> build(const Gpu& gpu, const std::string& source, const LoadOptions& options);
 
 // Threads share it.
 class Kernels {
  public:
-  Kernels(const Gpu& gpu, const Program& program);
+  Kernels(const Gpu& gpu, const Program& program, const LoadOptions& options);
 
   // A kernel holds its arguments, so each queue makes its own.
   Owned<cl_kernel> make_kernel(int number, bool spills) const;
@@ -32,6 +33,7 @@ class Kernels {
 
   const Gpu& gpu_;
   const Program& program_;
+  LoadOptions options_;
   std::vector<Owned<cl_program>> batches_;
   mutable std::mutex mutex_;
   mutable std::vector<Owned<cl_program>> spilling_batches_;

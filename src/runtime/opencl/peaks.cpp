@@ -35,7 +35,7 @@ double flops_per_second(const Gpu& gpu, cl_command_queue queue) {
   const size_t threads = size_t{8192} * number_of<cl_uint>(gpu.id(), CL_DEVICE_MAX_COMPUTE_UNITS);
   const Owned<cl_mem> out = make("allocate", api().clCreateBuffer, gpu.context(), CL_MEM_WRITE_ONLY,
                                  threads * kBytesInThread, nullptr);
-  const Owned<cl_program> program = build(gpu, kProducts);
+  const Owned<cl_program> program = build(gpu, kProducts, {.cache = false});
   const Owned<cl_kernel> kernel =
       make("find a kernel", api().clCreateKernel, program.get(), "products");
   cl_mem argument = out.get();
