@@ -118,7 +118,7 @@ def test_c():
     if not (build / "dlpack").exists():
         pytest.skip("this needs the DLPack header of a build folder")
     lay_out_files("images")
-    (example,) = blocks("usage.md", "c")
+    (example,) = blocks("embedding.md", "c")
     helper, _, body = example.partition("\n}\n")
     Path("main.c").write_text(f"""#include <lissom/lissom.h>
         #include <stdio.h>
