@@ -11,11 +11,12 @@
 #include "onnx/digest.h"
 #include "onnx/read.h"
 #include "runtime/file_layout.h"
+#include "runtime/seal.h"
 
 namespace lissom::driver {
 namespace {
 
-std::string digest(std::string_view text) { return str("{:016x}", runtime::checksum(text)); }
+using runtime::digest;
 
 std::string digest_in_parallel(std::string_view bytes) {
   constexpr size_t kPart = 16 << 20;
