@@ -123,10 +123,12 @@ test-ray: all .venv/ray.installed
 test-install: .venv/dev.installed .venv/wheel.installed
 	CXX=c++ $(BIN)/python -m pytest tests/install
 
+# So does this, since its folder lies beside build/.
 wheel: .venv/wheel.installed
-	rm -rf build/wheel
-	$(BIN)/python -m pip wheel --no-deps --wheel-dir build/wheel .
-	PATH=$(BIN):$$PATH auditwheel repair --wheel-dir dist build/wheel/*.whl
+	rm -rf build-wheel
+	CXX=$${CXX:-c++} $(BIN)/python -m pip wheel --no-deps --wheel-dir build-wheel/dist \
+	  --config-settings=build-dir=build-wheel .
+	PATH="$(BIN):$$PATH" $(BIN)/auditwheel repair --wheel-dir dist build-wheel/dist/*.whl
 
 # clang-tidy reads generated headers, so it comes after the build.
 lint: all

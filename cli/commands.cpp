@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
+#include "base/warn.h"
 #include "graphviz.h"
 #include "inputs.h"
 #include "inspection.h"
@@ -51,6 +52,7 @@ void compile(const Arguments& args) {
 }
 
 void run(const Arguments& args) {
+  if (args.output.ends_with(".npy")) fail("{}: outputs go into an .npz file", args.output);
   refuse_overwriting(args.model, args.output);
   const tools::NamedValues inputs = read_all(args.inputs, "input");
   const Options options = options_of(args);
@@ -94,6 +96,7 @@ void inspect(const Arguments& args) {
     return args.output == "-" ? print(text) : write_file(args.output, text);
   }
   if (args.options.contains("offload") && !args.lists_kernels) {
+    if (!args.shapes.empty()) warn("--shapes has no effect on the regions; --opt-shapes does");
     return show(capi::partition(args.model, options_of(args).get()), args.json);
   }
   const Options options = options_of(args);

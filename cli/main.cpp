@@ -66,8 +66,9 @@ class Grammar {
 
   int parse_and_run(int count, char** words) {
     try {
+      if (count > 1 && words[1][0] != '-') require_command(words[1]);
       app_.parse(in_parsing_order({words + 1, words + count}));
-      if (app_.get_subcommands().empty()) throw CLI::RequiredError("A command");
+      if (app_.get_subcommands().empty()) require_command("");
       return status_;
     } catch (const CLI::Success& request) {
       return app_.exit(request);
@@ -79,6 +80,15 @@ class Grammar {
 
  private:
   using Action = std::function<void(const Arguments&)>;
+
+  void require_command(const std::string& word) const {
+    std::vector<std::string> names;
+    for (const CLI::App* known : app_.get_subcommands({})) names.push_back(known->get_name());
+    if (std::ranges::count(names, word) > 0) return;
+    throw CLI::ValidationError(str(
+        "{}; the commands are {}",
+        word.empty() ? "a command is needed" : str("unknown command \"{}\"", word), join(names)));
+  }
 
   CLI::App& command(const std::string& name, const std::string& help, const Action& action) {
     return *app_.add_subcommand(name, help)->callback([this, action] { action(args_); });
@@ -187,8 +197,10 @@ class Grammar {
     add_inputs(to);
     add_tuning(to);
     to.add_option("--seconds", args_.seconds, "How long to time for (default: 1)")
+        ->type_name("SECONDS")
         ->check(CLI::Range(0.0, 86400.0).description(""));
     to.add_option("--callers", args_.callers, "Threads that call the model at once (default: 1)")
+        ->type_name("N")
         ->check(CLI::Range(1, 1024).description(""));
   }
 
@@ -204,6 +216,7 @@ class Grammar {
   void add_profile(CLI::App& to) {
     add_inputs(to);
     to.add_option("--repeats", args_.repeats, "How often to time each kernel (default: 9)")
+        ->type_name("N")
         ->check(CLI::Range(1, 10000).description(""));
     to.add_option("--trace", args_.output, "A Chrome trace to write")->type_name("FILE");
   }

@@ -58,6 +58,12 @@ def _ports(described: Iterable[_native.PortFields]) -> tuple[Port, ...]:
     return tuple(Port(fields[0], DTYPES[fields[1]], *fields[2:]) for fields in described)
 
 
+def _as_dict(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    if not hasattr(inputs, "items"):
+        raise Error(f"the inputs must be a dictionary by name, got {type(inputs).__name__}")
+    return dict(inputs.items())
+
+
 class Module:
     """Graphs and kernels in Lissom's IR, from `lissom.ir.parse` or `lissom.ir.load`."""
 
@@ -116,7 +122,7 @@ class Model:
         if out is not None and out.keys() != converter.output_names:
             names = [name for name, _ in converter.outputs]
             raise Error(f"`out` must have a buffer for each of {names}, got {list(out)}")
-        given = inputs if type(inputs) is dict else dict(inputs.items())
+        given = inputs if type(inputs) is dict else _as_dict(inputs)
         context = self._take_idle_context() or self._new_context()
         try:
             if state is None:

@@ -30,10 +30,21 @@
 
 namespace lissom::driver {
 
+namespace {
+
+std::string target_at_hand(const Options& options) {
+  try {
+    return runtime::find_device(options.device, options.device_index).target;
+  } catch (const Error& error) {
+    fail("{} (to compile for another machine, name a target)", error.what());
+  }
+}
+
+}  // namespace
+
 kernel::Target target_of(const Options& options) {
   if (options.target.empty()) {
-    kernel::Target own =
-        kernel::find_target(runtime::find_device(options.device, options.device_index).target);
+    kernel::Target own = kernel::find_target(target_at_hand(options));
     // A virtual machine may report no size, or a wild one.
     const int64_t cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
     if (!own.is_gpu() && cache >= 128 << 10 && cache <= 4 << 20)

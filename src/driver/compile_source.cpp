@@ -45,7 +45,7 @@ runtime::Program compile_for_target(const Source& source, const Options& options
   return program;
 }
 
-std::string target_at_hand(const Options& options) {
+std::string target_to_tune(const Options& options) {
   std::vector<runtime::Program> programs;
   for (const Options& one : options.for_each_target()) {
     const kernel::Target target = target_of(one);
@@ -63,7 +63,7 @@ std::vector<runtime::Program> compile_source(const Source& source, const Options
   if (options.workspace_bytes > 0 && options.offload.empty()) {
     warn("workspace has no effect without offload");
   }
-  const std::string tuned = options.tune_seconds > 0 ? target_at_hand(options) : "";
+  const std::string tuned = options.tune_seconds > 0 ? target_to_tune(options) : "";
   std::vector<runtime::Program> programs;
   for (const Options& one : options.for_each_target()) {
     const bool is_tuned = !tuned.empty() && target_of(one).name == tuned;

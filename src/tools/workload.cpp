@@ -1,9 +1,9 @@
 #include "tools/workload.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "tools/tools.h"
 
 namespace lissom::tools {
@@ -64,11 +64,10 @@ void Workload::run() {
 }
 
 double Workload::time(int64_t runs) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   for (int64_t i = 0; i < runs; ++i) run();
   context.synchronize();
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return elapsed.count() / static_cast<double>(runs);
+  return watch.seconds() / static_cast<double>(runs);
 }
 
 runtime::Array Workload::allocate(std::string_view name, DType dtype,

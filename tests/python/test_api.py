@@ -89,6 +89,11 @@ def test_every_element_type_goes_in_and_out(dtype):
     assert y.dtype == x.dtype and y.tolist() == x.T.tolist()
 
 
+def test_inputs_go_by_name(scorer):
+    with pytest.raises(lissom.Error, match="a dictionary by name, got list"):
+        scorer.run(list(scorer_inputs(3).values()))
+
+
 def test_scalars():
     model = lissom.compile(samples.doubler_of_a_scalar())
     for x in (np.array(1.5, np.float32), np.float32(1.5), 1.5):

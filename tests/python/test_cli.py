@@ -238,6 +238,15 @@ def test_the_model_is_not_overwritten(command):
     assert Path("scorer.onnx").read_bytes() == samples.scorer()
 
 
+def test_slips_get_the_next_step(compiled):
+    for words in ([], ["bnech", compiled], ["scorer.onnx"]):
+        assert "the commands are compile, run, bench" in fails_in_a_line(*words)
+    assert ".npz" in fails_in_a_line("run", compiled, "--shapes=ids:2", "-o", "out.npy")
+    assert "name a target" in fails_in_a_line("inspect", "scorer.onnx", "--device=cuda:99")
+    done = call("inspect", "scorer.onnx", "--offload=tensorrt", "--shapes=ids:2")
+    assert done.returncode == 0 and "--shapes has no effect" in done.stderr
+
+
 def test_an_absent_device():
     error = fails_in_a_line("run", "scorer.onnx", "-i", "in.npz", "--device", "cuda:99")
     assert re.search("(?i)cuda|gpu", error)
