@@ -80,6 +80,14 @@ constexpr auto kSpellings = std::to_array<Spelling>({
 
 std::string_view flag_of(std::string_view word) { return word.substr(0, word.find('=')); }
 
+// trtexec's devices are numbers.
+std::string with_gpu_named(const std::string& word) {
+  constexpr std::string_view kDevice = "--device=";
+  const bool is_number = word.starts_with(kDevice) && word.size() > kDevice.size() &&
+                         word.find_first_not_of("0123456789", kDevice.size()) == std::string::npos;
+  return is_number ? str("{}cuda:{}", kDevice, word.substr(kDevice.size())) : word;
+}
+
 // Of a list such as 'x:0':a.npy,y:b.npy. As in trtexec, only quotes let a name have colons.
 std::vector<std::pair<std::string, std::string>> pairs_in(std::string_view flag,
                                                           std::string_view list) {
@@ -127,7 +135,7 @@ class Translator {
   void take_word() {
     const std::string& word = take();
     const auto* found = std::ranges::find(kSpellings, flag_of(word), &Spelling::flag);
-    if (found == kSpellings.end()) return ours_.push_back(word);
+    if (found == kSpellings.end()) return ours_.push_back(with_gpu_named(word));
     imply(found->command);
     switch (found->kind) {
       case Kind::Switch:

@@ -156,6 +156,7 @@ def test_trtexecs_flags_that_do_nothing_say_so():
         ("--int8", "lissom quantize"),
         ("--layerPrecisions=a:fp32", "--keep-fp32"),
         ("--fp16 --bf16", "--precision"),
+        ("--device=99", "cuda:99"),
         ("--fp16=false", "--fp16 takes no value"),
         ("--optShapes", "--optShapes needs a value"),
         ("--memPoolSize=dlaSRAM:1", "the only pool"),
