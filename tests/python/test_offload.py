@@ -90,3 +90,18 @@ def test_random_graphs(seed, device, double):
     counts, enqueued = compiled.statistics(), double.count("enqueueV3")
     assert counts.library_calls >= enqueued >= len(feeds)
     assert counts.library_calls == enqueued or counts.graph_replays  # A replay enqueues nothing.
+
+
+def test_logarithms_and_exponentials_keep_the_digits_of_small_numbers(library, device):
+    sizes = np.geomspace(1e-12, 0.9, 200, dtype=np.float32)
+    x = np.concatenate([sizes, -sizes, np.float32([0, 30, np.inf])])
+    source = ir.parse(f"""graph main(%x: f32[{x.size}]) {{
+        %l = log1p(%x)
+        %e = expm1(%x)
+        return l = %l, e = %e
+    }}""")
+    model = lissom.compile(source, device=device, offload="tensorrt")
+    got = model.run({"x": x})
+    assert model.statistics().library_calls == 1
+    np.testing.assert_allclose(got["l"], np.log1p(x), rtol=5e-5)
+    np.testing.assert_allclose(got["e"], np.expm1(x), rtol=5e-5)

@@ -74,14 +74,30 @@ Name Writer::apply(Fn function, DType dtype, const std::vector<Name>& in) {
   switch (function) {
     case Fn::Rsqrt: return out_("Reciprocal", {out_("Sqrt", in)});
     case Fn::Exp2: return out_("Pow", {number(2), in[0]});
-    case Fn::Log1p: return out_("Log", {out_("Add", {in[0], number(1)})});
-    case Fn::Expm1: return out_("Sub", {out_("Exp", in), number(1)});
+    case Fn::Log1p:
+      return mend_near_zero(out_("Log", {out_("Add", {in[0], number(1)})}), in[0], dtype, -1.0 / 2,
+                            1.0 / 3);
+    case Fn::Expm1:
+      return mend_near_zero(out_("Sub", {out_("Exp", in), number(1)}), in[0], dtype, 1.0 / 2,
+                            1.0 / 6);
     case Fn::Fma: return out_("Add", {out_("Mul", {in[0], in[1]}), in[2]});
     case Fn::Rem:
       if (is_float(dtype)) return out_("Mod", in, {{"fmod", int64_t{1}}});
       return out_("Sub", {in[0], out_("Mul", {out_("Div", in), in[1]})});
     default: return out_(operator_for(function), in);
   }
+}
+
+// A sum with 1 loses the digits of a small x, so there it takes x + square * x^2 + cube * x^3.
+Name Writer::mend_near_zero(const Name& plain, const Name& x, DType dtype, double square,
+                            double cube) {
+  constexpr double kSmall = 1.0 / 64;  // In f32, both forms are then off by a few in a million.
+  const auto number = [&](double value) { return out_.scalar(dtype, value); };
+  Name series = out_("Mul", {x, number(cube)});
+  for (const double factor : {square, 1.0}) {
+    series = out_("Mul", {x, out_("Add", {series, number(factor)})});
+  }
+  return out_("Where", {out_("Less", {out_("Abs", {x}), number(kSmall)}), series, plain});
 }
 
 // TensorRT wants weights as constants of the type that they are used in.

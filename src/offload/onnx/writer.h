@@ -30,6 +30,7 @@ class Writer {
   Name write_map(const Node& node, kernel::Function function);
   std::vector<Name> unrepeated_operands(const Node& node) const;
   Name apply(kernel::Function function, DType dtype, const std::vector<Name>& in);
+  Name mend_near_zero(const Name& plain, const Name& x, DType dtype, double square, double cube);
   Name write_cast(const Node& node);
   Name write_quantization(const Node& node, const char* op_type);
 
