@@ -16,12 +16,7 @@ namespace {
 
 constexpr std::string_view kPrefix = "ep.lissomexecutionprovider.";
 
-// Python writes its bools with a capital.
-bool parse_flag(std::string_view text) {
-  if (text == "1" || text == "true" || text == "True") return true;
-  if (text == "0" || text == "false" || text == "False") return false;
-  fail("\"{}\" is neither true nor false", text);
-}
+bool parse_flag(std::string_view text) { return lissom::parse_flag("it", text); }
 
 uint64_t parse_number(std::string_view text) {
   const bool is_hex = text.starts_with("0x");
@@ -128,8 +123,7 @@ Entries in_our_words(const Entries& given, std::vector<std::string>& without_eff
     if (std::ranges::count(kWithoutEffect, key) > 0) {
       without_effect.push_back(key);
     } else if (synonym == kSynonyms.end()) {
-      const bool is_bool = entry.second == "True" || entry.second == "False";
-      set(key, is_bool ? as_flag(entry.second) : entry.second, key);
+      set(key, entry.second, key);
     } else if (!entry.second.empty()) {
       const std::string value = with_context(key, [&] { return synonym->translate(entry.second); });
       if (!value.empty()) set(std::string(synonym->ours), value, key);
@@ -219,6 +213,9 @@ ProviderOptions read_options(const Entries& configuration, std::optional<int> or
   if (const std::string& entry = entries.try_emplace("entry", "plain").first->second;
       entry != "plain") {
     fail("entry: a session has no states, so it can only be plain, not \"{}\"", entry);
+  }
+  if (entries.contains("output_names")) {
+    fail("output_names: a provider cannot change the outputs of a session");
   }
   capi::check_options(entries);
   // Lissom would say so itself, but for each region and not in the session's log.

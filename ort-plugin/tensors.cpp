@@ -1,6 +1,6 @@
 #include "tensors.h"
 
-#include <cstring>
+#include <algorithm>
 
 #include "capi/dlpack_types.h"
 #include "onnx/packed_bits.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/str.h"
+#include "base/error.h"
 
 namespace lissom {
 
@@ -18,6 +18,12 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
     parts.push_back(trim(text.substr(start, end - start)));
   }
   return parts;
+}
+
+bool parse_flag(std::string_view key, std::string_view text) {
+  if (text == "true" || text == "True" || text == "1") return true;
+  if (text == "false" || text == "False" || text == "0") return false;
+  fail("{} must be true or false, got \"{}\"", key, text);
 }
 
 std::string counted(int64_t count, std::string_view noun, std::string_view plural) {

@@ -34,12 +34,6 @@ int parse_threads(std::string_view text) {
   return *count;
 }
 
-bool parse_flag(std::string_view key, std::string_view text) {
-  if (text == "true" || text == "True" || text == "1") return true;
-  if (text == "false" || text == "False" || text == "0") return false;
-  fail("{} must be true or false, got \"{}\"", key, text);
-}
-
 }  // namespace
 
 Settings read_settings(const lissom_options* options) {

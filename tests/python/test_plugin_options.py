@@ -53,7 +53,7 @@ def test_every_option_of_the_compile_command_is_known():
         ({"colour": "red"}, 'unknown option "colour"'),
         ({"trt_fp61_enable": 1}, 'unknown option "trt_fp61_enable"'),
         ({"precision": "fp7"}, 'unknown precision "fp7"'),
-        ({"trt_fp16_enable": "yes"}, 'trt_fp16_enable: "yes" is neither true nor false'),
+        ({"trt_fp16_enable": "yes"}, 'trt_fp16_enable: it must be true or false, got "yes"'),
         ({"trt_fp16_enable": 1, "trt_bf16_enable": 1}, "trt_bf16_enable and trt_fp16_enable ask"),
         ({"trt_fp16_enable": 1, "precision": "bf16"}, "precision and trt_fp16_enable ask"),
         ({"trt_min_subgraph_size": -1}, '"-1" is not a whole number'),
@@ -68,6 +68,7 @@ def test_every_option_of_the_compile_command_is_known():
         ({"keep_fp32": "nobody"}, 'keep_fp32: the model has no node "nobody"'),
         ({"op_types_to_exclude": "Neg,Rleu"}, 'nor the model has an operator "Rleu"'),
         ({"entry": "step"}, 'entry: a session has no states, so it can only be plain, not "step"'),
+        ({"output_names": "m"}, "output_names: a provider cannot change the outputs"),
         ({"operators": "absent.lir"}, "absent.lir"),
     ],
 )

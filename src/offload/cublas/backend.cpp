@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "graph/ops/contractions.h"
-#include "graph/ops/quantization.h"
 #include "offload/cublas/pattern.h"
 #include "offload/weights.h"
 #include "passes/linear.h"

@@ -1,6 +1,5 @@
 #include "offload/onnx/draft.h"
 
-#include <algorithm>
 #include <ranges>
 
 #include "base/str.h"

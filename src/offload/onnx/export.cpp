@@ -1,6 +1,5 @@
 #include "offload/onnx/export.h"
 
-#include "base/str.h"
 #include "offload/onnx/precision.h"
 #include "offload/onnx/writer.h"
 #include "onnx/write.h"

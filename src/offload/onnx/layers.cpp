@@ -1,5 +1,4 @@
 // Convolutions, pools, reductions and softmax.
-#include <algorithm>
 #include <limits>
 
 #include "offload/onnx/writer.h"

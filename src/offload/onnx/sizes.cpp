@@ -1,6 +1,6 @@
 #include "offload/onnx/sizes.h"
 
-#include "base/error.h"
+#include "base/str.h"
 #include "dim/analysis.h"
 #include "graph/ops/sources.h"
 

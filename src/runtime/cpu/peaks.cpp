@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <chrono>
-#include <cstring>
 #include <vector>
 
 #include "runtime/cpu/level.h"

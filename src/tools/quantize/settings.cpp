@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/words.h"
 
 namespace lissom::tools::quantize {
 namespace {
@@ -41,9 +42,7 @@ void set(Settings& settings, const std::string& key, const std::string& value) {
   } else if (key == "trial_samples") {
     settings.trial_samples = parse_count(key, value, 1);
   } else if (key == "sensitivity") {
-    if (value != "true" && value != "false")
-      fail("{} must be true or false, not \"{}\"", key, value);
-    settings.measures_sensitivity = value == "true";
+    settings.measures_sensitivity = parse_flag(key, value);
   } else if (key == "read_table" || key == "write_table") {
     if (value.empty()) fail("{} must name a file", key);
     (key == "read_table" ? settings.read_table : settings.write_table) = value;
