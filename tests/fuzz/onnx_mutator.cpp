@@ -64,16 +64,31 @@ size_t pick(const Fields& fields, Random& random) {
   return std::discrete_distribution<size_t>(weights.begin(), weights.end())(random);
 }
 
-// A name, or a tensor's elements.
-std::string changed_bytes(std::string bytes, Random& random) {
+// Of a tensor that seems to hold 64-bit integers. Other bytes stay as they are.
+std::string with_other_element(std::string bytes, Random& random) {
   int64_t number = 0;
-  if (!bytes.empty() && bytes.size() % sizeof number == 0 && random() % 4 != 0) {
-    char* place = bytes.data() + random() % (bytes.size() / sizeof number) * sizeof number;
-    std::memcpy(&number, place, sizeof number);
-    number = other_number(number, random);
-    std::memcpy(place, &number, sizeof number);
-    return bytes;
+  if (bytes.empty() || bytes.size() % sizeof number != 0) return bytes;
+  char* place = bytes.data() + random() % (bytes.size() / sizeof number) * sizeof number;
+  std::memcpy(&number, place, sizeof number);
+  number = other_number(number, random);
+  std::memcpy(place, &number, sizeof number);
+  return bytes;
+}
+
+// A changed name mostly ends an import early, and a changed number does not. This may find none.
+std::string with_other_number(const std::string& message, Random& random) {
+  Fields fields = fields_of(message);
+  if (fields.empty()) return with_other_element(message, random);
+  Field& field = fields[pick(fields, random)];
+  if (field.wire == Wire::length_delimited) {
+    field.bytes = with_other_number(field.bytes, random);
+  } else {
+    field.number = other_number(field.number, random);
   }
+  return bytes_of(fields);
+}
+
+std::string changed_bytes(std::string bytes, Random& random) {
   if (random() % 2 == 0) return "";
   const size_t size = bytes.size();
   bytes.resize(size + 16);
@@ -136,7 +151,12 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t* first, size_t first_size, const 
 
 size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t most, unsigned seed) {
   Random random(seed);
-  if (random() % 8 == 0) return LLVMFuzzerMutate(bytes, size, most);
-  const std::string model = changed({reinterpret_cast<const char*>(bytes), size}, random);
+  if (random() % 16 == 0) return LLVMFuzzerMutate(bytes, size, most);
+  const std::string old(reinterpret_cast<const char*>(bytes), size);
+  std::string model = old;
+  for (int tries = random() % 3 == 0 ? 0 : 8; tries > 0 && model == old; --tries) {
+    model = with_other_number(old, random);
+  }
+  if (model == old) model = changed(old, random);
   return model.copy(reinterpret_cast<char*>(bytes), most);
 }
