@@ -68,14 +68,17 @@ test-threads: all
 	build/bin/lissom compile tests/stress/model.lir -o build-threads/model.lsm
 	setarch --addr-no-randomize build-threads/tests/stress/test_stress build-threads/model.lsm 10000
 
-fuzz: all
+# The corpora stay in build-fuzz and grow. Without the stacks of allocations, a run is twice as fast.
+fuzz: export ASAN_OPTIONS ?= malloc_context_size=0
+fuzz: build/build.ninja
 	@scripts/install-packages clang-19 libclang-rt-19-dev
+	cmake --build build --parallel $(JOBS) --target python_module
 	CXX=clang++-19 cmake -G Ninja -S tests/fuzz -B build-fuzz
 	cmake --build build-fuzz --parallel $(JOBS) $(FUZZERS:%=--target fuzz_%)
 	set -e; cd build-fuzz; for kind in $(FUZZERS); do \
 	  PYTHONPATH=../build/python:../tests/python:../benchmarks $(BIN)/python ../tests/fuzz/seed.py $$kind .; \
-	  ./fuzz_$$kind $$kind-corpus -dict=$$kind-dictionary -mutate_depth=2 -timeout=30 \
-	    -max_total_time=$(FUZZ_SECONDS); \
+	  ./fuzz_$$kind $$kind-corpus -dict=$$kind-dictionary -mutate_depth=3 -timeout=30 \
+	    -entropic_scale_per_exec_time=1 -print_final_stats=1 -max_total_time=$(FUZZ_SECONDS); \
 	done
 
 test-suite: all .venv/suite.installed photographs
