@@ -1,7 +1,9 @@
 #include "base/tensor.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/aligned.h"
 #include "base/error.h"
@@ -21,6 +23,15 @@ T read(const std::byte* at) {
 template <class T>
 void write(std::byte* at, T value) {
   std::memcpy(at, &value, sizeof value);
+}
+
+// C++ leaves a float beyond the integer's range undefined. Here it goes to the nearest end.
+template <class Integer>
+Integer saturate(double value) {
+  using Limits = std::numeric_limits<Integer>;
+  if (std::isnan(value)) return 0;
+  if (value <= static_cast<double>(Limits::min())) return Limits::min();
+  return value >= static_cast<double>(Limits::max()) ? Limits::max() : static_cast<Integer>(value);
 }
 
 int64_t checked_count(const Tensor::Sizes& shape) {
@@ -116,7 +127,7 @@ int64_t Tensor::get_int(int64_t index) const {
     case DType::U32: return read<uint32_t>(at);
     case DType::I64:
     case DType::U64: return read<int64_t>(at);
-    default: return static_cast<int64_t>(get_float(index));
+    default: return saturate<int64_t>(get_float(index));
   }
 }
 
@@ -128,8 +139,8 @@ void Tensor::set_float(int64_t index, double value) {
     case DType::F32: return write(at, static_cast<float>(value));
     case DType::F64: return write(at, value);
     case DType::Bool: return write(at, value != 0);
-    case DType::U64: return write(at, static_cast<uint64_t>(value));
-    default: return set_int(index, static_cast<int64_t>(value));
+    case DType::U64: return write(at, saturate<uint64_t>(value));
+    default: return set_int(index, saturate<int64_t>(value));
   }
 }
 

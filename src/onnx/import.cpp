@@ -92,6 +92,7 @@ class GraphImporter {
 
   // A null value stands for an input that is left out.
   void define(const std::string& name, Value value) {
+    if (value) refuse_high_rank(value.rank());
     if (!values_.emplace(name, value).second) fail("\"{}\" is defined twice", name);
   }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "onnx/limits.h"
 #include "onnx/order.h"
 
 namespace lissom::onnx {
@@ -140,6 +141,7 @@ graph::Type loose_type(const Input& declared) {
     const auto* count = std::get_if<int64_t>(&size);
     type.shape.emplace_back(count != nullptr ? *count : kUnknownSize);
   }
+  refuse_high_rank(type.rank());
   return type;
 }
 
@@ -157,7 +159,9 @@ std::vector<DeclaredInput> declare_inputs(const Model& model, const ImportOption
   }
 
   std::vector<DeclaredInput> declared;
+  std::set<std::string_view> labels;
   for (const Input& input : inputs) {
+    if (!labels.insert(input.name).second) fail("two inputs are named \"{}\"", input.name);
     graph::Type type = with_context(describe(input), [&] { return loose_type(input); });
     type.form.is_optional |= has_default(input);
     if (const auto fixed = options.fixed_shapes.find(input.name);

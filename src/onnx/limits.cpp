@@ -37,4 +37,8 @@ class NodeCounter {
 
 void refuse_large_expansion(const Model& model) { NodeCounter(model).count(model.graph, 0); }
 
+void refuse_high_rank(int64_t rank) {
+  if (rank > kMostAxes) fail("a tensor may have at most {} axes, not {}", kMostAxes, rank);
+}
+
 }  // namespace lissom::onnx

@@ -97,6 +97,7 @@ Initializer make_tensor(const TensorFields& fields, ExternalData& external) {
   const std::variant<Unsupported, DType> type = element_type(fields.type);
   if (const auto* unsupported = std::get_if<Unsupported>(&type)) return *unsupported;
   return with_context(str("tensor \"{}\"", fields.name), [&]() -> Initializer {
+    refuse_high_rank(std::ssize(fields.shape));
     const Tensor blank(std::get<DType>(type), fields.shape, nullptr);
     if (blank.dtype() == DType::String) {
       if (std::ssize(fields.strings) != blank.count())

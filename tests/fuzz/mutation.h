@@ -22,7 +22,7 @@ using Random = std::minstd_rand;
 inline int64_t other_number(int64_t old, Random& random) {
   using Limits = std::numeric_limits<int64_t>;
   constexpr auto kEdges =
-      std::to_array<int64_t>({255, 65536, INT32_MAX, INT32_MIN, 1LL << 32, 1LL << 48, 1LL << 62,
+      std::to_array<int64_t>({63, 255, 65536, INT32_MAX, INT32_MIN, 1LL << 32, 1LL << 48, 1LL << 62,
                               Limits::max(), Limits::min()});
   switch (random() % 4) {
     case 0: return static_cast<int64_t>(static_cast<uint64_t>(old) + random() % 5 - 2);

@@ -146,6 +146,21 @@ def test_a_list_of_sizes_is_limited_in_length(tmp_path):
     assert "may have at most 256 elements, not 257" in refusal(model, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "graph",
+    [
+        f"g (float[{'1, ' * 64}1] x) => (y) {{ y = Neg(x) }}",
+        f"g (float[1] x) => (y) <float[{'1, ' * 64}1] w = {{1}}> {{ y = Shape(w) }}",
+        "g (float[n] x, int64[64] axes) => (y) { y = Unsqueeze(x, axes) }",
+        "g (float[n] x, int64[65] sizes) => (y) { y = Reshape(x, sizes) }",
+    ],
+    ids=["input", "initializer", "axes", "sizes"],
+)
+def test_a_rank_is_limited(graph, tmp_path):
+    model = onnx.parser.parse_model(f"{HEADER} {graph}")
+    assert "may have at most 64 axes, not 65" in refusal(model, tmp_path)
+
+
 def test_a_product_of_sizes_is_limited_in_terms():
     inputs = ", ".join(f"%x{i}: f32[a{i}, b{i}]" for i in range(15))
     product = " * ".join(f"(a{i} + b{i})" for i in range(15))

@@ -1,6 +1,7 @@
 // Operators that give the same elements another shape or order.
 #include <algorithm>
 
+#include "onnx/limits.h"
 #include "onnx/operators.h"
 #include "onnx/ops/axes.h"
 
@@ -138,6 +139,7 @@ Results unsqueeze(Context& cx) {
   const std::optional<Shape> given = cx.attribute_or_input("axes", 1);
   if (!given) fail("the axes are missing");
   Shape shape(x.rank() + given->size());
+  refuse_high_rank(std::ssize(shape));
   const AxisList axes(cx, *given, std::ssize(shape));
   Dim source = 0;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
