@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <cstdio>
-#include <cstdlib>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/error.h"
+#include "base/parse_number.h"
 
 namespace lissom {
 namespace {
@@ -24,20 +24,11 @@ constexpr std::array<const char*, 4> kKinds = {".lsm", ".engine", ".opencl",
                                                CacheFolder::kPrecious};
 constexpr const char* kDraft = ".part";  // As write_file() names them.
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 int64_t most_megabytes() {
-  const std::string_view text = environment("LISSOM_CACHE_MB");
+  const std::string text = environment("LISSOM_CACHE_MB");
   if (text.empty()) return 4096;
-  uint32_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc() || end != text.end()) {
-    fail("LISSOM_CACHE_MB must be a count of megabytes, or 0 for no cache, not \"{}\"", text);
-  }
-  return count;
+  if (const auto count = parse_number<uint32_t>(text)) return *count;
+  fail("LISSOM_CACHE_MB must be a count of megabytes, or 0 for no cache, not \"{}\"", text);
 }
 
 struct Entry {

@@ -40,6 +40,7 @@ int size_of(DType type) { return facts(type).bytes; }
 bool is_float(DType type) { return facts(type).kind == 'f'; }
 bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 bool is_integer(DType type) { return facts(type).kind == 'i' || facts(type).kind == 'u'; }
+bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
 bool is_signed(DType type) { return facts(type).kind == 'i' || is_float(type); }
 bool is_coded(DType type) { return facts(type).kind == 'c'; }
 

@@ -24,6 +24,7 @@ int size_of(DType type);  // In bytes; a bool takes one, and holds 0 or 1.
 bool is_float(DType type);
 bool is_half(DType type);     // f16 or bf16.
 bool is_integer(DType type);  // Not bool.
+bool is_byte(DType type);     // i8 or u8.
 bool is_signed(DType type);   // Floats are.
 
 bool is_coded(DType type);  // Then none of the above holds.

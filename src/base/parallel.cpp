@@ -6,6 +6,7 @@
 #include <atomic>
 #include <future>
 #include <vector>
+
 #include "base/cpu_quota.h"
 
 namespace lissom {

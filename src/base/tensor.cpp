@@ -167,6 +167,10 @@ Tensor Tensor::dense() const {
   return copy;
 }
 
+Tensor Tensor::reshaped(const Sizes& shape) const {
+  return dense().view(shape, dense_strides(shape));
+}
+
 void Tensor::copy_from(const Tensor& source) {
   ensure(source.dtype_ == dtype_ && source.shape_ == shape_, "copy between unlike tensors");
   const int64_t width = size_of(dtype_);
@@ -177,6 +181,12 @@ void Tensor::copy_from(const Tensor& source) {
     copy_row(mutable_data() + offset_of(i) * width, to_step,
              source.data() + source.offset_of(i) * width, from_step, row, width);
   }
+}
+
+Tensor integer_vector(DType dtype, const std::vector<int64_t>& values) {
+  Tensor tensor(dtype, {std::ssize(values)});
+  for (int64_t i = 0; i < std::ssize(values); ++i) tensor.set_int(i, values[i]);
+  return tensor;
 }
 
 bool operator==(const Tensor& a, const Tensor& b) {

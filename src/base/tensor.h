@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "base/dtype.h"
@@ -47,6 +46,8 @@ class Tensor {
   Tensor view(Sizes shape, Sizes strides, int64_t offset = 0) const;
   // Itself if it is dense, else a dense copy.
   Tensor dense() const;
+  // dense(), with another shape of as many elements.
+  Tensor reshaped(const Sizes& shape) const;
   // Copies the elements of `source`, which has this shape and type.
   void copy_from(const Tensor& source);
 
@@ -59,6 +60,8 @@ class Tensor {
 
 // Equal types, shapes and bits.
 bool operator==(const Tensor& a, const Tensor& b);
+
+Tensor integer_vector(DType dtype, const std::vector<int64_t>& values);
 
 Tensor::Sizes dense_strides(const Tensor::Sizes& shape);
 

@@ -179,6 +179,14 @@ Shape row_major_strides(std::span<const Dim> shape) {
   return strides;
 }
 
+Shape indices_over(const Shape& shape, std::string_view name) {
+  Shape indices;
+  for (const Dim& size : shape) {
+    indices.push_back(size == 1 ? Dim(0) : Dim::index(str("{}{}", name, indices.size()), size));
+  }
+  return indices;
+}
+
 Dim dot(std::span<const Dim> indices, std::span<const Dim> strides) {
   ensure(indices.size() == strides.size(), "{} indices for {} axes", indices.size(),
          strides.size());

@@ -44,6 +44,8 @@ Dim linearize(std::span<const Dim> indices, std::span<const Dim> shape);
 Shape delinearize(const Dim& position, std::span<const Dim> shape);
 Dim dot(std::span<const Dim> indices, std::span<const Dim> strides);
 Shape row_major_strides(std::span<const Dim> shape);
+// An index for each axis, named after its position, or 0 for one of size 1.
+Shape indices_over(const Shape& shape, std::string_view name);
 
 // Turns x//n*n + x%n back into x, wherever that makes the polynomial simpler.
 Dim recombine(const Dim& dim);

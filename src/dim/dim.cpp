@@ -109,6 +109,7 @@ const AtomNode* Dim::atom() const {
 }
 
 bool Dim::is_symbol() const { return atom() != nullptr && atom()->is_symbol(); }
+bool Dim::is_index() const { return atom() != nullptr && atom()->kind == AtomKind::Index; }
 
 const std::string& Dim::name() const {
   if (!is_symbol()) bug("{} is not a symbol", *this);
@@ -116,7 +117,7 @@ const std::string& Dim::name() const {
 }
 
 const Dim& Dim::extent() const {
-  if (atom() == nullptr || atom()->kind != AtomKind::Index) bug("{} is not an index", *this);
+  if (!is_index()) bug("{} is not an index", *this);
   return atom()->left;
 }
 
@@ -196,6 +197,10 @@ Dim product(std::span<const Dim> dims) {
   Dim result = 1;
   for (const Dim& dim : dims) result *= dim;
   return result;
+}
+
+bool all_constant(std::span<const Dim> dims) {
+  return std::ranges::all_of(dims, &Dim::is_constant);
 }
 
 }  // namespace lissom

@@ -59,7 +59,8 @@ class Dim {
   // The atom that this is, if it is exactly one; else null.
   const AtomNode* atom() const;
 
-  bool is_symbol() const;
+  bool is_symbol() const;  // An index is one too.
+  bool is_index() const;
   const std::string& name() const;  // Of a symbol.
   const Dim& extent() const;        // Of an index.
 
@@ -115,6 +116,7 @@ Dim operator%(const Dim& a, const Dim& b);
 inline Dim& operator+=(Dim& a, const Dim& b) { return a = a + b; }
 inline Dim& operator*=(Dim& a, const Dim& b) { return a = a * b; }
 Dim ceil_div(const Dim& a, const Dim& b);
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);
 
@@ -134,6 +136,7 @@ std::string to_string(const Dim& dim);
 
 using Shape = std::vector<Dim>;
 Dim product(std::span<const Dim> dims);
+bool all_constant(std::span<const Dim> dims);
 
 }  // namespace lissom
 

@@ -12,7 +12,6 @@ int64_t floor_div(int64_t a, int64_t b);
 int64_t floor_mod(int64_t a, int64_t b);
 
 Range operator+(Range a, Range b);
-Range operator*(Range a, Range b);
 Range range_of(const Term& term);
 
 // Wraps an atom up as it is, with no simplification; a range of one value gives that value.

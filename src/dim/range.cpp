@@ -28,6 +28,12 @@ int64_t multiply_ends(int64_t a, int64_t b) {
   return result;
 }
 
+Range operator*(Range a, Range b) {
+  const auto corners = {multiply_ends(a.min, b.min), multiply_ends(a.min, b.max),
+                        multiply_ends(a.max, b.min), multiply_ends(a.max, b.max)};
+  return {std::min(corners), std::max(corners)};
+}
+
 }  // namespace
 
 int64_t checked_add(int64_t a, int64_t b) {
@@ -56,12 +62,6 @@ int64_t floor_mod(int64_t a, int64_t b) {
 
 Range operator+(Range a, Range b) {
   return {add_ends(a.min, b.min, kLowest), add_ends(a.max, b.max, kHighest)};
-}
-
-Range operator*(Range a, Range b) {
-  const auto corners = {multiply_ends(a.min, b.min), multiply_ends(a.min, b.max),
-                        multiply_ends(a.max, b.min), multiply_ends(a.max, b.max)};
-  return {std::min(corners), std::max(corners)};
 }
 
 Range range_of(const Term& term) {

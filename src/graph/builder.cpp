@@ -1,9 +1,9 @@
 #include "graph/builder.h"
 
 #include <algorithm>
+
 #include "base/error.h"
 #include "graph/elements.h"
-
 #include "graph/kernel_calls.h"
 #include "graph/ops/host.h"
 #include "graph/ops/sources.h"

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 #include <unordered_set>
 
-#include <unordered_map>
 #include "graph/graph.h"
 
 namespace lissom::graph {

@@ -15,7 +15,7 @@ void add_range(const Dim& symbol, const Bindings& values, std::vector<Check>& ch
         {holds, str("the size {} must be {} {{}}, got {{}}", symbol, relation), {bound, value}});
   };
   if (least != Range().min) add(less_equal(least, value), "at least", least);
-  if (symbol.atom()->kind == AtomKind::Index) {
+  if (symbol.is_index()) {
     const Dim extent = substitute(symbol.extent(), values);
     add(less(value, extent), "less than", extent);
   } else if (most < kSizeRange.max) {
@@ -87,9 +87,7 @@ std::vector<Check> conditions_of_sizes(const kernel::Kernel& kernel, const Bindi
 std::vector<CallCondition> conditions_of_call(const Node& call, const kernel::Kernel& kernel) {
   if (kernel.place.empty()) return {};
   std::vector<CallCondition> conditions;
-  const Shape& sizes = call.op.as<Call>()->sizes;
-  Bindings values;
-  for (size_t i = 0; i < sizes.size(); ++i) values[kernel.sizes[i]] = sizes[i];
+  const Bindings values = bind_sizes(kernel, call.op.as<Call>()->sizes);
   for (Check& check : conditions_of_ranges(kernel, values)) {
     conditions.push_back({&call, std::move(check)});
   }

@@ -7,7 +7,6 @@
 
 #include "graph/ops/invoke.h"
 #include "graph/ops/sources.h"
-#include "graph/symbols.h"
 
 namespace lissom::graph {
 namespace comparison {
@@ -16,7 +15,7 @@ void Renaming::declare(const Dim& a, const Dim& b) {
   if (!a.is_symbol() || !b.is_symbol() || a.atom()->kind != b.atom()->kind) {
     return expect_same(a, b, "a symbol");
   }
-  if (a.atom()->kind == AtomKind::Index) {
+  if (a.is_index()) {
     compare(a.extent(), b.extent(), "the extent of an index");
   } else if (a.range() != b.range()) {
     fail("the ranges of {} and {} differ", a, b);
@@ -31,11 +30,11 @@ void Renaming::declare(const Shape& a, const Shape& b) {
 }
 
 void Renaming::compare(const Dim& a, const Dim& b, std::string_view what) const {
-  if (a != (names_.empty() ? b : substitute(b, names_))) fail("{}: {} against {}", what, a, b);
+  if (a != substitute(b, names_)) fail("{}: {} against {}", what, a, b);
 }
 
 void Renaming::compare(const Shape& a, const Shape& b, std::string_view what) const {
-  if (a != (names_.empty() ? b : substitute(b, names_))) fail("{}: {} against {}", what, a, b);
+  if (a != substitute(b, names_)) fail("{}: {} against {}", what, a, b);
 }
 
 }  // namespace comparison
@@ -230,10 +229,6 @@ class Comparison {
 bool same_region(const Function& a, const Function& b) {
   Renaming symbols;
   return !difference_found_by([&] { Comparison().compare_bodies(a, b, symbols); });
-}
-
-std::optional<std::string> first_difference(const Function& a, const Function& b) {
-  return difference_found_by([&] { Comparison().compare_main(a, b); });
 }
 
 std::optional<std::string> first_difference(const Module& a, const Module& b) {

@@ -171,9 +171,7 @@ class SymbolicEvaluator {
 };
 
 std::optional<Shape> evaluate_elements(const Op& op, TypeContext& cx, const Type& result) {
-  std::vector<Type> operands(cx.operand_count());
-  for (int i = 0; i < cx.operand_count(); ++i) operands[i] = cx.operand(i);
-  const Meaning meaning = meaning_of(op, operands, result);
+  const Meaning meaning = meaning_of(op, cx.operands(), result);
   if (!meaning.element) return std::nullopt;
   SymbolicEvaluator evaluator(meaning, cx);
   Shape elements;
@@ -193,8 +191,7 @@ std::optional<Shape> evaluate_elements(const Op& op, TypeContext& cx, const Type
 
 bool may_have_elements(const Type& type) {
   return !is_float(type.dtype) && !is_coded(type.dtype) && type.is_plain() &&
-         std::ranges::all_of(type.shape, &Dim::is_constant) &&
-         type.count().value() <= kMostKnownElements;
+         all_constant(type.shape) && type.count().value() <= kMostKnownElements;
 }
 
 std::optional<Dim> product_of_sizes(const Dim& a, const Dim& b) {

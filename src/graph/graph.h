@@ -83,7 +83,6 @@ void verify(const Module& module);
 // Where two modules first differ, as a path and a cause; nothing if nowhere. Origins do not count,
 // nor do any names but those of the main function's inputs and outputs.
 std::optional<std::string> first_difference(const Module& a, const Module& b);
-std::optional<std::string> first_difference(const Function& a, const Function& b);
 
 inline const Type& Value::type() const { return node->results[index]; }
 inline Value Value::operand(int position) const { return node->operands[position]; }

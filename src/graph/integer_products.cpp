@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/error.h"
 #include "graph/compose.h"
 #include "graph/ops/sources.h"
 #include "graph/quantized_weights.h"
@@ -85,7 +84,7 @@ Value window_sums(Builder& build, const Conv& conv, Value image, Value zero, con
   const Factor channels = {reshape(build, image, split), {}, {2}};
   const Value pixels =
       less_zeros(build, reshape(build, sum_of_codes(build, channels), shape), zero, filters[1]);
-  if (std::all_of(filters.begin() + 2, filters.end(), std::mem_fn(&Dim::is_constant))) {
+  if (all_constant(std::span(filters).subspan(2))) {
     Pool pool = {.reducer = kernel::Reducer::Sum, .window = conv.window};
     for (size_t axis = 2; axis < filters.size(); ++axis) pool.size.push_back(filters[axis].value());
     return build(pool, {pixels});

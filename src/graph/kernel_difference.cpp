@@ -66,9 +66,7 @@ class KernelComparison {
       fail("a value: {} against {}", a->name, b->name);
     }
     compare(a->buffer, b->buffer);
-    if (a->kind == ExprKind::Reduce || a->kind == ExprKind::Lookup) {
-      symbols_.declare(a->dims, b->dims);
-    }
+    if (a->binds_indices()) symbols_.declare(a->dims, b->dims);
     symbols_.compare(a->dims, b->dims, "the indices");
     symbols_.compare({a->guard, a->count}, {b->guard, b->count}, "the condition and the count");
     expect_same(a->operands.size(), b->operands.size(), "the number of operands");

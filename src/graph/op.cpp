@@ -22,7 +22,6 @@
 #include "graph/ops/storage.h"
 #include "graph/ops/unpack.h"
 #include "graph/ops/views.h"
-#include "graph/symbols.h"
 
 namespace lissom::graph {
 namespace {
@@ -79,6 +78,12 @@ size_t hash_of(const Tensor& tensor) {
 
 }  // namespace
 
+std::vector<Type> TypeContext::operands() const {
+  std::vector<Type> types(operand_count());
+  for (int i = 0; i < operand_count(); ++i) types[i] = operand(i);
+  return types;
+}
+
 bool operator==(const Op& a, const Op& b) {
   if (a.name() != b.name()) return false;
   return std::ranges::equal(a.fields().all, b.fields().all, [](const auto& x, const auto& y) {
@@ -126,13 +131,14 @@ std::string_view spelling(const Op& op) {
 }
 
 std::optional<Op> find_op(std::string_view name) {
+  if (const auto function = kernel::parse_function(name)) return Map{*function};
   static const std::vector<Op> kAll = {
-      Input{},   Constant{},   Sizes{},    Iota{},       Check{},     Map{},      Cast{},
-      Reduce{},  Pool{},       MatMul{},   Attention{},  Conv{},      Concat{},   Gather{},
-      Pad{},     Alloc{},      Reshape{},  Transpose{},  Broadcast{}, Slice{},    MatchCast{},
-      View{},    Call{},       Bind{},     Read{},       External{},  ToDevice{}, Print{},
-      Assert{},  Invoke{},     If{},       Loop{},       Bitcast{},   Scan{},     Sort{},
-      Scatter{}, KernelCall{}, Quantize{}, Dequantize{}, Cache{},     Unpack{},   Offload{}};
+      Input{},      Constant{}, Sizes{},      Iota{},      Check{},    Cast{},      Reduce{},
+      Pool{},       MatMul{},   Attention{},  Conv{},      Concat{},   Gather{},    Pad{},
+      Alloc{},      Reshape{},  Transpose{},  Broadcast{}, Slice{},    MatchCast{}, View{},
+      Call{},       Bind{},     Read{},       External{},  ToDevice{}, Print{},     Assert{},
+      Invoke{},     If{},       Loop{},       Bitcast{},   Scan{},     Sort{},      Scatter{},
+      KernelCall{}, Quantize{}, Dequantize{}, Cache{},     Unpack{},   Offload{}};
   const auto found = std::ranges::find(kAll, name, &Op::name);
   return found == kAll.end() ? std::nullopt : std::optional(*found);
 }

@@ -15,6 +15,7 @@
 // that does more than give its results says so in `bool has_effect() const`.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <variant>
@@ -61,6 +62,7 @@ class TypeContext {
   virtual ~TypeContext() = default;
   virtual int operand_count() const = 0;
   virtual const Type& operand(int index) const = 0;
+  std::vector<Type> operands() const;
   // Throws if the condition is false, and has it checked at run time if it cannot be proved. The
   // message is a str() pattern for `values`.
   virtual void require(const Dim& condition, std::string_view message, Shape values) = 0;
@@ -175,6 +177,8 @@ size_t hash(const Op& op);
 
 // The sizes among an operation's attributes, apart from those in its regions.
 Shape sizes_in(const Op& op);
+// The symbols that it gives values to, whether after it or in its regions.
+Shape symbols_declared_by(const Op& op);
 // The symbols that have values after it and had none before.
 Shape symbols_bound_by(const Op& op);
 // Null for an operation that has none.
@@ -183,7 +187,7 @@ const Regions* regions_of(const Op& op);
 // What the text calls it.
 std::string_view spelling(const Op& op);
 
-// The primitive of that name, with default attributes.
+// The primitive that the text calls so, with default attributes.
 std::optional<Op> find_op(std::string_view name);
 
 }  // namespace lissom::graph

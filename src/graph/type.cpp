@@ -8,7 +8,11 @@ std::string to_string(const Type& type) {
   std::vector<std::string> sizes;
   sizes.reserve(type.shape.size());
   for (const Dim& size : type.shape) sizes.push_back(size == kUnknownSize ? "?" : to_string(size));
-  std::string text = spell_type(type.form, type.dtype, join(sizes));
+  return spell_type(type, join(sizes));
+}
+
+std::string spell_type(const Type& type, std::string_view sizes) {
+  std::string text = spell_type(type.form, type.dtype, sizes);
   if (type.scope != MemoryScope::Buffer) text += str(" in {}", type.scope);
   return type.device ? str("{} on {}", text, *type.device) : text;
 }

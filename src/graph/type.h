@@ -37,6 +37,8 @@ struct Type {
 };
 
 std::string to_string(const Type& type);  // "f32[n, 3]", "sequence f32[?, 3] on cpu"
+// The same, given the sizes with commas between them.
+std::string spell_type(const Type& type, std::string_view sizes);
 
 // The narrowest type that covers the values of both. Throws an Error if only `any` does, and
 // neither is that.

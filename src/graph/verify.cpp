@@ -1,9 +1,12 @@
+#include "graph/verify.h"
+
 #include <algorithm>
 #include <map>
 #include <set>
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "dim/analysis.h"
 #include "graph/builder.h"
 #include "graph/call_conditions.h"
@@ -17,7 +20,6 @@
 #include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
-#include "graph/verify.h"
 #include "kernel/texture.h"
 
 namespace lissom::graph {
@@ -38,8 +40,7 @@ void verify_bound(const Shape& dims, const Bound& bound) {
 
 void declare(const Shape& symbols, Bound& bound) {
   for (const Dim& symbol : symbols) {
-    if (!symbol.is_symbol() || symbol.atom()->kind != AtomKind::Symbol)
-      fail("{} is not a symbol for a size", symbol);
+    if (!symbol.is_symbol() || symbol.is_index()) fail("{} is not a symbol for a size", symbol);
     if (!bound.insert(symbol).second) fail("{} has a value already", symbol);
   }
 }
@@ -98,14 +99,14 @@ void verify_call(const Node& node, const Call& call, const Kernels& kernels,
   if (found == kernels.end()) fail("there is no kernel named {}", call.kernel);
   const kernel::Kernel& kernel = found->second;
   if (node.operands.size() != kernel.parameters.size()) {
-    fail("{} takes {} operands, got {}", call.kernel, kernel.parameters.size(),
+    fail("{} takes {}, got {}", call.kernel, counted(kernel.parameters.size(), "operand"),
          node.operands.size());
   }
   if (call.sizes.size() != kernel.sizes.size()) {
-    fail("{} takes {} sizes, got {}", call.kernel, kernel.sizes.size(), call.sizes.size());
+    fail("{} takes {}, got {}", call.kernel, counted(kernel.sizes.size(), "size"),
+         call.sizes.size());
   }
-  Bindings sizes;
-  for (size_t i = 0; i < call.sizes.size(); ++i) sizes[kernel.sizes[i]] = call.sizes[i];
+  const Bindings sizes = bind_sizes(kernel, call.sizes);
   for (size_t i = 0; i < node.operands.size(); ++i) {
     with_context(str("parameter {} of {}", kernel.parameters[i]->name, call.kernel),
                  [&] { verify_argument(node.operands[i], *kernel.parameters[i], sizes, checked); });

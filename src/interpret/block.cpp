@@ -161,9 +161,7 @@ class Machine {
   Number translate(const Expr& node) {
     const DType dtype = node.type().dtype;
     switch (node->kind) {
-      case ExprKind::Constant:
-        return [value = is_float(dtype) ? from_real(dtype, node->real)
-                                        : from_integer(dtype, node->integer)] { return value; };
+      case ExprKind::Constant: return [value = value_of(*node)] { return value; };
       case ExprKind::Size:
         return [size = integer(node->dims[0]), dtype] { return from_integer(dtype, size()); };
       case ExprKind::Apply: return apply(node);

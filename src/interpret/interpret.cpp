@@ -1,10 +1,11 @@
 #include "interpret/interpret.h"
 
-#include <cstring>
-
 #include <algorithm>
+#include <cstring>
 #include <utility>
+
 #include "base/error.h"
+#include "base/words.h"
 #include "graph/call_conditions.h"
 #include "graph/meaning.h"
 #include "graph/ops/cache.h"
@@ -49,7 +50,7 @@ class Interpreter {
 
   std::vector<Tensor> run(std::span<const Tensor> inputs) {
     if (inputs.size() != module_.main.inputs.size())
-      fail("expected {} inputs, got {}", module_.main.inputs.size(), inputs.size());
+      fail("expected {}, got {}", counted(module_.main.inputs.size(), "input"), inputs.size());
     Objects given;
     for (size_t i = 0; i < inputs.size(); ++i) {
       bind(*module_.main.inputs[i].node, inputs[i]);
@@ -149,7 +150,8 @@ class Interpreter {
     const size_t count = call.results.size();
     Objects results = runtime::external::find_function(call.function)(
         {host_, operands, sizes, call.texts, count});
-    if (results.size() != count) fail("expected {} results, got {}", count, results.size());
+    if (results.size() != count)
+      fail("expected {}, got {}", counted(count, "result"), results.size());
     if (runtime::external::is_built_in(call.function)) return results;
     for (size_t i = 0; i < count; ++i) match(results[i], call.results[i]);
     return results;
@@ -227,11 +229,8 @@ class Interpreter {
       if (node.operands[i].made_by<graph::View>() == nullptr) operands[i] = operands[i].dense();
       memory[kernel.parameters[i]] = bytes_of(operands[i]);
     }
-    Bindings sizes;
-    for (size_t i = 0; i < call.sizes.size(); ++i) {
-      sizes[kernel.sizes[i]] = lissom::evaluate(call.sizes[i], sizes_);
-    }
-    run_kernel(kernel, memory, sizes);
+    const Tensor::Sizes sizes = evaluate_all(call.sizes, sizes_);
+    run_kernel(kernel, memory, bind_sizes(kernel, {sizes.begin(), sizes.end()}));
   }
 
   Objects call_kernel(const Node& node, const Objects& operands) const {

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <numeric>
 
 #include "graph/ops/routines.h"
@@ -22,11 +21,6 @@ Scalar element(const Tensor& tensor, int64_t index) {
 
 void set_element(Tensor& dense, int64_t index, Scalar value) {
   store(dense.dtype(), value, dense.mutable_data() + index * size_of(dense.dtype()));
-}
-
-Scalar identity(Reducer reducer, DType dtype) {
-  const kernel::Expr number = kernel::identity(reducer, {dtype});
-  return is_float(dtype) ? from_real(dtype, number->real) : from_integer(dtype, number->integer);
 }
 
 Scalar add_logarithms(Scalar a, Scalar b) {
@@ -59,7 +53,7 @@ void run_scan(const graph::Scan& scan, const Tensor& x, Tensor& result) {
   const DType wide = is_float(x.dtype()) ? DType::F64 : x.dtype();
   const Lines lines(x, scan.axis);
   for (int64_t line = 0; line < lines.count; ++line) {
-    Scalar total = identity(scan.of_logarithms ? Reducer::Max : scan.reducer, wide);
+    Scalar total = value_of(*identity(scan.of_logarithms ? Reducer::Max : scan.reducer, {wide}));
     for (int64_t i = 0; i < lines.length; ++i) {
       const int64_t at = lines.at(line, scan.is_reversed ? lines.length - 1 - i : i);
       const Scalar before = total;

@@ -154,6 +154,8 @@ Scalar from_integer(DType dtype, int64_t value) {
   }
 }
 
+Scalar value_of(const kernel::ExprNode& constant) { return {constant.real, constant.integer}; }
+
 Scalar load(DType dtype, const std::byte* from) {
   switch (dtype) {
     case DType::F64: return {read<double>(from)};

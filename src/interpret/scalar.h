@@ -19,6 +19,9 @@ struct Scalar {
 Scalar from_real(DType dtype, double value);
 Scalar from_integer(DType dtype, int64_t value);
 
+// Of a Constant.
+Scalar value_of(const kernel::ExprNode& constant);
+
 Scalar load(DType dtype, const std::byte* from);
 void store(DType dtype, Scalar value, std::byte* to);
 

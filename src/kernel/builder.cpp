@@ -2,7 +2,8 @@
 
 #include <utility>
 
-#include "base/error.h"
+#include "base/str.h"
+#include "kernel/intrinsics.h"
 
 namespace lissom::kernel {
 
@@ -87,6 +88,10 @@ void Builder::store(const Buffer& buffer, Shape indices, const Expr& value, cons
 }
 
 void Builder::run(const Expr& call) { body_.emplace_back(Do{call}); }
+
+void Builder::run(std::string_view name, std::vector<Expr> operands, std::vector<int> immediates) {
+  run(intrinsic(name, std::move(operands), std::move(immediates)));
+}
 
 Body Builder::nested(const std::function<void()>& fill) {
   Body outer = std::exchange(body_, {});

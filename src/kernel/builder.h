@@ -39,6 +39,8 @@ class Builder {
              const std::optional<Dim>& count = {});
   // Runs an intrinsic for its effect.
   void run(const Expr& call);
+  void run(std::string_view name, std::vector<Expr> operands = {},
+           std::vector<int> immediates = {});
 
   using LoopBody = std::function<void(const Dim& index)>;
   // A loop of constant extent 0 or 1 leaves no For behind.

@@ -21,8 +21,7 @@ bool writes_elsewhere(const Expr& call) {
   std::vector<Expr> addresses = call->operands;
   std::erase_if(addresses, [](const Expr& operand) { return operand->kind != ExprKind::Address; });
   return addresses.empty() || std::ranges::any_of(addresses, [](const Expr& address) {
-           const Scope scope = address->buffer->scope;
-           return scope == Scope::Input || scope == Scope::Constant;
+           return address->buffer->is_read_only();
          });
 }
 

@@ -5,20 +5,14 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/tensor.h"
+#include "base/words.h"
 #include "dim/analysis.h"
 
 namespace lissom::kernel {
 namespace {
 
-void require_indices(const Buffer& buffer, const Shape& indices) {
-  if (indices.size() != buffer->shape.size()) {
-    fail("{} has {} axes, got {} indices", buffer->name, buffer->shape.size(), indices.size());
-  }
-}
-
 void require_index(const Dim& dim) {
-  if (dim.atom() == nullptr || dim.atom()->kind != AtomKind::Index) fail("{} is not an index", dim);
+  if (!dim.is_index()) fail("{} is not an index", dim);
 }
 
 void require_scalar(const Expr& value, std::string_view what) {
@@ -28,7 +22,7 @@ void require_scalar(const Expr& value, std::string_view what) {
 DType reduced_type(Reducer reducer, std::span<const Expr> operands) {
   const size_t wanted = reducer >= Reducer::Dot ? 2 : 1;
   if (operands.size() != wanted) {
-    fail("{} takes {} operands, got {}", reducer, wanted, operands.size());
+    fail("{} takes {}, got {}", reducer, counted(wanted, "operand"), operands.size());
   }
   const DType first = operands.front().type().dtype;
   const DType last = operands.back().type().dtype;
@@ -63,6 +57,12 @@ Buffer make_buffer(std::string name, DType dtype, Shape shape, Scope scope, int 
   }
   return std::make_shared<const BufferNode>(
       BufferNode{std::move(name), dtype, std::move(shape), std::move(strides), scope, alignment});
+}
+
+void require_indices(const Buffer& buffer, const Shape& indices) {
+  if (indices.size() == buffer->shape.size()) return;
+  fail("{} has {}, got {}", buffer->name, counted(buffer->shape.size(), "axis", "axes"),
+       counted(indices.size(), "index", "indices"));
 }
 
 Dim span_of(const Shape& shape, const Shape& strides) {
@@ -111,11 +111,11 @@ Expr integer(Type type, int64_t value) {
 
 Expr size(const Dim& value, DType dtype) {
   if (is_float(dtype)) fail("a size is an integer or a bool, not {}", dtype);
-  if (!value.is_constant()) return Expr({.kind = ExprKind::Size, .type = {dtype}, .dims = {value}});
-  Tensor wrapped(dtype, {});  // The node holds exactly the value that its type can.
-  wrapped.set_int(0, value.value());
-  return integer({dtype}, wrapped.get_int(0));
+  if (value.is_constant()) return integer({dtype}, value.value());
+  return Expr({.kind = ExprKind::Size, .type = {dtype}, .dims = {value}});
 }
+
+Expr holds(const Dim& condition) { return size(condition, DType::Bool); }
 
 Expr apply(Function function, std::vector<Expr> operands) {
   int lanes = 1;
@@ -260,6 +260,16 @@ Expr operator+(const Expr& a, const Expr& b) { return apply(Function::Add, {a, b
 Expr operator-(const Expr& a, const Expr& b) { return apply(Function::Sub, {a, b}); }
 Expr operator*(const Expr& a, const Expr& b) { return apply(Function::Mul, {a, b}); }
 Expr operator/(const Expr& a, const Expr& b) { return apply(Function::Div, {a, b}); }
+
+Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
+
+Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
+  return apply(Function::Select, {condition, then, otherwise});
+}
+
+Expr select(const Dim& condition, const Expr& then, const Expr& otherwise) {
+  return select(holds(condition), then, otherwise);
+}
 
 bool is_zero(const Expr& value) {
   return value->kind == ExprKind::Constant && value->integer == 0 && value->real == 0 &&

@@ -45,6 +45,8 @@ struct BufferNode {
   bool is_inout = false;  // An Output that holds a value already when the kernel starts.
   MemoryScope memory = MemoryScope::Buffer;  // Of a parameter.
 
+  bool is_parameter() const { return scope <= Scope::Output; }
+  bool is_read_only() const { return scope == Scope::Input || scope == Scope::Constant; }
   bool is_texture() const { return memory == MemoryScope::Texture; }
 };
 // Buffers are told apart by address. Their names are unique within a kernel.
@@ -52,6 +54,8 @@ using Buffer = std::shared_ptr<const BufferNode>;
 // Empty `strides` mean row-major.
 Buffer make_buffer(std::string name, DType dtype, Shape shape, Scope scope, int alignment,
                    Shape strides = {});
+// Throws an Error unless there is one for each axis.
+void require_indices(const Buffer& buffer, const Shape& indices);
 
 // Lane-wise operations, shared with the graph level. All operands have one type, but for the
 // condition of Select. Arithmetic on the half types is not allowed: cast to f32 first.
@@ -143,6 +147,9 @@ struct ExprNode {
   std::string name;
   std::vector<int> picks;
   std::string code;  // Of inline PTX.
+
+  // Whether `dims` are indices that it gives values to.
+  bool binds_indices() const { return kind == ExprKind::Reduce || kind == ExprKind::Lookup; }
 };
 
 inline Type Expr::type() const { return node_->type; }
@@ -151,6 +158,7 @@ inline Type Expr::type() const { return node_->type; }
 Expr constant(Type type, double value);
 Expr integer(Type type, int64_t value);
 Expr size(const Dim& value, DType dtype = DType::I64);
+Expr holds(const Dim& condition);  // As a bool.
 // Scalar operands beside vectors are splatted.
 Expr apply(Function function, std::vector<Expr> operands);
 Expr cast(const Expr& value, DType dtype);  // Gives `value` itself if it has that type.
@@ -173,6 +181,10 @@ Expr operator+(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a, const Expr& b);
 Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
+Expr fma(const Expr& a, const Expr& b, const Expr& c);
+// Unlike choose(), these compute both values.
+Expr select(const Expr& condition, const Expr& then, const Expr& otherwise);
+Expr select(const Dim& condition, const Expr& then, const Expr& otherwise);
 
 // Whether it is a constant with no bit set.
 bool is_zero(const Expr& value);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "kernel/expr.h"
 
 namespace lissom::kernel {
@@ -99,7 +100,7 @@ std::optional<Function> parse_function(std::string_view name) {
 DType result_type(Function function, std::span<const DType> operands) {
   const Signature& rule = signature(function);
   if (operands.size() != rule.arity) {
-    fail("{} takes {} operands, got {}", rule.name, rule.arity, operands.size());
+    fail("{} takes {}, got {}", rule.name, counted(rule.arity, "operand"), operands.size());
   }
   if (function == Function::Select) {
     if (operands[0] != DType::Bool) fail("select takes a bool condition, got {}", operands[0]);

@@ -23,8 +23,7 @@ Type lane_exchange(Operands operands, Immediates immediates) {
 }
 
 void require_copy(const Expr& to, const Expr& from) {
-  if (from->kind != ExprKind::Address ||
-      (from->buffer->scope != Scope::Input && from->buffer->scope != Scope::Constant)) {
+  if (from->kind != ExprKind::Address || !from->buffer->is_read_only()) {
     fail("copies from an address in an input or a constant");
   }
   if (require_shared(to) != from->buffer->dtype) fail("copies between buffers of one type");
@@ -35,8 +34,6 @@ Type pin(Operands operands, Immediates immediates) {
   require_type(operands[0], kInt);
   return kInt;
 }
-
-bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
 
 // That many registers of a tensor core's factor.
 Type fragment(DType dtype, int registers) {
@@ -161,8 +158,7 @@ Type bulk_copy(Operands operands, Immediates immediates) {
 
 Type bulk_prefetch(Operands operands, Immediates immediates) {
   require_counts(operands, 2, immediates, 0);
-  if (operands[0]->kind != ExprKind::Address || (operands[0]->buffer->scope != Scope::Constant &&
-                                                 operands[0]->buffer->scope != Scope::Input)) {
+  if (operands[0]->kind != ExprKind::Address || !operands[0]->buffer->is_read_only()) {
     fail("takes an address in an input or a constant");
   }
   require_type(operands[1], kInt);
@@ -222,10 +218,7 @@ Type amx_load(Operands operands, Immediates immediates) {
 
 Type amx_store(Operands operands, Immediates immediates) {
   amx_load(operands, immediates);
-  const Buffer& buffer = operands[0]->buffer;
-  if (buffer->scope == Scope::Input || buffer->scope == Scope::Constant) {
-    fail("{} is only for reading", buffer->name);
-  }
+  require_writable(*operands[0]->buffer);
   return kNothing;
 }
 
@@ -234,51 +227,51 @@ constexpr auto kCuda = DeviceKind::Cuda;
 const std::vector<Intrinsic>& table() {
   static const std::vector<Intrinsic> intrinsics = {
       // Makes the run fail with an error that names this launch's node.
-      {"report_bad_index", {}, 0, true, no_arguments},
+      {"report_bad_index", {}, 0, no_arguments},
 
       // (address)[level]: starts to bring a line into the cache of that level. The address may lie
       // outside its buffer.
-      {"prefetch", DeviceKind::Cpu, 0, true, prefetch},
+      {"prefetch", DeviceKind::Cpu, 0, prefetch},
       // A bool. If it is true, this thread has just run the task before this one, and the shared
       // buffers are as that left them. It may be false at any time.
-      {"follows_previous_task", DeviceKind::Cpu, 0, true, condition},
+      {"follows_previous_task", DeviceKind::Cpu, 0, condition},
 
       // Every CPU runs the following, but slowly unless it has the instruction.
       //
       // (a: i16 x 2n, b: i16 x 2n, sum: i32 x n), or with VNNI (a: u8 x 4n, b: i8 x 4n, sum): adds
       // to each lane the products of its two or four elements. Nothing saturates.
-      {"dot_lanes", DeviceKind::Cpu, 0, false, dot_lanes},
+      {"dot_lanes", DeviceKind::Cpu, 0, dot_lanes},
       // With AMX, a thread has the tiles 0 to 7, of 16 rows of 64 bytes. [tile]: clears it.
-      {"amx_zero", DeviceKind::Cpu, 0, true, on_tiles<1>},
+      {"amx_zero", DeviceKind::Cpu, 0, on_tiles<1>},
       // (address, stride: i64)[tile]: moves the rows, which start `stride` bytes apart.
-      {"amx_load", DeviceKind::Cpu, 0, true, amx_load},
-      {"amx_store", DeviceKind::Cpu, 0, true, amx_store},
+      {"amx_load", DeviceKind::Cpu, 0, amx_load},
+      {"amx_store", DeviceKind::Cpu, 0, amx_store},
       // [sum, a, b, a is signed, b is signed]: adds a[i, k] * b[k / 4, 4 * j + k % 4] to the i32
       // sum[i, j], for all k.
-      {"amx_dot_bytes", DeviceKind::Cpu, 0, true, on_tiles<3, 2>},
+      {"amx_dot_bytes", DeviceKind::Cpu, 0, on_tiles<3, 2>},
       // [sum, a, b]: adds a[i, k] * b[k / 2, 2 * j + k % 2] to the f32 sum[i, j], for all k.
-      {"amx_dot_bf16", DeviceKind::Cpu, 0, true, on_tiles<3>},
+      {"amx_dot_bf16", DeviceKind::Cpu, 0, on_tiles<3>},
 
       // Waits for all threads of the block, and orders their accesses to shared memory.
-      {"barrier", kCuda, 0, true, no_arguments},
+      {"barrier", kCuda, 0, no_arguments},
       // (number: i32)[threads]: the same among that many threads, in whole warps, which all name
       // one of the barriers 1 to 15.
-      {"named_barrier", kCuda, 0, true, named_barrier},
+      {"named_barrier", kCuda, 0, named_barrier},
       // The same among the threads of a warp.
-      {"warp_barrier", kCuda, 0, true, no_arguments},
+      {"warp_barrier", kCuda, 0, no_arguments},
       // (value)[mask]: the value of the thread whose lane in the warp is ours xor `mask`.
-      {"shuffle_xor", kCuda, 0, true, lane_exchange},
+      {"shuffle_xor", kCuda, 0, lane_exchange},
       // (value)[lane] or [lane, width]: the value of the thread with that lane in the warp, or in
       // our group of `width` lanes.
-      {"shuffle_from", kCuda, 0, true, lane_exchange},
+      {"shuffle_from", kCuda, 0, lane_exchange},
       // Waits until the previous kernel has finished. Every block must run it, and before it
       // touches a parameter that is not Constant.
-      {"wait_for_previous", kCuda, 90, true, no_arguments},
+      {"wait_for_previous", kCuda, 90, no_arguments},
       // Lets the next kernel start.
-      {"release_next", kCuda, 90, true, no_arguments},
+      {"release_next", kCuda, 90, no_arguments},
       // (i32): the same value, but computed here. Without it the device's compiler moves index
       // arithmetic down to its first use, and so from before a wait to after it.
-      {"pin", kCuda, 0, true, pin},
+      {"pin", kCuda, 0, pin},
 
       // Tensor cores multiply f16, bf16, or f32 of which they ignore the last 13 bits, into f32;
       // and any mix of i8 and u8 into i32. The next two are run by all 32 threads of a warp
@@ -288,13 +281,13 @@ const std::vector<Intrinsic>& table() {
       // 8 columns of B with 8 words each. Word i of a is word q + 4 * (i / 2) of row
       // r + 8 * (i % 2), and of b is word q + 4 * i of column r. Element i of the sum and of the
       // result is [r + 8 * (i / 2), 2 * q + i % 2].
-      {"mma", kCuda, 80, true, mma},
+      {"mma", kCuda, 80, mma},
       // (shared address)[count, transposed]: loads 1, 2 or 4 matrices of 8 rows of 16 bytes. Lane
       // 8 * j + y gives the aligned address of row y of matrix j. Word j of the result is word q of
       // row r of matrix j, or of its transpose, which only halves have.
-      {"load_matrix", kCuda, 80, true, load_matrix},
+      {"load_matrix", kCuda, 80, load_matrix},
       // (f32 vector): the nearest values that tensor cores take whole.
-      {"round_to_tf32", kCuda, 80, false, round_to_tf32},
+      {"round_to_tf32", kCuda, 80, round_to_tf32},
 
       // Only sm_90 has warpgroups: four warps, from a multiple of four, that run these together.
       //
@@ -308,67 +301,66 @@ const std::vector<Intrinsic>& table() {
       // A fourth immediate of 1 says that B's halves are transposed: term k of column j then lies
       // at stride * (k / 8) + swizzle * (k % 8) + 2 * j before the xor. Load an `a` anew in each
       // turn of a loop: ptxas 13 may give its registers to others after their first use.
-      {"warpgroup_mma", kCuda, 90, true, warpgroup_mma},
+      {"warpgroup_mma", kCuda, 90, warpgroup_mma},
       // Comes after a thread has written sums or an `a`, and before the warpgroup_mma that reads
       // it.
-      {"warpgroup_begin", kCuda, 90, true, no_arguments},
+      {"warpgroup_begin", kCuda, 90, no_arguments},
       // Makes a group of the warpgroup_mma that were started since the last.
-      {"warpgroup_commit", kCuda, 90, true, no_arguments},
+      {"warpgroup_commit", kCuda, 90, no_arguments},
       // (local addresses...)[pending]: waits for all groups but the latest `pending`. Until then
       // nothing may write their factors. Sums may be read after a wait that names their buffer.
-      {"warpgroup_wait", kCuda, 90, true, warpgroup_wait},
+      {"warpgroup_wait", kCuda, 90, warpgroup_wait},
       // Shows warpgroup_mma what this thread's stores and finished copies put in shared memory,
       // once a barrier follows. Bulk copies need none.
-      {"warpgroup_fence", kCuda, 90, true, no_arguments},
+      {"warpgroup_fence", kCuda, 90, no_arguments},
       // [count]: each thread of the warpgroup goes down or up to that many registers. The kernel
       // needs an occupancy, and each warpgroup's work must be one branch of an `if`.
-      {"release_registers", kCuda, 90, true, set_registers},
-      {"claim_registers", kCuda, 90, true, set_registers},
+      {"release_registers", kCuda, 90, set_registers},
+      {"claim_registers", kCuda, 90, set_registers},
 
       // (shared address, parameter's address, wanted: bool)[cached]: starts to copy 16 aligned
       // bytes. If they are not wanted, it reads nothing and writes zeros. With `cached` they pass
       // through the first-level cache.
-      {"copy_async", kCuda, 80, true, copy_async},
+      {"copy_async", kCuda, 80, copy_async},
       // Makes a group, which may be empty, of the copies that this thread started since the last.
-      {"commit_copies", kCuda, 80, true, no_arguments},
+      {"commit_copies", kCuda, 80, no_arguments},
       // [pending]: waits for all of this thread's groups but the latest `pending`. Other threads
       // see the bytes after a barrier.
-      {"wait_copies", kCuda, 80, true, wait_groups},
+      {"wait_copies", kCuda, 80, wait_groups},
 
       // An mbarrier is the address of a u64 in shared memory. Its phase ends, and the next begins,
       // when all arrivals are in and as many bytes were delivered as they expected.
       //
       // (mbarrier)[arrivals]: begins phase 0.
-      {"mbarrier_init", kCuda, 90, true, mbarrier_init},
+      {"mbarrier_init", kCuda, 90, mbarrier_init},
       // Shows this thread's mbarrier_init to its bulk copies, and to the blocks of the cluster once
       // they have waited for this thread's cluster_arrive.
-      {"mbarrier_fence", kCuda, 90, true, no_arguments},
+      {"mbarrier_fence", kCuda, 90, no_arguments},
       // (mbarrier): arrives. Those who wait for the phase come after this thread's accesses so far.
-      {"mbarrier_arrive", kCuda, 90, true, mbarrier_alone},
+      {"mbarrier_arrive", kCuda, 90, mbarrier_alone},
       // (mbarrier, rank: i32): the same, at that mbarrier in a block of the cluster.
-      {"mbarrier_arrive_remote", kCuda, 90, true, mbarrier_and_int},
+      {"mbarrier_arrive_remote", kCuda, 90, mbarrier_and_int},
       // (mbarrier): arrives once the copy_async that this thread has started are done.
-      {"mbarrier_arrive_after_copies", kCuda, 90, true, mbarrier_alone},
+      {"mbarrier_arrive_after_copies", kCuda, 90, mbarrier_alone},
       // (mbarrier, bytes: i32): arrives, and adds to the bytes that this phase expects.
-      {"mbarrier_expect", kCuda, 90, true, mbarrier_and_int},
+      {"mbarrier_expect", kCuda, 90, mbarrier_and_int},
       // (mbarrier, parity: i32): waits while the number of the current phase has this parity. The
       // thread then sees the bytes that were delivered.
-      {"mbarrier_wait", kCuda, 90, true, mbarrier_and_int},
+      {"mbarrier_wait", kCuda, 90, mbarrier_and_int},
       // (shared address, parameter's address, bytes: i32, mbarrier): starts a copy, whose bytes are
       // delivered to the mbarrier. Its size and both addresses are multiples of 16 bytes.
-      {"bulk_copy", kCuda, 90, true, bulk_copy},
+      {"bulk_copy", kCuda, 90, bulk_copy},
       // (parameter's address, bytes: i32): starts to bring such bytes into the second-level cache.
       // That changes no value, so it may come before the wait for the previous kernel.
-      {"bulk_prefetch", kCuda, 90, true, bulk_prefetch},
+      {"bulk_prefetch", kCuda, 90, bulk_prefetch},
 
       // A barrier over all threads of the cluster, in two halves. It orders no memory accesses.
-      {"cluster_arrive", kCuda, 90, true, no_arguments},
-      {"cluster_wait", kCuda, 90, true, no_arguments},
+      {"cluster_arrive", kCuda, 90, no_arguments},
+      {"cluster_wait", kCuda, 90, no_arguments},
       // (shared address, value: 4 words, mbarrier, rank: i32): starts a store to that address in
-      // the
-      // block of the cluster with grid[0] % cluster == rank, which may be this one. Its 16 aligned
-      // bytes are delivered to that block's mbarrier.
-      {"store_remote", kCuda, 90, true, store_remote},
+      // the block of the cluster with grid[0] % cluster == rank, which may be this one. Its 16
+      // aligned bytes are delivered to that block's mbarrier.
+      {"store_remote", kCuda, 90, store_remote},
   };
   return intrinsics;
 }

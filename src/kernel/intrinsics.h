@@ -1,8 +1,8 @@
 // The hardware's own operations, in one table.
 #pragma once
 
+#include "base/device_kind.h"
 #include "kernel/expr.h"
-#include "kernel/target.h"
 
 namespace lissom::kernel {
 
@@ -10,8 +10,6 @@ struct Intrinsic {
   std::string_view name;
   std::optional<DeviceKind> device;  // None if every device has it.
   int lowest_architecture = 0;       // As Target::architecture counts.
-  // Whether it must stay where it stands: it touches memory, waits, or involves other threads.
-  bool has_effects = false;
   // The result's type; no lanes if there is none. Throws an Error for unsuitable arguments.
   Type (*check)(std::span<const Expr> operands, std::span<const int> immediates) = nullptr;
 };

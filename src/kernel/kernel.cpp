@@ -4,6 +4,12 @@
 
 namespace lissom::kernel {
 
+Bindings bind_sizes(const Kernel& kernel, const Shape& values) {
+  Bindings sizes;
+  for (size_t i = 0; i < values.size(); ++i) sizes[kernel.sizes[i]] = values[i];
+  return sizes;
+}
+
 SharedLayout shared_layout(const Kernel& kernel) {
   SharedLayout layout;
   for_each_statement(kernel.body, [&](const Statement& statement) {

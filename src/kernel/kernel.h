@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "dim/analysis.h"
 #include "dim/work.h"
 #include "kernel/expr.h"
 
@@ -101,6 +102,9 @@ struct Kernel {
     return body.size() == 1 && grid.empty() && thread == 0 ? body[0].as<Block>() : nullptr;
   }
 };
+
+// Each of the kernel's sizes with the value at its position.
+Bindings bind_sizes(const Kernel& kernel, const Shape& values);
 
 // Where each Shared buffer starts, in bytes. No two overlap.
 struct SharedLayout {

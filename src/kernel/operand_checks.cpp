@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/words.h"
+
 namespace lissom::kernel::checks {
 
 void require_counts(Operands operands, size_t count, Immediates immediates, size_t numbers) {
   if (operands.size() != count || immediates.size() != numbers) {
-    fail("takes {} operands and {} immediates, got {} and {}", count, numbers, operands.size(),
-         immediates.size());
+    fail("takes {} and {}, got {} and {}", counted(count, "operand"), counted(numbers, "immediate"),
+         operands.size(), immediates.size());
   }
 }
 
@@ -31,6 +33,10 @@ DType require_shared(const Expr& operand) {
 
 void require_mbarrier(const Expr& operand) {
   if (require_shared(operand) != DType::U64) fail("takes a u64 element as its mbarrier");
+}
+
+void require_writable(const BufferNode& buffer) {
+  if (buffer.is_read_only()) fail("{} is only for reading", buffer.name);
 }
 
 Type no_arguments(Operands operands, Immediates immediates) {

@@ -18,6 +18,7 @@ void require_type(const Expr& operand, Type type);
 // Gives the element type of the buffer.
 DType require_shared(const Expr& operand);
 void require_mbarrier(const Expr& operand);
+void require_writable(const BufferNode& buffer);
 
 // Whole checks that several intrinsics have.
 Type no_arguments(Operands operands, Immediates immediates);

@@ -52,20 +52,20 @@ Type load_sums(Operands operands, Immediates immediates) {
 constexpr std::array<Intrinsic, 6> kTable = {{
     // (shared address of an i32)[columns]: a whole warp takes that many columns, and puts their
     // address there.
-    {"tcgen05_allocate", DeviceKind::Cuda, 100, true, allocate},
+    {"tcgen05_allocate", DeviceKind::Cuda, 100, allocate},
     // (i32)[columns]: the same warp gives them back, as it must. The block allocates no more.
-    {"tcgen05_free", DeviceKind::Cuda, 100, true, release},
+    {"tcgen05_free", DeviceKind::Cuda, 100, release},
     // (sums: i32, shared address, shared address, adds: bool)[columns]: one thread starts
     // Sums = A B, plus the sums if `adds`, for 128 rows of A, that many of B's transpose, and 16
     // terms. Each factor starts at a multiple of 8 rows.
-    {"tcgen05_mma", DeviceKind::Cuda, 100, true, multiply},
+    {"tcgen05_mma", DeviceKind::Cuda, 100, multiply},
     // (mbarrier): arrives once the tcgen05_mma that this thread has started are done.
-    {"tcgen05_commit", DeviceKind::Cuda, 100, true, mbarrier_alone},
+    {"tcgen05_commit", DeviceKind::Cuda, 100, mbarrier_alone},
     // (i32)[count]: a whole warp reads 32 rows from the address on, that many columns for each
     // thread. Warp w can read only from row 32 * (w % 4).
-    {"tcgen05_load", DeviceKind::Cuda, 100, true, load_sums},
+    {"tcgen05_load", DeviceKind::Cuda, 100, load_sums},
     // Stands between these and a barrier or an mbarrier that is to order them, on either side.
-    {"tcgen05_fence", DeviceKind::Cuda, 100, true, no_arguments},
+    {"tcgen05_fence", DeviceKind::Cuda, 100, no_arguments},
 }};
 
 }  // namespace

@@ -21,7 +21,7 @@ void check_texture_shape(DType dtype, const Shape& shape) {
 }
 
 void check_texture_parameter(const BufferNode& texture) {
-  if (texture.scope > Scope::Output || texture.is_inout) {
+  if (!texture.is_parameter() || texture.is_inout) {
     fail("the texture {} must be an input, a constant or an output", texture.name);
   }
   check_texture_shape(texture.dtype, texture.shape);

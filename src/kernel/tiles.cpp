@@ -30,17 +30,12 @@ const BufferNode& check_tile(const Expr& operand, const std::vector<int>& shape)
     if (buffer.scope == Scope::Fragment && (first != 0 || start != 0 || size != shape[i])) {
       fail("takes the fragment {} whole, and its shape is {}", buffer.name, buffer.shape);
     }
-    if (buffer.scope > Scope::Output &&
-        (prove_less(start, 0) || prove_less(size, start + shape[i]))) {
+    if (!buffer.is_parameter() && (prove_less(start, 0) || prove_less(size, start + shape[i]))) {
       fail("a tile of {} at {} does not fit {}, which is {}", shape, operand->dims, buffer.name,
            buffer.shape);
     }
   }
   return buffer;
-}
-
-void check_writable(const BufferNode& buffer) {
-  if (buffer.scope < Scope::Output) fail("{} is only for reading", buffer.name);
 }
 
 bool is_mbarrier(const Expr& operand) {
@@ -54,14 +49,14 @@ Type copy(Operands operands, Immediates sides) {
   }
   const BufferNode& to = check_tile(operands[0], {sides.begin(), sides.end()});
   const BufferNode& from = check_tile(operands[1], {sides.begin(), sides.end()});
-  check_writable(to);
+  require_writable(to);
   if (to.scope == Scope::Tensor) fail("only gemm writes to tensor memory");
   if (from.scope == Scope::Tensor && to.scope == Scope::Fragment) {
     fail("copies tensor memory to a shared buffer or an output, not to a fragment");
   }
   if (operands.size() == 2) return kNothing;
   if (!is_mbarrier(operands[2])) fail("takes a shared u64 as its mbarrier");
-  if (to.scope != Scope::Shared || from.scope >= Scope::Output || to.dtype != from.dtype) {
+  if (to.scope != Scope::Shared || !from.is_read_only() || to.dtype != from.dtype) {
     fail("with an mbarrier, copies from an input or a constant to a shared buffer of its type");
   }
   return kNothing;
@@ -92,7 +87,7 @@ Type reduce(Operands operands, Immediates sides) {
   if (sides.size() != 2 || operands.size() != 2) fail("takes two sides and two addresses");
   const BufferNode& to = check_tile(operands[0], {sides[0]});
   const BufferNode& from = check_tile(operands[1], {sides[0], sides[1]});
-  check_writable(to);
+  require_writable(to);
   if (to.scope > Scope::Shared) fail("writes to an output or to a shared buffer");
   if (from.scope == Scope::Tensor)
     fail("cannot read tensor memory; copy it to a shared buffer first");
@@ -104,13 +99,12 @@ constexpr std::array<Intrinsic, 3> kTable = {{
     // (to, from)[sides]: copies, and casts. Outside a parameter it reads zeros and writes nothing.
     // (to, from, mbarrier)[sides] only starts the copy, which counts as one arrival when it is
     // over.
-    {"copy", {}, 0, true, copy},
+    {"copy", {}, 0, copy},
     // (c, a, b)[m, n, k]: c[i, j] += the sum of a[i, l] * b[j, l]. If a bool follows and is false,
-    // c
-    // starts from zero. For tensor memory an mbarrier comes last, which works as for copy.
-    {"gemm", {}, 0, true, gemm},
+    // c starts from zero. For tensor memory an mbarrier comes last, which works as for copy.
+    {"gemm", {}, 0, gemm},
     // (to, from)[rows, columns]: to[i] = the reduction of from[i, j].
-    {"reduce", {}, 0, true, reduce},
+    {"reduce", {}, 0, reduce},
 }};
 
 }  // namespace

@@ -31,7 +31,7 @@ void require_mapped(const Expr& corner, Immediates box) {
 }
 
 void require_box(const Expr& shared, const Expr& parameter, Immediates box) {
-  if (parameter->kind != ExprKind::Address || parameter->buffer->scope > Scope::Output ||
+  if (parameter->kind != ExprKind::Address || !parameter->buffer->is_parameter() ||
       require_shared(shared) != parameter->buffer->dtype) {
     fail("copies between a parameter and a shared buffer of its type");
   }
@@ -60,8 +60,7 @@ Type tma_load(Operands operands, Immediates box) {
 Type tma_store(Operands operands, Immediates box) {
   require_counts(operands, 2, box, box.size());
   require_box(operands[1], operands[0], box);
-  if (operands[0]->buffer->scope != Scope::Output)
-    fail("{} is only for reading", operands[0]->buffer->name);
+  require_writable(*operands[0]->buffer);
   return kNothing;
 }
 
@@ -70,13 +69,13 @@ constexpr std::array<Intrinsic, 3> kTable = {{
     // corner, row after row, with zeros for what lies outside the parameter. All its bytes are
     // delivered to the mbarrier. A fourth operand (i32) has a bit for each block of the cluster
     // that gets the box, at the same address and on its own mbarrier.
-    {"tma_load", DeviceKind::Cuda, 90, true, tma_load},
+    {"tma_load", DeviceKind::Cuda, 90, tma_load},
     // (output's address, shared address)[box]: starts the opposite copy, which leaves out what lies
     // outside the output. It sees shared memory as warpgroup_mma does.
-    {"tma_store", DeviceKind::Cuda, 90, true, tma_store},
+    {"tma_store", DeviceKind::Cuda, 90, tma_store},
     // [pending]: waits until all of this thread's tma_store but the latest `pending` have read
     // their boxes. A thread must wait for all before it ends. Only later kernels see the output.
-    {"tma_wait", DeviceKind::Cuda, 90, true, wait_groups},
+    {"tma_wait", DeviceKind::Cuda, 90, wait_groups},
 }};
 
 }  // namespace

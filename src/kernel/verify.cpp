@@ -15,12 +15,9 @@ namespace {
 constexpr int kLargestAlignment = 1024;
 constexpr int kSwizzledPiece = 16;  // Bytes.
 
-bool is_parameter(Scope scope) { return scope <= Scope::Output; }
 bool is_spread(Scope scope) { return scope == Scope::Fragment || scope == Scope::Tensor; }
 bool only_in_blocks(ExprKind kind) { return kind >= ExprKind::Reduce && kind <= ExprKind::Lookup; }
 bool only_in_loops(ExprKind kind) { return kind >= ExprKind::Variable; }
-bool binds_indices(ExprKind kind) { return kind == ExprKind::Reduce || kind == ExprKind::Lookup; }
-bool is_index(const Dim& dim) { return dim.is_symbol() && dim.atom()->kind == AtomKind::Index; }
 
 void check_element_type(DType dtype) {
   if (is_coded(dtype)) fail("kernels see {} as {}", dtype, storage_type(dtype));
@@ -57,7 +54,7 @@ void check_lanes(const Buffer& buffer, const Shape& indices, int lanes, const Di
 void check_extents(const Shape& indices) {
   for (const Dim& index : indices) {
     for (const Dim& symbol : symbols_in(index.extent())) {
-      if (!is_index(symbol)) continue;
+      if (!symbol.is_index()) continue;
       fail("in a block, the extent of {} cannot depend on the index {}; use choose", index, symbol);
     }
   }
@@ -71,7 +68,7 @@ class InnerIndices {
   void check(const Expr& root) {
     const std::vector<Expr> nodes = post_order({&root, 1});
     for (const Expr& node : nodes) {
-      if (binds_indices(node->kind) && !open_.contains(node.get())) bind(node);
+      if (node->binds_indices() && !open_.contains(node.get())) bind(node);
     }
     if (bound_.empty()) return;
     for (const Expr& node : nodes) open_[node.get()] = open_in(node);
@@ -95,8 +92,8 @@ class InnerIndices {
     };
     for (const Expr& operand : node->operands) std::ranges::for_each(open_.at(operand.get()), add);
     for (const Dim& dim : node->dims) {
-      if (binds_indices(node->kind)) std::erase(open, dim);
-      std::ranges::for_each(symbols_in(binds_indices(node->kind) ? dim.extent() : dim), add);
+      if (node->binds_indices()) std::erase(open, dim);
+      std::ranges::for_each(symbols_in(node->binds_indices() ? dim.extent() : dim), add);
     }
     if (node->kind == ExprKind::Lookup)
       std::ranges::for_each(open_.at(node->operands[0].get()), add);
@@ -133,10 +130,10 @@ class Verifier {
   int part() const { return part_; }
 
   void check() {
-    for (const Dim& size : kernel_.sizes) is_index(size) ? declare_index(size) : declare(size);
+    for (const Dim& size : kernel_.sizes) size.is_index() ? declare_index(size) : declare(size);
     for (const Buffer& parameter : kernel_.parameters) {
       ++part_;
-      if (!is_parameter(parameter->scope)) fail("{} cannot be a parameter", parameter->name);
+      if (!parameter->is_parameter()) fail("{} cannot be a parameter", parameter->name);
       declare(parameter);
     }
     ++part_;
@@ -146,10 +143,7 @@ class Verifier {
 
   void operator()(const Store& store) {
     use(store.buffer, store.indices);
-    const Scope scope = store.buffer->scope;
-    if (scope == Scope::Input || scope == Scope::Constant) {
-      fail("{} is only for reading", store.buffer->name);
-    }
+    if (store.buffer->is_read_only()) fail("{} is only for reading", store.buffer->name);
     if (store.value.type().dtype != store.buffer->dtype || store.value.type().lanes < 1) {
       fail("{} holds {}, got {}", store.buffer->name, store.buffer->dtype, store.value.type());
     }
@@ -196,7 +190,7 @@ class Verifier {
 
   void operator()(const Allocate& allocation) {
     const BufferNode& buffer = *allocation.buffer;
-    if (is_parameter(buffer.scope)) fail("{} must be shared or local", buffer.name);
+    if (buffer.is_parameter()) fail("{} must be shared or local", buffer.name);
     if (buffer.scope != Scope::Shared && !product(buffer.shape).is_constant()) {
       fail("the local buffer {} must have a constant size", buffer.name);
     }
@@ -282,7 +276,7 @@ class Verifier {
   }
 
   void declare_index(const Dim& index) {
-    if (!is_index(index)) fail("{} is not an index", index);
+    if (!index.is_index()) fail("{} is not an index", index);
     use(index.extent());
     declare(index);
   }
@@ -317,9 +311,7 @@ class Verifier {
 
   void use(const Buffer& buffer, const Shape& indices) const {
     use(buffer->name, buffer);
-    if (indices.size() != buffer->shape.size()) {
-      fail("{} has {} axes, got {} indices", buffer->name, buffer->shape.size(), indices.size());
-    }
+    require_indices(buffer, indices);
     for (const Dim& index : indices) use(index);
   }
 
@@ -342,7 +334,6 @@ class Verifier {
 
   void check_level(const Expr& node) const {
     const bool is_named = level_ == Level::Tile && node->kind == ExprKind::Variable;
-
     if (level_ != Level::Loops &&
         ((only_in_loops(node->kind) && !is_named) || node.type().lanes != 1)) {
       fail("a block has only scalar arithmetic, loads and reductions");

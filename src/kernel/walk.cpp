@@ -15,10 +15,6 @@ void visit_once(const Expr& node, std::unordered_set<const ExprNode*>& seen,
   order.push_back(node);
 }
 
-bool binds_its_dims(const Expr& node) {
-  return node->kind == ExprKind::Reduce || node->kind == ExprKind::Lookup;
-}
-
 class Rewriter {
  public:
   explicit Rewriter(const Rewrite& changes) : changes_(changes) {}
@@ -112,8 +108,8 @@ std::vector<Dim> free_symbols(const Expr& value) {
   };
   for (const Expr& node : post_order({&value, 1})) {
     for (const Dim& dim : node->dims) {
-      if (binds_its_dims(node)) std::erase(found, dim);
-      add(binds_its_dims(node) ? dim.extent() : dim);
+      if (node->binds_indices()) std::erase(found, dim);
+      add(node->binds_indices() ? dim.extent() : dim);
     }
     add(node->guard);
     add(node->count);

@@ -86,14 +86,6 @@ std::vector<Value> Context::import_graph(std::string_view attribute,
 
 std::optional<Tensor> Context::try_constant(int index) { return facts_.fold(any_input(index)); }
 
-Tensor Context::constant(int index) {
-  const std::optional<Tensor> value = try_constant(index);
-  if (!value) fail("\"{}\" is supported only as a constant", node_.inputs[index]);
-  return *value;
-}
-
-Integers Context::integers(int index) { return constants_in(sizes(index)); }
-
 template <class T>
 T Context::get(std::string_view name, std::optional<T> otherwise) {
   const auto found = node_.attributes.find(name);
@@ -129,7 +121,8 @@ std::string Context::choice(std::string_view name, const std::vector<std::string
   return value;
 }
 
-DType Context::dtype(std::string_view name) {
+DType Context::dtype(std::string_view name, std::optional<DType> otherwise) {
+  if (otherwise && !has(name)) return *otherwise;
   const std::variant<Unsupported, DType> type = element_type(integer(name));
   if (const auto* other = std::get_if<Unsupported>(&type)) fail("{} is not supported", other->what);
   return std::get<DType>(type);

@@ -1,9 +1,9 @@
 // What an operator's function sees of its node.
 #pragma once
 
+#include <functional>
 #include <set>
 
-#include <functional>
 #include "base/error.h"
 #include "graph/control.h"
 #include "onnx/formula.h"
@@ -64,9 +64,7 @@ class Context {
   int64_t decide(const Dim& size, int64_t least, int64_t most);
   std::vector<Value> choose(std::vector<graph::Case> cases);
 
-  // For an input that must follow from constants alone.
-  Tensor constant(int index);
-  Integers integers(int index);
+  // Nothing unless the input follows from constants alone.
   std::optional<Tensor> try_constant(int index);
 
   // Builds the nodes of a graph that is an attribute, and gives its outputs.
@@ -85,14 +83,13 @@ class Context {
   double real(std::string_view name, double otherwise) { return get<double>(name, otherwise); }
   // A string attribute that is one of `supported`; by default the first.
   std::string choice(std::string_view name, const std::vector<std::string>& supported);
-  DType dtype(std::string_view name);
+  DType dtype(std::string_view name, std::optional<DType> otherwise = {});
   // An attribute that later opsets turned into an input. Nothing if the node has neither.
   std::optional<Shape> attribute_or_input(std::string_view name, int index);
 
   // Say that an attribute or an input does not bear on the result.
   void ignore(std::string_view attribute) { used_attributes_.emplace(attribute); }
   void ignore_input(int index) { used_inputs_.insert(index); }
-  void refuse_unused() const;
 
   bool has_output(int index) const {
     return index < output_count() && !node_.outputs[index].empty();
@@ -105,6 +102,8 @@ class Context {
   }
 
  private:
+  void refuse_unused() const;
+
   Facts& facts_;
   const ImportGraph& import_graph_;
   std::optional<Dim> broadcast_rank_;  // Of the inputs so far, if the operator is elementwise.

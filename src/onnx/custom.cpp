@@ -1,9 +1,7 @@
 #include "onnx/custom.h"
 
-#include <algorithm>
-
 #include "base/error.h"
-#include "graph/compose.h"
+#include "base/words.h"
 #include "graph/control.h"
 #include "graph/ops/invoke.h"
 #include "graph/ops/kernel_call.h"
@@ -59,7 +57,7 @@ Value value_of(graph::Builder& build, const Attribute& attribute, const graph::T
 std::vector<Value> arguments_for(graph::Builder& build, const std::vector<Parameter>& parameters,
                                  const Node& node, std::vector<Value> arguments) {
   if (arguments.size() > parameters.size()) {
-    fail("its definition takes {} inputs, got {}", parameters.size(), arguments.size());
+    fail("its definition takes {}, got {}", counted(parameters.size(), "input"), arguments.size());
   }
   Attributes unused = node.attributes;
   const size_t inputs = arguments.size();

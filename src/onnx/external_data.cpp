@@ -1,10 +1,10 @@
 #include "onnx/external_data.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/parse_number.h"
 
 namespace lissom::onnx {
 namespace {
@@ -15,13 +15,8 @@ size_t number(const std::map<std::string, std::string>& entries, const std::stri
               size_t otherwise) {
   const auto found = entries.find(key);
   if (found == entries.end()) return otherwise;
-  const std::string& text = found->second;
-  size_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    fail("the {} of its external data is \"{}\", which is not a count", key, text);
-  }
-  return value;
+  if (const auto value = parse_number<size_t>(found->second)) return *value;
+  fail("the {} of its external data is \"{}\", which is not a count", key, found->second);
 }
 
 fs::path resolve(const fs::path& path) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "dim/analysis.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/elementwise.h"
@@ -45,7 +44,11 @@ Shape Facts::elements_of_parts(Value value, int64_t count, int depth) {
   }
   if (depth == kDeepestPart || !value.type().count().is_constant()) return read(value, count);
   if (keeps_elements(value)) return elements_of_parts(value.operand(0), count, depth + 1);
-  if (value.made_by<graph::Concat>() == nullptr || value.rank() != 1) return read(value, count);
+  const auto has_fixed_count = [](Value part) { return all_constant(part.shape()); };
+  if (value.made_by<graph::Concat>() == nullptr || value.rank() != 1 ||
+      !std::ranges::all_of(value.node->operands, has_fixed_count)) {
+    return read(value, count);
+  }
 
   Shape elements;
   for (const Value part : value.node->operands) {

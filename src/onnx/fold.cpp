@@ -11,8 +11,6 @@ namespace {
 
 constexpr int64_t kMostElements = 4096;
 
-bool all_constant(const Shape& dims) { return std::ranges::all_of(dims, &Dim::is_constant); }
-
 bool is_small(const graph::Type& type) {
   return type.is_plain() && all_constant(type.shape) && type.count().value() <= kMostElements;
 }

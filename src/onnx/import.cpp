@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "graph/elements.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
@@ -216,7 +217,8 @@ class GraphImporter {
       given.insert(given.begin() + i, value_of(build_, found->second));
     }
     if (given.size() != graph.inputs.size()) {
-      fail("the subgraph takes {} inputs, but is given {}", graph.inputs.size(), given.size());
+      fail("the subgraph takes {}, but is given {}", counted(graph.inputs.size(), "input"),
+           given.size());
     }
     return given;
   }
@@ -224,7 +226,8 @@ class GraphImporter {
   std::vector<Value> import_graph(const Call& call, const Graph& graph, const GraphImporter* outer,
                                   std::vector<Value> inputs, const std::string& origin) {
     if (inputs.size() > graph.inputs.size()) {
-      fail("the function takes {} inputs, but is given {}", graph.inputs.size(), inputs.size());
+      fail("the function takes {}, but is given {}", counted(graph.inputs.size(), "input"),
+           inputs.size());
     }
     inputs.resize(graph.inputs.size());
     GraphImporter inner(model_, shared_, call, graph, outer, depth_ + 1);

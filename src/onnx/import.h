@@ -3,9 +3,9 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "base/file.h"
 #include "graph/graph.h"
 #include "onnx/model.h"

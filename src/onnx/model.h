@@ -8,7 +8,6 @@
 #include <variant>
 #include <vector>
 
-#include "base/form.h"
 #include "base/tensor.h"
 
 namespace lissom::onnx {

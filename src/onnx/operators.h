@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+
 #include "onnx/context.h"
 
 namespace lissom::onnx {

@@ -15,6 +15,10 @@ int bit_width(DType dtype) {
   }
 }
 
+int64_t bytes_in_file(DType dtype, int64_t count) {
+  return bit_width(dtype) < 8 ? (count * bit_width(dtype) + 7) / 8 : count * size_of(dtype);
+}
+
 void unpack_bits(const std::byte* packed, int bits, std::span<std::byte> codes) {
   unsigned window = 0;
   int held = 0;

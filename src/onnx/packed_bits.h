@@ -11,6 +11,7 @@ namespace lissom::onnx {
 
 // The bits that an element takes in an ONNX file.
 int bit_width(DType dtype);
+int64_t bytes_in_file(DType dtype, int64_t count);
 
 // Gives a byte to each of the codes that lie end to end in `packed`, with their low bits first.
 void unpack_bits(const std::byte* packed, int bits, std::span<std::byte> codes);

@@ -1,6 +1,5 @@
 #include "onnx/read.h"
 
-#include <cstring>
 #include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"

@@ -21,10 +21,6 @@ struct TensorFields {
   std::map<std::string, std::string> external;
 };
 
-int64_t bytes_in_file(DType dtype, int64_t count) {
-  return bit_width(dtype) < 8 ? (count * bit_width(dtype) + 7) / 8 : count * size_of(dtype);
-}
-
 Tensor unpacked(DType dtype, const Tensor::Sizes& shape, const std::byte* packed) {
   Tensor tensor(dtype, shape);
   unpack_bits(packed, bit_width(dtype),

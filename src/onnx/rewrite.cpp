@@ -1,6 +1,5 @@
 #include "onnx/rewrite.h"
 
-#include <algorithm>
 #include <protozero/pbf_writer.hpp>
 #include <set>
 
@@ -114,8 +113,7 @@ class Rewriter {
     const NamedTensor read = tensors_.dense(external);
     const auto* tensor = std::get_if<Tensor>(&read.value);
     if (tensor == nullptr) fail("the external tensor \"{}\" holds no numbers", read.name);
-    const int bits = bit_width(tensor->dtype());
-    const int64_t size = bits < 8 ? (tensor->count() * bits + 7) / 8 : tensor->bytes();
+    const int64_t size = bytes_in_file(tensor->dtype(), tensor->count());
     add_bytes(result, 9, tensors_.external.read(place, size).text());
     return result;
   }

@@ -56,10 +56,8 @@ bool can_convert(const Graph& graph, bool is_main) {
 
 void move_to_input(Node& node, const std::string& attribute, Graph& graph) {
   const auto& numbers = std::get<std::vector<int64_t>>(node.attributes.at(attribute));
-  Tensor tensor(DType::I64, {std::ssize(numbers)});
-  for (int64_t i = 0; i < tensor.count(); ++i) tensor.set_int(i, numbers[i]);
   node.inputs = {node.inputs.at(0), str("{}/opset13/{}", node.outputs.at(0), attribute)};
-  graph.initializers[node.inputs[1]] = tensor;
+  graph.initializers[node.inputs[1]] = integer_vector(DType::I64, numbers);
   node.attributes.erase(attribute);
 }
 

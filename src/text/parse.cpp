@@ -1,8 +1,8 @@
 #include "text/parse.h"
 
 #include <filesystem>
-
 #include <utility>
+
 #include "graph/verify.h"
 #include "text/parse_basics.h"
 #include "text/spelling.h"

@@ -1,8 +1,9 @@
 #include "text/parse_basics.h"
 
-#include <charconv>
 #include <cmath>
 #include <cstring>
+
+#include "base/parse_number.h"
 #include "dim/analysis.h"
 
 namespace lissom::text {
@@ -15,14 +16,6 @@ std::string signed_text(Tokens& tokens) {
   return sign + tokens.expect(TokenKind::Number, "a number").text;
 }
 
-template <class T, class... Base>
-std::optional<T> convert(std::string_view text, Base... base) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base...);
-  if (error != std::errc() || end != text.data() + text.size()) return {};
-  return value;
-}
-
 bool set_bits(Tensor& scalar, std::optional<uint64_t> bits) {
   const int width = size_of(scalar.dtype());
   if (!bits || (width < 8 && *bits >> (8 * width) != 0)) return false;
@@ -33,15 +26,16 @@ bool set_bits(Tensor& scalar, std::optional<uint64_t> bits) {
 // Fails if the text is no number that the scalar's type holds.
 bool set_number(Tensor& scalar, std::string_view text) {
   const DType dtype = scalar.dtype();
-  if (text.starts_with("0x")) return set_bits(scalar, convert<uint64_t>(text.substr(2), 16));
-  if (dtype == DType::U64) return set_bits(scalar, convert<uint64_t>(text));
+  if (text.starts_with("0x")) return set_bits(scalar, parse_number<uint64_t>(text.substr(2), 16));
+  if (dtype == DType::U64) return set_bits(scalar, parse_number<uint64_t>(text));
   if (!is_float(dtype)) {
-    const std::optional<int64_t> number = convert<int64_t>(text);
+    const std::optional<int64_t> number = parse_number<int64_t>(text);
     if (number) scalar.set_int(0, *number);
     return number == scalar.get_int(0);
   }
-  const std::optional<double> number =
-      dtype == DType::F64 ? convert<double>(text) : std::optional<double>(convert<float>(text));
+  const std::optional<double> number = dtype == DType::F64
+                                           ? parse_number<double>(text)
+                                           : std::optional<double>(parse_number<float>(text));
   if (number) scalar.set_float(0, *number);
   return number && std::isinf(*number) == std::isinf(scalar.get_float(0));
 }
@@ -207,8 +201,7 @@ Dim DimParser::declare_index() {
   constexpr int kDeepestIndex = 12;
   int depth = 1;
   for (const Dim& symbol : symbols_in(extent)) {
-    if (symbol.atom()->kind == AtomKind::Index)
-      depth = std::max(depth, index_depths_[symbol.name()] + 1);
+    if (symbol.is_index()) depth = std::max(depth, index_depths_[symbol.name()] + 1);
   }
   if (depth > kDeepestIndex) {
     tokens_.fail_at(name,

@@ -1,7 +1,6 @@
 #include "text/parse_expr.h"
 
-#include <charconv>
-
+#include "base/parse_number.h"
 #include "kernel/intrinsics.h"
 #include "kernel/ptx.h"
 #include "kernel/tiles.h"
@@ -20,12 +19,10 @@ std::optional<kernel::Type> find_type(std::string_view word) {
   const size_t split = word.find('x');
   const std::optional<DType> dtype = parse_dtype(word.substr(0, split));
   if (!dtype) return {};
-  kernel::Type type{.dtype = *dtype};
-  if (split == std::string_view::npos) return type;
-  const char* end = word.data() + word.size();
-  const auto read = std::from_chars(word.data() + split + 1, end, type.lanes);
-  if (read.ec != std::errc() || read.ptr != end) return {};
-  return type.lanes >= kLanes.min && type.lanes <= kLanes.max ? std::optional(type) : std::nullopt;
+  if (split == std::string_view::npos) return kernel::Type{*dtype};
+  const int lanes = parse_number<int>(word.substr(split + 1)).value_or(0);
+  if (lanes < kLanes.min || lanes > kLanes.max) return {};
+  return kernel::Type{*dtype, lanes};
 }
 
 kernel::Type parse_type(Tokens& tokens) { return parse_word(tokens, find_type, "a type"); }
@@ -85,7 +82,9 @@ Access ExprParser::access() {
     if (!access.indices.empty() && !tokens_.accept(",")) tokens_.fail_expected("',', ';' or ']'");
     access.indices.push_back(dims_.dim());
   }
+  Names<bool> given(tokens_, "value for the option");
   tokens_.list_until("]", [&] {
+    given.add(tokens_.peek(), true);
     if (tokens_.accept_option("lanes")) {
       access.lanes = parse_lanes(tokens_);
     } else if (tokens_.accept_option("count")) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/words.h"
 #include "dim/divisors.h"
 #include "graph/builder.h"
 #include "graph/call_conditions.h"
@@ -102,8 +103,12 @@ class GraphParser {
     const Token& start = tokens_.peek();
     const bool is_name = start.kind == TokenKind::String ||
                          (start.kind == TokenKind::Word && !tokens_.peek(1).is("("));
-    if (declared == nullptr || !is_name || dims_.symbols().has(start)) return dims_.dim();
-    return declared->emplace_back(dims_.declare_symbol());
+    if (declared != nullptr && is_name && !dims_.symbols().has(start)) {
+      return declared->emplace_back(dims_.declare_symbol());
+    }
+    Dim known = dims_.dim();
+    if (known == kUnknownSize) tokens_.fail_at(start, "a size cannot be -1; an unknown one is ?");
+    return known;
   }
 
   std::vector<graph::Output> outputs() {
@@ -210,7 +215,6 @@ class GraphParser {
   Op operation(std::vector<Value>& operands) {
     const Token& name = tokens_.expect(TokenKind::Word, "an operation or 'return'");
     std::optional<Op> op = graph::find_op(name.text);
-    if (const auto function = kernel::parse_function(name.text)) op = graph::Map{*function};
     if (!op) tokens_.fail_at(name, str("there is no operation named {}", name.text));
     if (op->as<graph::Input>() != nullptr) {
       tokens_.fail_at(name, "inputs are declared after the graph's name");
@@ -221,7 +225,11 @@ class GraphParser {
       tokens_.fail_at(name, "a constant is written as f32[2] {1, 2}");
     }
     if (op->as<graph::MatchCast>() != nullptr) return *op;
-    op = op->with_fields([&](const graph::Fields& fields) { attributes(name.text, fields); });
+    // A function is named by the operation, and by no attribute.
+    const bool is_function = op->as<graph::Map>() != nullptr;
+    op = op->with_fields([&](const graph::Fields& fields) {
+      attributes(name.text, is_function ? graph::Fields() : fields);
+    });
     return tokens_.blame(name, [&] { return with_callee(*op); });
   }
 
@@ -336,7 +344,8 @@ class GraphParser {
                    width);
     });
     if (bytes.size() != layout.bytes()) {
-      fail("the constant needs {} elements, and has {}", layout.count(), bytes.size() / width);
+      fail("the constant needs {}, and has {}", counted(layout.count(), "element"),
+           bytes.size() / width);
     }
     Tensor tensor(layout.dtype(), layout.shape());
     std::memcpy(tensor.mutable_data(), bytes.data(), bytes.size());

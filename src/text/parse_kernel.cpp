@@ -40,7 +40,7 @@ class KernelParser {
     });
     open_brace();
     start_part();
-    while (launch_setting(kernel)) tokens_.end_statement();
+    launch_settings(kernel);
     kernel.body = statements();
     tokens_.blame(name, [&] { check(kernel); });
     return kernel;
@@ -117,6 +117,14 @@ class KernelParser {
     buffer.is_inout = is_inout;
     buffer.memory = memory;
     return exprs_.buffers().add(name, std::make_shared<const BufferNode>(std::move(buffer)));
+  }
+
+  void launch_settings(Kernel& kernel) {
+    for (Names<bool> given(tokens_, "setting");; tokens_.end_statement()) {
+      const Token& name = tokens_.peek();
+      if (!launch_setting(kernel)) return;
+      given.add(name, true);
+    }
   }
 
   bool launch_setting(Kernel& kernel) {

@@ -32,9 +32,7 @@ std::string spell_declaring(const graph::Type& type, Shape& fresh) {
   for (const Dim& size : type.shape) {
     sizes.push_back(std::erase(fresh, size) > 0 ? declare(size) : spell_size(size));
   }
-  std::string text = spell_type(type.form, type.dtype, join(sizes));
-  if (type.scope != MemoryScope::Buffer) text += str(" in {}", type.scope);
-  return type.device ? str("{} on {}", text, *type.device) : text;
+  return spell_type(type, join(sizes));
 }
 
 std::string_view mark_of(graph::Purity purity) {

@@ -27,9 +27,9 @@ std::string declare_buffer(const BufferNode& buffer) {
 }
 
 std::string spell_access(const Buffer& buffer, const Shape& indices, int lanes, const Dim& count,
-                         const Dim& guard) {
+                         const Dim& guard, bool names_lanes = true) {
   std::vector<std::string> options;
-  if (lanes != 1) options.push_back(str("lanes={}", lanes));
+  if (lanes != 1 && names_lanes) options.push_back(str("lanes={}", lanes));
   if (count != lanes) options.push_back("count=" + spell(count));
   if (guard != 1) options.push_back("if=" + spell(guard));
   return str("{}[{}{}{}]", buffer->name, spell(indices), options.empty() ? "" : "; ",
@@ -87,11 +87,9 @@ std::string spell_tree(const Expr& value) {
 
 std::string spell_store(const Store& store, const std::string& value) {
   // The value says how many lanes there are.
-  std::vector<std::string> options;
-  if (store.count != store.value.type().lanes) options.push_back("count=" + spell(store.count));
-  if (store.guard != 1) options.push_back("if=" + spell(store.guard));
-  return str("{}[{}{}{}] = {}", store.buffer->name, spell(store.indices),
-             options.empty() ? "" : "; ", join(options), value);
+  const int lanes = store.value.type().lanes;
+  return spell_access(store.buffer, store.indices, lanes, store.count, store.guard, false) + " = " +
+         value;
 }
 
 // The indices that reductions and lookups bind, each before those whose extents may mention it.
@@ -99,7 +97,7 @@ Shape inner_indices(std::span<const Expr> nodes) {
   Shape indices;
   std::unordered_set<Dim> seen;
   for (size_t i = nodes.size(); i-- > 0;) {
-    if (nodes[i]->kind != ExprKind::Reduce && nodes[i]->kind != ExprKind::Lookup) continue;
+    if (!nodes[i]->binds_indices()) continue;
     for (const Dim& index : nodes[i]->dims) {
       if (seen.insert(index).second) indices.push_back(index);
     }

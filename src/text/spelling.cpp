@@ -25,11 +25,11 @@ std::string spell_nan(const Tensor& tensor, int64_t index) {
   return bits == bits_of(usual, 0) ? "nan" : str("{:#x}", bits);
 }
 
-}  // namespace
-
 bool is_identifier(std::string_view text) {
   return !text.empty() && is_letter(text[0]) && std::ranges::all_of(text, is_letter_or_digit);
 }
+
+}  // namespace
 
 std::string quote(std::string_view text) {
   const char mark = text.find('"') == std::string_view::npos ? '"' : '\'';
@@ -70,7 +70,7 @@ std::string spell(std::span<const Dim> dims) {
 std::string declare(const Dim& symbol) {
   if (!symbol.is_symbol()) return spell(symbol);
   std::string name = spell_name(symbol.name());
-  if (symbol.atom()->kind == AtomKind::Index) return str("{} < {}", name, spell(symbol.extent()));
+  if (symbol.is_index()) return str("{} < {}", name, spell(symbol.extent()));
   const Range range = symbol.atom()->range;
   if (range == kSizeRange) return name;
   return str("{} in [{}, {}]", name, range.min == Range{}.min ? "-inf" : str("{}", range.min),

@@ -19,7 +19,6 @@ inline bool is_letter(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
 }
 inline bool is_letter_or_digit(char c) { return is_letter(c) || is_digit(c); }
-bool is_identifier(std::string_view text);
 
 std::string quote(std::string_view text);
 // Bare if it is an identifier, else quoted.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
+#include "base/parse_number.h"
 #include "text/spelling.h"
 
 namespace lissom::text {
@@ -120,12 +120,11 @@ class Lexer {
     const std::string_view escape = take(2);
     if (escape == R"(\\)" || escape == R"(\")" || escape == R"(\')") return escape[1];
     const std::string_view digits = take(2);
-    unsigned char code = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, 16).ptr;
-    if (escape != R"(\x)" || end - digits.data() != 2) {
+    const auto code = parse_number<unsigned char>(digits, 16);
+    if (escape != R"(\x)" || digits.size() != 2 || !code) {
       fail_in(source_, start, R"(unknown escape: there are \\, \", \' and \xNN)");
     }
-    return static_cast<char>(code);
+    return static_cast<char>(*code);
   }
 
   std::string_view rest_;

@@ -1,10 +1,9 @@
-#include "dim/bounds.h"
-
 #include <gtest/gtest.h>
 
 #include <random>
 
 #include "dim/analysis.h"
+#include "dim/bounds.h"
 
 namespace lissom {
 namespace {

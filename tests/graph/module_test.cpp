@@ -2,7 +2,6 @@
 
 #include "graph/compose.h"
 #include "graph/ops/contractions.h"
-#include "graph/ops/elementwise.h"
 #include "graph/ops/storage.h"
 #include "graph/support.h"
 #include "interpret/interpret.h"
@@ -56,7 +55,7 @@ TEST(Verify, HoldsACallAgainstItsKernel) {
     return [=](Builder& build, Value x, Value) { return std::vector{x, build(alloc)}; };
   };
   expect_error({"other", {n}}, usual, "there is no kernel named other");
-  expect_error({"k", {}}, usual, "k takes 1 sizes, got 0");
+  expect_error({"k", {}}, usual, "k takes 1 size, got 0");
   expect_error({"k", {n + 1}}, usual, "parameter in of k: expected f32[n + 1], got f32[n]");
   expect_error({"k", {Dim::symbol("m")}}, usual, "nothing gives the size m a value");
   expect_error({"k", {n}}, into({DType::F16, {n}}), "expected f32[n], got f16[n]");

@@ -81,6 +81,14 @@ TEST_F(Types, RefuseWhatCannotBeRight) {
   expect_error(Pool{kernel::Reducer::Max, {9}, {{1}, {1}, {0}, {0}}}, {x}, "does not fit");
 }
 
+TEST_F(Types, CodesAreNotSummedAsIfTheyWereNumbers) {
+  const Value x = build(Bitcast{DType::F8E4M3FN}, {any({2, 2, 2}, DType::U8)});
+  const std::string message = "expected numbers, got f8e4m3fn";
+  expect_error(Reduce{kernel::Reducer::Sum, {0}}, {x}, message);
+  expect_error(Pool{kernel::Reducer::Max, {1}, {{1}, {1}, {0}, {0}}}, {x}, message);
+  expect_error(MatMul{}, {x, x}, message);
+}
+
 TEST_F(Types, WhatCannotBeProvedIsCheckedOnce) {
   build(MatMul{}, {any({2, n}), any({m, 2})});
   build(MatchCast{{m}}, {any({n})});

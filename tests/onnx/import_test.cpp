@@ -1,6 +1,5 @@
 // Models as plain structures. What each operator computes is tested from Python.
 #include "onnx/import.h"
-
 #include "graph/support.h"
 
 namespace lissom::onnx {
@@ -73,6 +72,21 @@ TEST(Import, ConstantsComputedThroughFloatsMayJoinSymbolicShapes) {
                 node("Reshape", {"x", "shape"}, "y"),
             }))),
             "f32[n, t, 3, 4]");
+}
+
+TEST(Import, AShapeMayBeJoinedFromPartsWhoseLengthsVary) {
+  Model cut = model({
+      node("Shape", {"x"}, "all"),
+      node("Shape", {"x"}, "n", {{"end", int64_t{1}}}),
+      constant("rank", {3}),
+      node("Sub", {"rank", "n"}, "rest"),
+      node("Concat", {"n", "rest"}, "lengths", {{"axis", int64_t{0}}}),
+      node("Split", {"all", "lengths"}, "front"),
+      node("Concat", {"front", "back"}, "shape", {{"axis", int64_t{0}}}),
+      node("Reshape", {"x", "shape"}, "y"),
+  });
+  cut.graph.nodes[5].outputs.emplace_back("back");
+  EXPECT_NO_THROW(verify(import_model(cut)));
 }
 
 TEST(Import, DoesNotRecurseOnDepth) {

@@ -1,7 +1,6 @@
 // docs/operators.md is written from the importer's table. With LISSOM_WRITE_DOCS set, this does it.
 #include <gtest/gtest.h>
 
-#include <array>
 #include <cstdlib>
 
 #include "base/file.h"
@@ -38,7 +37,7 @@ std::string operator_list() {
 TEST(Docs, ListTheOperators) {
   const std::string list = operator_list();
   if (std::getenv("LISSOM_WRITE_DOCS") != nullptr) {
-    write_file(LISSOM_OPERATOR_LIST, std::array<std::string_view, 1>{list});
+    write_file(LISSOM_OPERATOR_LIST, list);
   }
   EXPECT_EQ(map_file(LISSOM_OPERATOR_LIST).text(), list) << "`make docs` brings it up to date";
 }

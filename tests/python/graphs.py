@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 
 import lissom
-from oracle import reference_session
+from oracle import reference_session, with_outputs
 
 
 def type_number(dtype):
@@ -23,9 +23,7 @@ def model_of(body, feed, weights=None, opset=21, symbolic=False):
         )
     for name, array in (weights or {}).items():
         graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
-    for name in (name for node in graph.node for name in node.output if name.startswith("y")):
-        graph.output.add(name=name)
-    return model
+    return with_outputs(model)
 
 
 def run(model, feed, device, **options):

@@ -45,6 +45,14 @@ def random_array(rng, value, sizes):
     )
 
 
+def with_outputs(model):
+    """Makes outputs of the values named y..."""
+    graph = model.graph
+    for name in (name for node in graph.node for name in node.output if name.startswith("y")):
+        graph.output.add(name=name)
+    return model
+
+
 def build(case):
     constants = []
 
@@ -63,9 +71,7 @@ def build(case):
         constants.append(onnx.numpy_helper.from_array(random_array(rng, value, {}), value.name))
         graph.input.remove(value)
     graph.initializer.extend(constants)
-    for name in (name for node in graph.node for name in node.output if name.startswith("y")):
-        graph.output.add(name=name)
-    return model
+    return with_outputs(model)
 
 
 def feed_for(model, sizes, given=None):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
+from graphs import type_number
+
 # A size is a tuple of its values in each of four runs. In half of the graphs one is 0 in the last.
 SYMBOLS = {"n": (1, 2, 3, 2), "a": (1, 7, 18, 3), "b": (5, 1, 9, 17)}
 RUNS = 4
@@ -27,8 +29,7 @@ def each_run(function, *sizes):
 
 
 def declared(name, dtype, shape):
-    element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return onnx.helper.make_tensor_value_info(name, element, shape)
+    return onnx.helper.make_tensor_value_info(name, type_number(dtype), shape)
 
 
 class Value(NamedTuple):

@@ -4,11 +4,7 @@ import numpy as np
 import pytest
 
 import lissom
-from oracle import Case, build, compare_with_onnx_runtime, feed_for
-
-
-def normal(*shape):
-    return np.random.default_rng(2).standard_normal(shape, np.float32)
+from oracle import Case, build, compare_with_onnx_runtime, compiled, feed_for, normal
 
 
 def padding(lengths, total):
@@ -140,10 +136,6 @@ def test_matches_onnx_runtime(name, device):
     compare_with_onnx_runtime(CASES[name], device)
 
 
-def run(case, feed, device):
-    return lissom.compile(build(case).SerializeToString(), device=device).run(feed)
-
-
 def test_packed_heads_are_taken_apart(device):
     case = Case(
         "float[n,a,2,3,4] qkv, float[n,a,2,2,4] kv, float[n,a,8] q, float[n,a,8] k, float[n,a,8] v",
@@ -153,7 +145,7 @@ def test_packed_heads_are_taken_apart(device):
     )
     qkv = normal(2, 5, 2, 3, 4)
     parts = {name: qkv[:, :, :, i].reshape(2, 5, 8) for i, name in enumerate("qkv")}
-    outputs = run(case, parts | {"qkv": qkv, "kv": qkv[:, :, :, 1:].copy()}, device)
+    outputs = compiled(case, device).run(parts | {"qkv": qkv, "kv": qkv[:, :, :, 1:].copy()})
     for name in ("y1", "y2"):
         np.testing.assert_allclose(outputs[name], outputs["y0"], atol=1e-5)
 
@@ -168,7 +160,7 @@ def test_padded_chunks_give_what_their_tokens_do_alone(device):
     feed["counts"] = np.array([4, 2], np.int32)
     alone = {name: feed[name][1:, :2] for name in "qkv"} | lengths([5], 5)
     alone |= {name: feed[name][1:, :, :3] for name in ("pk", "pv")} | {"counts": feed["counts"][1:]}
-    model = lissom.compile(build(case).SerializeToString(), device=device)
+    model = compiled(case, device)
     expected, outputs = model.run(alone), model.run(feed)
     np.testing.assert_allclose(outputs["y"][1:, :2], expected["y"], atol=1e-4)
     np.testing.assert_allclose(outputs["yk"][1:, :, :5], expected["yk"], atol=1e-5)
@@ -178,4 +170,4 @@ def test_padded_chunks_give_what_their_tokens_do_alone(device):
 def test_a_length_outside_the_cache_fails_the_run(totals, device):
     feed = feed_for(build(grouped()), (2, 1, 3), lambda *_: lengths(totals, 4))
     with pytest.raises(lissom.Error, match="index"):
-        run(grouped(), feed, device)
+        compiled(grouped(), device).run(feed)

@@ -111,7 +111,7 @@ def test_print(capfd, device):
         f"4: f32[2] {{-0.5, -2}} and {shown}"
         for shown in ("nothing", '"{}"', "[bool[1, 1] {true}, 3]", long)
     ]
-    with refused("room for 3 values, and there are 2"):
+    with refused("room for 3 values, and is given 2"):
         ir.parse(text.replace("(%y, %other)", "(%y)"))
 
 

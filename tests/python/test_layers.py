@@ -104,7 +104,7 @@ def test_einsum(dtype, device):
 @pytest.mark.parametrize(
     ("equation", "message"),
     [
-        ("ab,bc", "2 terms for 1 inputs"),
+        ("ab,bc", "2 terms for 1 input"),
         ("abc", "does not suit"),
         ("a.b", "only letters"),
         ("ab->c", "in an input"),

@@ -72,12 +72,29 @@ TEST(ParseErrors, InAConstant) {
 
 TEST(ParseErrors, InAKernel) {
   EXPECT_EQ(in_kernel("y[0] = z[0]"), "m.lir:2:8: there is no buffer named z");
-  EXPECT_EQ(in_kernel("y[0] = neg(x[0, 0])"), "m.lir:2:12: x has 1 axes, got 2 indices");
+  EXPECT_EQ(in_kernel("y[0] = neg(x[0, 0])"), "m.lir:2:12: x has 1 axis, got 2 indices");
   EXPECT_EQ(in_kernel("y[0] = add(x[0])"), "m.lir:2:8: the number of operands must be 2, not 1");
   EXPECT_EQ(in_kernel("for i < n {}\ny[i] = x[0]"), "m.lir:3:3: there is no symbol named i");
   EXPECT_EQ(in_kernel("for n < 2 {}"), "m.lir:2:5: there is already a symbol named n");
   EXPECT_EQ(in_kernel("@teleport()"), "m.lir:2:1: there is no intrinsic named teleport");
   EXPECT_THAT(in_kernel("x[0] = y[0]"), HasSubstr("x is only for reading"));
+}
+
+TEST(ParseErrors, NothingHasASecondSpelling) {
+  EXPECT_EQ(in_graph("%y = map(%x) function=neg"), "m.lir:2:6: there is no operation named map");
+  EXPECT_EQ(in_graph("%y = neg(%x) function=abs"),
+            "m.lir:2:14: neg has no attribute named function");
+  EXPECT_EQ(in_graph("%y = match_cast(%x) : f32[-1, 3]"),
+            "m.lir:2:27: a size cannot be -1; an unknown one is ?");
+}
+
+TEST(ParseErrors, NothingIsGivenTwice) {
+  EXPECT_EQ(in_graph("%y = cast(%x) to=i8 to=u8"),
+            "m.lir:2:21: there is already a value for the attribute named to");
+  EXPECT_EQ(in_kernel("y[0; if=0 < n, if=1] = f32(0)"),
+            "m.lir:2:16: there is already a value for the option named if");
+  EXPECT_EQ(in_kernel("grid i < n\ngrid j < 2"),
+            "m.lir:3:1: there is already a setting named grid");
 }
 
 TEST(ParseErrors, DeepNestingIsRefused) {

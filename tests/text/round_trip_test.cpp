@@ -95,6 +95,13 @@ TEST(RoundTrip, KeepsSharedNodesSharedInLinearSpace) {
   EXPECT_EQ(kernel::post_order(*parse(printed).kernels.at("k").block()).size(), kDoublings + 1);
 }
 
+TEST(RoundTrip, KeepsAPlacedTensorThatIsCastToAnOptional) {
+  expect_round_trip(parse(R"(graph(%x: f32[n] on cpu) {
+    %y = match_cast(%x) : optional f32[n]
+    return %y
+  })"));
+}
+
 TEST(Parse, ReadsSizesWithTheUsualPrecedence) {
   const graph::Module module = parse(R"(graph(%x: f32[n]) {
     %y = sizes() shape=[6] elements=[-7//2, 10 - 7//2, 2 + 3*4%5, -n + n, 9 - 2 - 3, 3 >= 4]

@@ -91,8 +91,7 @@ Expr Gather::element(Operands& in, const Shape& at) const {
     const Expr index = kernel::cast(in.read(i + 1, pick), DType::I64);
     const Expr negative =
         kernel::apply(kernel::Function::Less, {index, kernel::integer(index.type(), 0)});
-    const Expr wrapped = kernel::apply(kernel::Function::Select,
-                                       {negative, index + kernel::size(sizes[axis + i]), index});
+    const Expr wrapped = select(negative, index + kernel::size(sizes[axis + i]), index);
     value = kernel::lookup(place[axis + i], wrapped, value);
   }
   return value;

@@ -1,6 +1,5 @@
 #include "graph/ops/contractions.h"
 
-#include "graph/ops/quantization.h"
 #include "graph/ops/rules.h"
 
 namespace lissom::graph {
@@ -44,7 +43,7 @@ Type MatMul::infer(TypeContext& cx) const {
   expect_operands(cx, 2);
   expect_matrices(cx);
   const DType dtype = multiplies_bytes(cx) ? DType::I32 : common_dtype(cx);
-  if (dtype == DType::Bool) fail("expected numbers, got bool");
+  expect_arithmetic(dtype);
   const Shape& a = cx.operand(0).shape;
   const Shape& b = cx.operand(1).shape;
   if (b.size() > 2) require_equal(cx, batch_of(a), batch_of(b), "the batch sizes");

@@ -1,6 +1,7 @@
 #include "graph/ops/effects.h"
 
 #include "base/error.h"
+#include "base/words.h"
 
 namespace lissom::graph {
 namespace {
@@ -11,7 +12,8 @@ void expect_placeholders(std::string_view message, size_t wanted) {
        at = message.find("{}", at + 1)) {
     ++count;
   }
-  if (count != wanted) fail("the message has room for {} values, and there are {}", count, wanted);
+  if (count != wanted)
+    fail("the message has room for {}, and is given {}", counted(count, "value"), wanted);
 }
 
 }  // namespace

@@ -52,12 +52,7 @@ Type Bitcast::infer(TypeContext& cx) const {
 }
 
 kernel::Expr Bitcast::element(Operands& in, const Shape& at) const {
-  const DType from = storage_type(in.type(0).dtype);
-  const kernel::Expr read = in.read(0, at);
-  // A way through f32 and back would change the bits of a NaN.
-  const bool is_widened = is_half(from) && read->kind == kernel::ExprKind::Cast &&
-                          read->operands[0].type().dtype == from;
-  const kernel::Expr stored = is_widened ? read->operands[0] : kernel::cast(read, from);
+  const kernel::Expr stored = as_stored(in.read(0, at), storage_type(in.type(0).dtype));
   if (stored.type().dtype == storage_type(to)) return kernel::cast(stored, compute_type(to));
   return kernel::cast(kernel::bitcast(stored, {storage_type(to)}), compute_type(to));
 }

@@ -50,7 +50,7 @@ Type Narrow::infer(TypeContext& cx) const {
     if (!type.form.is_tensor()) fail("only a tensor can give {} a value, not {}", symbol, type);
     if (std::ranges::count(type.shape, symbol) == 0) fail("{} is no size of {}", symbol, type);
   }
-  return {type.dtype, type.shape, {}, type.form, type.form.is_any ? Placement() : x.device};
+  return {type.dtype, type.shape, {}, type.form, type.form.is_tensor() ? x.device : Placement()};
 }
 
 bool Narrow::may_fail(const Type& operand) const {

@@ -33,7 +33,7 @@ struct Narrow {
   static constexpr std::string_view name = "narrow";
   static constexpr bool on_host = true;
   Symbols symbols;
-  Type type;  // The device is the operand's.
+  Type type;  // A tensor's device is the operand's.
   void fields(Fields& f) { f("symbols", symbols), f("type", type); }
   Type infer(TypeContext& cx) const;
   bool may_fail(const Type& operand) const;

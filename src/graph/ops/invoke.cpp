@@ -44,8 +44,7 @@ Bindings bind_inputs(const Function& function, std::span<const Type> arguments) 
 std::vector<Type> Invoke::infer(TypeContext& cx) const {
   if (callee == nullptr) fail("there is no graph named {}", graph);
   expect_operands(cx, static_cast<int>(callee->inputs.size()));
-  std::vector<Type> arguments(cx.operand_count());
-  for (int i = 0; i < cx.operand_count(); ++i) arguments[i] = cx.operand(i);
+  const std::vector<Type> arguments = cx.operands();
   const Bindings sizes = bind_inputs(*callee, arguments);
   for (int i = 0; i < cx.operand_count(); ++i) {
     const Value input = callee->inputs[i];

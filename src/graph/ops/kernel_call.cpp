@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/words.h"
 #include "graph/call_conditions.h"
 #include "graph/ops/rules.h"
 #include "graph/ops/storage.h"
@@ -41,13 +42,6 @@ void check_form(const Type& given, const kernel::BufferNode& parameter) {
        given);
 }
 
-// An element in the type that it is stored in, with no round trip through f32.
-Expr in_type(const Expr& element, DType dtype) {
-  const bool is_widened = element->kind == ExprKind::Cast && is_half(dtype) &&
-                          element->operands[0].type().dtype == dtype;
-  return is_widened ? element->operands[0] : cast(element, dtype);
-}
-
 }  // namespace
 
 KernelCall KernelCall::of(kernel::Kernel kernel, Shape sizes) {
@@ -83,7 +77,7 @@ std::vector<Type> KernelCall::infer(TypeContext& cx) const {
   if (!definition) fail("there is no kernel named {}", kernel);
   const std::vector<Buffer> parameters = operand_parameters();
   if (cx.operand_count() != std::ssize(parameters)) {
-    fail("{} takes {} operands, got {}", kernel, parameters.size(), cx.operand_count());
+    fail("{} takes {}, got {}", kernel, counted(parameters.size(), "operand"), cx.operand_count());
   }
   if (in_place && std::ranges::none_of(parameters, is_result)) {
     fail("{} has no inout parameter, so it updates nothing in place", kernel);
@@ -143,7 +137,7 @@ Expr KernelCall::element(Operands& in, const Shape& at) const {
   const kernel::Store& store = definition->block()->stores[0];
   Bindings values = bind_sizes([&](int i) -> const Type& { return in.type(i); });
   for (const Expr& node : post_order(*definition->block())) {
-    if (node->kind != ExprKind::Reduce && node->kind != ExprKind::Lookup) continue;
+    if (!node->binds_indices()) continue;
     for (const Dim& index : node->dims) {
       const Dim fresh = in.new_index(substitute(index.extent(), values));
       values[index] = fresh;
@@ -160,7 +154,7 @@ Expr KernelCall::element(Operands& in, const Shape& at) const {
     if (node->guard == 0) return zero;
     const auto operand = std::ranges::find(parameters, node->buffer) - parameters.begin();
     const Expr element = in.read(static_cast<int>(operand), node->dims);
-    return choose(node->guard, in_type(element, node.type().dtype), zero);
+    return choose(node->guard, as_stored(element, node.type().dtype), zero);
   };
   const Expr value = kernel::rewrite(
       store.value, {.dim = [&](const Dim& dim) { return substitute(dim, values); }, .expr = read});

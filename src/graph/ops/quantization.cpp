@@ -38,8 +38,8 @@ Expr Quantize::element(Operands& in, const Shape& at) const {
   const Expr least = steps_to(is_signed(codes) ? INT8_MIN : 0);
   const Expr most = steps_to(is_signed(codes) ? INT8_MAX : UINT8_MAX);
   Expr steps = in.read(0, at) / in.read(1, at);
-  steps = apply(Fn::Select, {apply(Fn::Less, {least, steps}), steps, least});
-  steps = apply(Fn::Select, {apply(Fn::Less, {steps, most}), steps, most});
+  steps = select(apply(Fn::Less, {least, steps}), steps, least);
+  steps = select(apply(Fn::Less, {steps, most}), steps, most);
   return cast(cast(apply(Fn::Round, {steps}), DType::I32) + zero, codes);
 }
 

@@ -6,9 +6,6 @@
 
 namespace lissom::graph {
 
-// Whether it is u8 or i8.
-inline bool is_byte(DType dtype) { return dtype == DType::U8 || dtype == DType::I8; }
-
 // quantize(x, scale, zero): the nearest code, with ties to an even x / scale. A NaN gives the
 // least.
 struct Quantize {

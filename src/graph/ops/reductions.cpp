@@ -11,11 +11,8 @@ using kernel::Reducer;
 
 const Type& reduced_operand(const TypeContext& cx, Reducer reducer) {
   expect_operands(cx, 1);
-  if (reducer != Reducer::Sum && reducer != Reducer::Product && reducer != Reducer::Min &&
-      reducer != Reducer::Max) {
-    fail("{} does not reduce one operand", reducer);
-  }
-  if (cx.operand(0).dtype == DType::Bool) fail("expected numbers, got bool");
+  if (reducer > Reducer::Max) fail("{} does not reduce one operand", reducer);
+  expect_arithmetic(cx.operand(0).dtype);
   return cx.operand(0);
 }
 

@@ -1,9 +1,12 @@
 #include "graph/ops/rules.h"
 
+#include "base/words.h"
+
 namespace lissom::graph {
 
 void expect_operands(const TypeContext& cx, int count) {
-  if (cx.operand_count() != count) fail("expected {} operands, got {}", count, cx.operand_count());
+  if (cx.operand_count() != count)
+    fail("expected {}, got {}", counted(count, "operand"), cx.operand_count());
 }
 
 void expect_rank(const Type& type, size_t rank) {
@@ -12,6 +15,10 @@ void expect_rank(const Type& type, size_t rank) {
 
 void expect_axis(const Type& type, int64_t axis) {
   if (axis < 0 || axis >= type.rank()) fail("{} has no axis {}", type, axis);
+}
+
+void expect_arithmetic(DType dtype) {
+  if (dtype == DType::Bool || is_coded(dtype)) fail("expected numbers, got {}", dtype);
 }
 
 DType common_dtype(const TypeContext& cx) {
@@ -38,6 +45,12 @@ void require_nonnegative(TypeContext& cx, const Shape& sizes) {
   for (const Dim& size : sizes) {
     cx.require(less_equal(0, size), "a size cannot be negative, got {}", {size});
   }
+}
+
+kernel::Expr as_stored(const kernel::Expr& element, DType dtype) {
+  const bool is_widened = element->kind == kernel::ExprKind::Cast && is_half(dtype) &&
+                          element->operands[0].type().dtype == dtype;
+  return is_widened ? element->operands[0] : cast(element, dtype);
 }
 
 }  // namespace lissom::graph

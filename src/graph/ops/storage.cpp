@@ -1,5 +1,6 @@
 #include "graph/ops/storage.h"
 
+#include "graph/builder.h"
 #include "graph/ops/rules.h"
 
 namespace lissom::graph {
@@ -18,5 +19,17 @@ Type View::infer(TypeContext& cx) const {
 
 // The kernel belongs to the module, so verify() holds the operands against its signature.
 std::vector<Type> Call::infer(TypeContext& /*cx*/) const { return {}; }
+
+Value storage_of(Value value) {
+  return value.made_by<View>() != nullptr ? storage_of(value.operand(0)) : value;
+}
+
+std::map<std::string, int> count_calls(const Function& function) {
+  std::map<std::string, int> calls;
+  for_each_node(function, [&](const Node& node) {
+    if (const auto* call = node.op.as<Call>()) ++calls[call->kernel];
+  });
+  return calls;
+}
 
 }  // namespace lissom::graph

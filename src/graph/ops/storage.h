@@ -1,7 +1,7 @@
 // What is left after fusion: storage, views of it, and kernels that write into them.
 #pragma once
 
-#include "graph/op.h"
+#include "graph/graph.h"
 
 namespace lissom::graph {
 
@@ -41,5 +41,10 @@ struct Call {
   void fields(Fields& f) { f("kernel", kernel), f("sizes", sizes); }
   std::vector<Type> infer(TypeContext& cx) const;
 };
+
+// The value itself, or what it is a View of.
+Value storage_of(Value value);
+// By kernel, in regions too.
+std::map<std::string, int> count_calls(const Function& function);
 
 }  // namespace lissom::graph

@@ -108,13 +108,10 @@ Place Program::place(const kernel::Buffer& buffer, const Shape& indices) {
 
 Registers Program::value(const kernel::Expr& expr) {
   const ExprNode& node = *expr;
-  const auto [dtype, lanes] = node.type;
+  const int lanes = node.type.lanes;
   Registers result;
   switch (node.kind) {
-    case ExprKind::Constant:
-      result.assign(lanes, fill(is_float(dtype) ? from_real(dtype, node.real)
-                                                : from_integer(dtype, node.integer)));
-      return result;
+    case ExprKind::Constant: result.assign(lanes, fill(value_of(node))); return result;
     case ExprKind::Size: return {integer(node.dims[0])};
     case ExprKind::Apply: return apply(node);
     case ExprKind::Cast: return cast(node);

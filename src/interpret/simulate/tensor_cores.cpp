@@ -133,7 +133,7 @@ Registers round_to_tf32(Program& program, const ExprNode& call) {
 }
 
 Registers load_matrix(Program& program, const ExprNode& call) {
-  const Place from = program.place(call.operands[0]->buffer, call.operands[0]->dims);
+  const Place from = program.place(call.operands[0]);
   Registers to = program.new_registers(call.type.lanes);
   const DType dtype = call.type.dtype;
   const int count = per_word(dtype);

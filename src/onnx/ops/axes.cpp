@@ -29,6 +29,16 @@ Dim size_or_one(const Dim& condition, const Dim& size) {
   return max(condition * size, less(condition, 1));
 }
 
+Shape sizes_around(Context& cx, const Shape& sizes, const Dim& axis) {
+  Shape around = {1, 1, 1};
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+    around[0] *= size_or_one(less(i, axis), sizes[i]);
+    around[1] *= size_or_one(equal(i, axis), sizes[i]);
+    around[2] *= size_or_one(less(axis, i), sizes[i]);
+  }
+  return axis.is_constant() ? around : named(cx, std::move(around));
+}
+
 Shape sizes_where(const Shape& conditions, const Shape& sizes, int64_t count) {
   Shape kept(count, 0);
   Dim place = 0;
@@ -38,17 +48,21 @@ Shape sizes_where(const Shape& conditions, const Shape& sizes, int64_t count) {
   return kept;
 }
 
+Dim checked_axis(Context& cx, const Dim& given, int64_t rank) {
+  cx.build.require(less_equal(-rank, given) * less(given, rank), "there is no axis {} among {}",
+                   {given, rank});
+  return given % rank;
+}
+
 AxisList::AxisList(Context& cx, const Shape& given, int64_t rank) {
-  if (std::ranges::all_of(given, &Dim::is_constant)) {
+  if (all_constant(given)) {
     for (const int64_t axis : normalize_axes(given, rank)) axes_.emplace_back(axis);
     mark_axes(cx, rank);
     return;
   }
   if (std::ssize(given) > rank) fail("there are no {} distinct axes among {}", given.size(), rank);
   for (const Dim& entry : given) {
-    cx.build.require(less_equal(-rank, entry) * less(entry, rank), "there is no axis {} among {}",
-                     {entry, rank});
-    const Dim axis = entry % rank;
+    const Dim axis = checked_axis(cx, entry, rank);
     for (const Dim& other : axes_) {
       cx.build.require(1 - equal(axis, other), "the axis {} repeats", {axis});
     }
@@ -65,7 +79,7 @@ void AxisList::mark_axes(Context& cx, int64_t rank) {
 }
 
 std::optional<Integers> AxisList::constant() const {
-  if (!std::ranges::all_of(axes_, &Dim::is_constant)) return std::nullopt;
+  if (!all_constant(axes_)) return std::nullopt;
   return constants_in(axes_);
 }
 

@@ -15,8 +15,14 @@ Shape named(Context& cx, Shape sizes);
 // The size if the condition holds, and 1 if not. Unlike select(), it keeps a product to one term.
 Dim size_or_one(const Dim& condition, const Dim& size);
 
+// The product of the sizes before an axis, its own size, and the product of those after it.
+Shape sizes_around(Context& cx, const Shape& sizes, const Dim& axis);
+
 // The sizes whose conditions hold, which must be `count` many.
 Shape sizes_where(const Shape& conditions, const Shape& sizes, int64_t count);
+
+// Counts a negative axis from the end. One that is out of range is an Error, or fails the run.
+Dim checked_axis(Context& cx, const Dim& given, int64_t rank);
 
 // A list of distinct axes of a tensor, of which negative ones count from the end.
 class AxisList {

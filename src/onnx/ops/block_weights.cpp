@@ -44,14 +44,14 @@ Formula as_floats(Context& cx, const Blocks& blocks, DType to) {
 std::optional<Tensor> constant_rows(Context& cx, int input, const Blocks& blocks, int64_t length) {
   const auto* constant = cx.input(input).made_by<graph::Constant>();
   if (constant == nullptr || constant->value.count() != blocks.columns * length) return {};
-  return constant->value.dense().view({constant->value.count()}, {1});
+  return constant->value.reshaped({constant->value.count()});
 }
 
 // Lays element(column, row) out as `unpack` takes it.
 template <class T, class Element>
 Value in_strips(Context& cx, DType dtype, int64_t columns, int64_t rows, const Element& element) {
   constexpr int64_t kStrip = graph::Unpack::kStrip;
-  Tensor strips(dtype, {(columns + kStrip - 1) / kStrip, rows, kStrip});
+  Tensor strips(dtype, {divide_up(columns, kStrip), rows, kStrip});
   T* const to = reinterpret_cast<T*>(strips.mutable_data());
   for (int64_t column = 0; column < columns; ++column) {
     T* const first = to + column / kStrip * rows * kStrip + column % kStrip;

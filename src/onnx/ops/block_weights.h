@@ -11,9 +11,9 @@ struct Blocks {
   int64_t depth;
   int64_t columns;
 
-  int64_t count() const { return (depth + size - 1) / size; }
-  int64_t row_bytes() const { return count() * ((size * bits + 7) / 8); }
-  int64_t zero_bytes() const { return (count() * bits + 7) / 8; }
+  int64_t count() const { return divide_up(depth, size); }
+  int64_t row_bytes() const { return count() * divide_up(size * bits, 8); }
+  int64_t zero_bytes() const { return divide_up(count() * bits, 8); }
 };
 
 // As a matrix [depth, columns]. The usual kinds stay packed, and the rest become floats.

@@ -3,8 +3,9 @@
 
 #include <algorithm>
 
-#include "graph/ops/assemble.h"
+#include "base/words.h"
 #include "onnx/operators.h"
+#include "onnx/ops/layer_parts.h"
 
 namespace lissom::onnx {
 namespace {
@@ -20,7 +21,8 @@ Values joined(Values first, const Values& second) {
 // The first `carried` of a body's outputs are carried, and the rest are collected.
 Iteration split_outputs(const Values& outputs, size_t carried) {
   if (outputs.size() < carried) {
-    fail("the body has {} outputs for {} carried values", outputs.size(), carried);
+    fail("the body has {} for {}", counted(outputs.size(), "output"),
+         counted(carried, "carried value"));
   }
   return {{outputs.begin(), outputs.begin() + carried}, {outputs.begin() + carried, outputs.end()}};
 }
@@ -62,16 +64,11 @@ Results loop(Context& cx) {
   });
 }
 
-Value at_position(Context& cx, Value x, int64_t axis, const Dim& position) {
-  Shape shape = x.shape();
-  shape.erase(shape.begin() + axis);
-  return reshape(cx.build, slice(cx.build, x, axis, position, 1), std::move(shape));
-}
-
 // One value for each scanned input or output; 0 where the node gives none.
 Integers list_for(Context& cx, std::string_view attribute, size_t count) {
   auto list = cx.get<Integers>(attribute, Integers(count));
-  if (list.size() != count) fail("{} must have {} values, got {}", attribute, count, list);
+  if (list.size() != count)
+    fail("{} must have {}, got {}", attribute, counted(count, "value"), list);
   return list;
 }
 
@@ -81,7 +78,7 @@ Values scan_first_axis(Context& cx, const Values& states, const Values& scanned,
   return graph::loop(cx.build, length, states, [&](const Dim& index, Values inputs) {
     for (size_t i = 0; i < scanned.size(); ++i) {
       const Dim position = directions[i] != 0 ? length - 1 - index : index;
-      inputs.push_back(at_position(cx, scanned[i], 0, position));
+      inputs.push_back(item(cx, scanned[i], 0, position));
     }
     return split_outputs(cx.import_graph("body", inputs), states.size());
   });
@@ -118,16 +115,13 @@ Results scan_batches(Context& cx) {
   const Value lengths = cx.has_input(0) ? Value(cx.input(0)) : Value();
   return graph::loop(cx.build, in.common_size(cx, 0), {}, [&](const Dim& row, const Values&) {
     const auto in_row = [&](Values values) {
-      for (Value& value : values) value = at_position(cx, value, 0, row);
+      for (Value& value : values) value = item(cx, value, 0, row);
       return values;
     };
     const Dim length = lengths ? cx.sizes_of(in_row({lengths})[0])[0] : longest;
     Values results = scan_first_axis(cx, in_row(in.states), in_row(in.scanned), length, directions);
     for (size_t i = in.states.size(); lengths && i < results.size(); ++i) {
-      const Formula y = cx.with_rank(results[i]);
-      graph::Pad pad{Shape(y.rank()), Shape(y.rank())};
-      pad.after[0] = longest - y.shape()[0];
-      results[i] = cx(std::move(pad), {y, y.like(0.0)});
+      results[i] = extended(cx, cx.with_rank(results[i]), 0, longest);
     }
     return Iteration{.collected = std::move(results)};
   });

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/words.h"
 #include "graph/ops/assemble.h"
 #include "onnx/operators.h"
 
@@ -52,13 +53,15 @@ Labels parse_term(std::string_view term, int64_t unnamed) {
   return labels;
 }
 
-std::vector<Factor> parse_factors(Context& cx, std::string_view terms) {
-  const int64_t count = std::ranges::count(terms, ',') + 1;
-  if (count != cx.input_count()) fail("there are {} terms for {} inputs", count, cx.input_count());
+std::vector<Factor> parse_factors(Context& cx, std::string_view equation) {
+  const std::vector<std::string_view> terms = split(equation, ",");
+  if (std::ssize(terms) != cx.input_count()) {
+    fail("the equation has {} for {}", counted(terms.size(), "term"),
+         counted(cx.input_count(), "input"));
+  }
   std::vector<Factor> factors;
-  for (int i = 0; i < count; ++i) {
-    const std::string_view term = terms.substr(0, terms.find(','));
-    terms.remove_prefix(std::min(term.size() + 1, terms.size()));
+  for (int i = 0; i < cx.input_count(); ++i) {
+    const std::string_view term = terms[i];
     const Value x = cx.input(i);
     factors.push_back({x, parse_term(term, x.rank() - std::ssize(parse_term(term, 0)))});
     if (std::ssize(factors.back().labels) != x.rank()) {

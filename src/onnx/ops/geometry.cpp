@@ -2,14 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ops/host.h"
-#include "onnx/ops/layer_parts.h"
-
 namespace lissom::onnx {
-
-int64_t positive_or_one(Context& cx, std::string_view attribute) {
-  return cx.has(attribute) ? positive(cx, attribute) : 1;
-}
 
 Integers per_axis(Context& cx, std::string_view name, size_t count, int64_t least) {
   auto values = cx.get<Integers>(name, Integers(count, least));
@@ -73,13 +66,6 @@ Shape filter_size(Context& cx, Value w) {
 Formula tapped_pixels(const graph::Window& window, int axis, Formula place, Formula tap) {
   return place * Dim(window.strides[axis]) - window.before[axis] +
          tap * Dim(window.dilations[axis]);
-}
-
-Dim as_symbol(Context& cx, const Dim& size) {
-  if (size.is_constant()) return size;
-  Dim symbol = cx.build.new_symbol();
-  cx.build.add(graph::Bind{{{symbol}}, {size}});
-  return symbol;
 }
 
 Value add_bias(Context& cx, Value y, int input) {

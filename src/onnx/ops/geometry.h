@@ -6,7 +6,6 @@
 
 namespace lissom::onnx {
 
-int64_t positive_or_one(Context& cx, std::string_view attribute);
 // An attribute with `count` values, none below `least`, which is also their default.
 Integers per_axis(Context& cx, std::string_view name, size_t count, int64_t least);
 
@@ -38,9 +37,6 @@ Shape filter_size(Context& cx, Value w);
 
 // The pixel, which may be in the padding, that a window reads at each place and for each tap.
 Formula tapped_pixels(const graph::Window& window, int axis, Formula place, Formula tap);
-
-// A new symbol for a size whose formula would make those of addresses long. The host binds it.
-Dim as_symbol(Context& cx, const Dim& size);
 
 // Adds an optional input, which has one element for each channel.
 Value add_bias(Context& cx, Value y, int input);

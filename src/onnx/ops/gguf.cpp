@@ -43,8 +43,7 @@ class Blocks {
   }
 
   Formula look_up(const Integers& values, Value indices) const {
-    Tensor table(DType::I32, {std::ssize(values)});
-    for (int64_t i = 0; i < table.count(); ++i) table.set_int(i, values[i]);
+    const Tensor table = integer_vector(DType::I32, values);
     return cx_(graph::Gather{0}, {cx_(graph::Constant{table}), indices});
   }
 

@@ -80,7 +80,7 @@ Results affine_grid(Context& cx) {
   const int axes = static_cast<int>(size.size()) - 2;
   if (axes != 2 && axes != 3) fail("expected 4 or 5 sizes, got {}", size);
   const Formula theta =
-      with_unit_axes(cx, input_of_shape(cx, 0, {size[0], axes, axes + 1}), 1, axes).widened();
+      unsqueezed(cx, input_of_shape(cx, 0, {size[0], axes, axes + 1}), 1, axes).widened();
   const int ends = cx.flag("align_corners") ? 1 : 0;
   Formula grid = item(cx, theta, axes + 2, axes);
   for (int i = 0; i < axes; ++i) {
@@ -94,7 +94,7 @@ Results affine_grid(Context& cx) {
 
 // The sides of boxes are cut into bins. Values for them have the axes [box, row, column, tap].
 Formula per_box(Context& cx, Value table, int64_t column) {
-  return with_unit_axes(cx, item(cx, table, 1, column), 1, 3);
+  return unsqueezed(cx, item(cx, table, 1, column), 1, 3);
 }
 
 Formula box_table(Context& cx, int64_t columns) {
@@ -110,7 +110,7 @@ Dim most_of(Context& cx, Formula counts) {
 
 Value pool_boxes(Context& cx, Formula images, const std::vector<Taps>& taps, Reducer reducer) {
   const Formula x = cx.input(0);
-  const Formula checked = with_unit_axes(cx, never_negative(images, x.shape()[0]), 1, 2);
+  const Formula checked = unsqueezed(cx, never_negative(images, x.shape()[0]), 1, 2);
   const Formula pooled = blend(cx, channels_last(cx, x.widened()), {checked}, taps, reducer);
   return channels_second(cx, pooled.to(x.dtype()));
 }
@@ -141,7 +141,7 @@ Taps aligned_taps(Context& cx, Value boxes, int axis, bool averages) {
   const bool is_centred =
       cx.opset >= 16 && cx.choice("coordinate_transformation_mode",
                                   {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const Dim bins = positive_or_one(cx, axis == 0 ? "output_height" : "output_width");
+  const Dim bins = positive(cx, axis == 0 ? "output_height" : "output_width", 1);
   const int64_t ratio = cx.integer("sampling_ratio", 0);
   const Dim size = cx.input(0).shape()[axis + 2];
   const auto edge = [&](int64_t column) {

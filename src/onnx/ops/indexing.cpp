@@ -108,7 +108,7 @@ Results eye_like(Context& cx) {
   const Formula x = cx.input(0);
   if (x.rank() != 2) fail("expected rank 2, got {}", x.type());
   return diagonal_numbers(cx, x.shape())(Fn::Equal, Dim(cx.integer("k", 0)))
-      .to(cx.has("dtype") ? cx.dtype("dtype") : x.dtype());
+      .to(cx.dtype("dtype", x.dtype()));
 }
 
 Results one_hot(Context& cx) {

@@ -24,8 +24,8 @@ Formula input_of_shape(Context& cx, int index, const Shape& shape) {
   return cx(graph::MatchCast{shape}, {x});
 }
 
-int64_t positive(Context& cx, std::string_view attribute) {
-  const int64_t value = cx.integer(attribute);
+int64_t positive(Context& cx, std::string_view attribute, std::optional<int64_t> otherwise) {
+  const int64_t value = cx.integer(attribute, otherwise);
   if (value < 1) fail("{} must be positive, got {}", attribute, value);
   return value;
 }
@@ -44,10 +44,24 @@ Formula columns(Context& cx, Value x, int64_t index, const Dim& width) {
   return cx(graph::slice(cx.build, x, x.rank() - 1, index * width, width));
 }
 
-Formula unsqueezed(Context& cx, Value x, int64_t axis) {
+Formula unsqueezed(Context& cx, Value x, int64_t axis, int64_t count) {
   Shape shape = x.shape();
-  shape.insert(shape.begin() + axis, 1);
+  shape.insert(shape.begin() + axis, count, 1);
   return cx(reshape(cx.build, x, std::move(shape)));
+}
+
+Formula fold_axis(Context& cx, kernel::Reducer reducer, Value x, int64_t axis) {
+  return item(cx, reduce(cx.build, reducer, x, {axis}), axis, 0);
+}
+
+Formula repeated(Context& cx, Value x, int64_t axis, const Dim& times) {
+  if (times == 1) return cx(x);
+  const Value column = unsqueezed(cx, x, axis + 1);
+  Shape split = column.shape();
+  split[axis + 1] = times;
+  Shape joined = x.shape();
+  joined[axis] *= times;
+  return cx(reshape(cx.build, broadcast_to(cx.build, column, split), std::move(joined)));
 }
 
 Formula transposed(Context& cx, Value x) {

@@ -9,16 +9,20 @@ namespace lissom::onnx {
 Formula input_of_rank(Context& cx, int index, int rank);
 // An input that must have this shape, and whose sizes are then spelled as given.
 Formula input_of_shape(Context& cx, int index, const Shape& shape);
-// An integer attribute that must be there, and be positive.
-int64_t positive(Context& cx, std::string_view attribute);
+// An integer attribute that must be positive, and be there unless it has a default.
+int64_t positive(Context& cx, std::string_view attribute, std::optional<int64_t> otherwise = {});
 
 Formula filled(Context& cx, DType dtype, const Shape& shape, double value = 0);
 // x[..., index, ...], which has one axis fewer.
 Formula item(Context& cx, Value x, int64_t axis, const Dim& index);
 // Part `index` of those with the given width that lie side by side along the last axis.
 Formula columns(Context& cx, Value x, int64_t index, const Dim& width);
-// A new axis of size 1.
-Formula unsqueezed(Context& cx, Value x, int64_t axis);
+// With `count` more axes of size 1, the first of which is axis `axis`.
+Formula unsqueezed(Context& cx, Value x, int64_t axis, int64_t count = 1);
+// Reduces one axis, and drops it.
+Formula fold_axis(Context& cx, kernel::Reducer reducer, Value x, int64_t axis);
+// Each element so many times in a row along an axis.
+Formula repeated(Context& cx, Value x, int64_t axis, const Dim& times);
 // Swaps the last two axes.
 Formula transposed(Context& cx, Value x);
 // Adds elements at the end of one axis, until it has the given size.

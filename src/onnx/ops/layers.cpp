@@ -51,8 +51,7 @@ Results grouped_matmul(Context& cx) {
   const Formula weights = cx(graph::Gather{0}, {input_of_shape(cx, 1, shape), groups}).widened();
   const int64_t depth_axis = is_transposed ? 3 : 2;
   const Formula rows = unsqueezed(cx, unsqueezed(cx, x.widened(), 1), is_transposed ? 2 : 3);
-  Formula y =
-      item(cx, reduce(cx.build, kernel::Reducer::Sum, weights * rows, {depth_axis}), depth_axis, 0);
+  Formula y = fold_axis(cx, kernel::Reducer::Sum, weights * rows, depth_axis);
   if (cx.has_input(3)) {
     const Formula bias = input_of_shape(cx, 3, {shape[0], y.shape()[2]});
     y = y + cx(graph::Gather{0}, {bias, groups}).widened();
@@ -158,7 +157,7 @@ Results layer_normalization(Context& cx) {
   if (cx.has_input(2)) y = y + stretched(cx, 2, y);
   std::vector<Value> results = {y.to(x.dtype())};
   if (cx.output_count() > 1) {
-    const DType stash = cx.has("stash_type") ? cx.dtype("stash_type") : DType::F32;
+    const DType stash = cx.dtype("stash_type", DType::F32);
     results.insert(results.end(), {cx(norm.mean).to(stash), cx(norm.inverse_deviation).to(stash)});
   }
   return results;
@@ -170,7 +169,7 @@ Results rms_normalization(Context& cx) {
   const Formula inverse = inverse_root_mean_square(
       cx, x, normalize_axis(cx.integer("axis", -1), x.rank()), cx.real("epsilon", kUsualEpsilon));
   const Formula y = x * inverse;
-  const DType stash = cx.has("stash_type") ? cx.dtype("stash_type") : DType::F32;
+  const DType stash = cx.dtype("stash_type", DType::F32);
   return std::vector<Value>{(y * stretched(cx, 1, y)).to(cx.input(1).dtype()), inverse.to(stash)};
 }
 

@@ -110,7 +110,7 @@ Results embed_layer_normalization(Context& cx) {
   Formula lengths = filled(cx, DType::I32, {tokens[0]});
   if (cx.has_input(7)) {
     const Formula is_token = input_of_shape(cx, 7, tokens)(Fn::Equal, 1).to(DType::I32);
-    lengths = item(cx, reduce(cx.build, kernel::Reducer::Sum, is_token, {1}), 1, 0);
+    lengths = fold_axis(cx, kernel::Reducer::Sum, is_token, 1);
   }
   return std::vector<Value>{layer_norm(cx, sum, 5).value, lengths, sum};
 }
@@ -121,7 +121,7 @@ Results group_norm(Context& cx) {
   Formula x = cx(move_axis(cx.build, input_of_rank(cx, 0, 4), channel_axis, 3));
   if (cx.has_input(3)) {
     const Value skip = cx.input(3).rank() == 2
-                           ? unsqueezed(cx, unsqueezed(cx, cx.input(3), 1), 1)
+                           ? unsqueezed(cx, cx.input(3), 1, 2)
                            : move_axis(cx.build, input_of_rank(cx, 3, 4), channel_axis, 3);
     x = plus_skip(cx, plus_bias(cx, x, 4), skip);
   }

@@ -16,24 +16,16 @@ using kernel::Reducer;
 template <Reducer reducer>
 Results cumulative(Context& cx) {
   const Formula x = cx.input(0);
-  const Dim given = cx.size(1);
-  const AxisList list(cx, {given}, x.rank());
+  const Dim axis = checked_axis(cx, cx.size(1), x.rank());
   graph::Scan how = {.reducer = reducer,
                      .axis = 1,
                      .is_exclusive = cx.flag("exclusive"),
                      .is_reversed = cx.flag("reverse")};
-  if (given.is_constant() || x.rank() == 1) {
-    how.axis = (given % x.rank()).value();
+  if (axis.is_constant()) {
+    how.axis = axis.value();
     return scan(cx.build, x, how);
   }
-  Shape around = {1, 1, 1};
-  const Dim axis = given % x.rank();
-  for (int i = 0; i < x.rank(); ++i) {
-    around[0] *= size_or_one(less(i, axis), x.shape()[i]);
-    around[1] *= size_or_one(list.has(i), x.shape()[i]);
-    around[2] *= size_or_one(less(axis, i), x.shape()[i]);
-  }
-  const Value lines = reshape(cx.build, x, named(cx, around));
+  const Value lines = reshape(cx.build, x, sizes_around(cx, x.shape(), axis));
   return reshape(cx.build, scan(cx.build, lines, how), x.shape());
 }
 

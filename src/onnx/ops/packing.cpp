@@ -60,8 +60,7 @@ struct Groups {
 
   // The worth of each digit, along an axis.
   Formula worths(Context& cx, int64_t axis, int rank) const {
-    Tensor table(DType::U64, {size});
-    for (int64_t i = 0; i < size; ++i) table.set_int(i, powers[i]);
+    const Tensor table = integer_vector(DType::U64, powers);
     return cx(along_axis(cx.build, cx(graph::Constant{table}), axis, rank));
   }
 
@@ -82,18 +81,16 @@ Results pack(Context& cx) {
   const Formula codes = cx.input(0);
   if (codes.dtype() != DType::U8) fail("codes must be u8, got {}", codes.type());
   const int64_t axis = normalize_axis(cx.integer("axis", -1), codes.rank());
-  const DType to = cx.has("output_type") ? cx.dtype("output_type") : DType::U8;
+  const DType to = cx.dtype("output_type", DType::U8);
   const Groups groups(cx);
-  Shape shape = codes.shape();
-  const Dim count = shape[axis] = ceil_div(shape[axis], groups.size);
+  const Shape& shape = codes.shape();
+  const Dim count = ceil_div(shape[axis], groups.size);
   const Value whole = extended(cx, codes, axis, count * groups.size);
   const Formula digits = cx(reshape(cx.build, whole, split(shape, axis, count, groups.size)));
   const Formula terms = digits.to(DType::U64) * groups.worths(cx, axis + 1, digits.rank());
-  const Value numbers =
-      reshape(cx.build, reduce(cx.build, kernel::Reducer::Sum, terms, {axis + 1}), shape);
+  const Formula numbers = fold_axis(cx, kernel::Reducer::Sum, terms, axis + 1);
   const int bits = word_bits(to);
-  return recut(cx, cx(numbers), axis, groups.width, bits, ceil_div(count * groups.width, bits))
-      .to(to);
+  return recut(cx, numbers, axis, groups.width, bits, ceil_div(count * groups.width, bits)).to(to);
 }
 
 Results unpack(Context& cx) {
@@ -112,7 +109,7 @@ Results unpack(Context& cx) {
 
   const Formula values = recut(cx, words, axis, bits, groups.width, numbers).to(DType::U64);
   Shape shape = values.shape();
-  const Formula column = cx(reshape(cx.build, values, split(shape, axis, numbers, 1)));
+  const Formula column = unsqueezed(cx, values, axis + 1);
   const Formula digits = (column / groups.worths(cx, axis + 1, column.rank()))(
       Fn::Rem, static_cast<double>(groups.radix));
   shape[axis] *= groups.size;
@@ -124,7 +121,7 @@ Results dequantize_packed(Context& cx) {
   if (bytes.dtype() != DType::U8 || bytes.rank() != 1) {
     fail("expected a vector of u8, got {}", bytes.type());
   }
-  const DType to = cx.has("output_dtype") ? cx.dtype("output_dtype") : DType::F32;
+  const DType to = cx.dtype("output_dtype", DType::F32);
   if (!is_float(to)) fail("cannot dequantize to {}", to);
   const auto sizes = cx.get<Integers>("shape");
   return decode_gguf(cx, bytes, cx.get<std::string>("format"), {sizes.begin(), sizes.end()}).to(to);
@@ -135,11 +132,10 @@ std::optional<Tensor> constant_rows(Value words) {
   const Value source = words.made_by<graph::Reshape>() != nullptr ? words.operand(0) : words;
   const auto* constant = source.made_by<graph::Constant>();
   if (constant == nullptr || words.dtype() != DType::U8 || words.rank() != 2 ||
-      !words.shape()[0].is_constant() || !words.shape()[1].is_constant()) {
+      !all_constant(words.shape())) {
     return std::nullopt;
   }
-  const Integers shape = constants_in(words.shape());
-  return constant->value.dense().view(shape, dense_strides(shape));
+  return constant->value.reshaped(constants_in(words.shape()));
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ Formula first_maxima(Context& cx, Formula x, Formula maxima, const graph::Pool& 
     inside = inside(Fn::And, is_within(pixel, image[i]));
   }
   const Formula pixels = cx(graph::Gather{2}, std::move(operands));
-  Formula is_maximum = pixels(Fn::Equal, with_unit_axes(cx, maxima, x.rank(), axes));
+  Formula is_maximum = pixels(Fn::Equal, unsqueezed(cx, maxima, x.rank(), axes));
   if (is_float(x.dtype())) is_maximum = is_maximum(Fn::Or, pixels(Fn::IsNan));
   const Formula candidates = position.where(is_maximum(Fn::And, inside), product(image) - 1);
   const Value first =
@@ -180,7 +180,7 @@ Formula overlap_windows(Context& cx, Formula x, const Geometry& geometry, int i)
   const Formula falls = start(Fn::Rem, stride)(Fn::Equal, 0)(Fn::And, tap < geometry.size[i])(
       Fn::And, is_within(place, x.shape()[axis + 1]));
   const Formula terms = cx(graph::Gather{axis}, {x, tap.where(falls, 0), place.where(falls, 0)});
-  const Formula kept = terms.where(with_unit_axes(cx, falls, 2, x.rank() - axis - 2), 0);
+  const Formula kept = terms.where(unsqueezed(cx, falls, 2, x.rank() - axis - 2), 0);
   return fold_axis(cx, Reducer::Sum, kept, axis + 1);
 }
 

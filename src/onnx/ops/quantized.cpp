@@ -8,6 +8,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 #include "onnx/fold.h"
+#include "onnx/ops/layer_parts.h"
 
 namespace lissom::onnx {
 namespace {
@@ -33,9 +34,8 @@ Formula stretched(Context& cx, Formula parameter, Value x, const Quantization& b
 std::optional<Tensor> fold_through_reshapes(Value value) {
   if (value.made_by<graph::Reshape>() == nullptr) return Folder().fold(value);
   const std::optional<Tensor> source = Folder().fold(value.operand(0));
-  if (!source || !std::ranges::all_of(value.shape(), &Dim::is_constant)) return std::nullopt;
-  const Integers shape = constants_in(value.shape());
-  return source->dense().view(shape, dense_strides(shape));
+  if (!source || !all_constant(value.shape())) return std::nullopt;
+  return source->reshaped(constants_in(value.shape()));
 }
 
 std::span<float> floats_in(Tensor& tensor) {
@@ -55,7 +55,7 @@ std::array<float, 256> values_of_codes(Context& cx, DType dtype) {
 }
 
 Tensor as_floats(Context& cx, const Tensor& tensor) {
-  const Tensor flat = tensor.dense().view({tensor.count()}, {1});
+  const Tensor flat = tensor.reshaped({tensor.count()});
   Tensor result(DType::F32, tensor.shape());
   const std::span<float> floats = floats_in(result);
   if (size_of(flat.dtype()) == 1) {
@@ -120,7 +120,7 @@ Value work_out_weights(Context& cx, Value q, const Quantization& by, DType to) {
 
 // Whether the graph's own Quantize and Dequantize can take such codes.
 bool suits_primitives(DType codes, const Quantization& by) {
-  return graph::is_byte(codes) && by.block_size == 1 && (!by.zero || by.zero.dtype() == codes);
+  return is_byte(codes) && by.block_size == 1 && (!by.zero || by.zero.dtype() == codes);
 }
 
 Formula apply_primitive(Context& cx, const graph::Op& op, Value x, const Quantization& by,
@@ -162,14 +162,7 @@ Value optional_input(Context& cx, int index) {
 Formula repeat_each(Context& cx, Value x, int64_t axis, int64_t times, const Dim& count) {
   // One block that is far longer than the axis must not make the sizes overflow.
   if (count.is_constant()) times = std::clamp<int64_t>(count.value(), 1, times);
-  Shape split = x.shape();
-  split.insert(split.begin() + axis + 1, 1);
-  const Value column = reshape(cx.build, x, split);
-  split[axis + 1] = times;
-  Shape joined = x.shape();
-  joined[axis] *= times;
-  const Value repeated = reshape(cx.build, broadcast_to(cx.build, column, split), joined);
-  return cx(slice(cx.build, repeated, axis, 0, count));
+  return cx(slice(cx.build, repeated(cx, x, axis, times), axis, 0, count));
 }
 
 Formula centered(Context& cx, Formula q, Value zero) {

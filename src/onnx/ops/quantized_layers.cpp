@@ -1,16 +1,13 @@
 // Products and other layers of quantised tensors. Sums of integers are exact, and wrap at 32 bits.
+#include "graph/integer_products.h"
 #include "graph/ops/assemble.h"
-
 #include "graph/ops/sources.h"
 #include "onnx/operators.h"
 #include "onnx/ops/activations.h"
 #include "onnx/ops/block_weights.h"
+#include "onnx/ops/geometry.h"
 #include "onnx/ops/layer_parts.h"
 #include "onnx/ops/quantized.h"
-
-#include "graph/integer_products.h"
-#include "graph/ops/quantization.h"
-#include "onnx/ops/geometry.h"
 
 namespace lissom::onnx {
 namespace {
@@ -42,7 +39,7 @@ graph::Codes codes(Value q, Value zero) {
 }
 
 bool are_bytes(graph::Codes a, graph::Codes b) {
-  return graph::is_byte(a.values.dtype()) && graph::is_byte(b.values.dtype());
+  return is_byte(a.values.dtype()) && is_byte(b.values.dtype());
 }
 
 Formula multiply(Context& cx, Value a, Value a_zero, Value b, Value b_zero) {
@@ -133,7 +130,7 @@ Formula convolve_integers(Context& cx, int x, int x_zero, int w, int w_zero) {
     fail("expected u8 or i8, got {} and {}", image.values.type(), filters.values.type());
   }
   const graph::Window window = sliding(cx, image.values, filter_size(cx, filters.values)).window;
-  return cx(integer_conv(cx.build, {positive_or_one(cx, "group"), window}, image, filters));
+  return cx(integer_conv(cx.build, {positive(cx, "group", 1), window}, image, filters));
 }
 
 Results conv_integer(Context& cx) { return convolve_integers(cx, 0, 2, 1, 3); }

@@ -51,10 +51,6 @@ DType float_type(DType dtype) {
   return dtype;
 }
 
-DType result_type(Context& cx, DType otherwise) {
-  return cx.has("dtype") ? cx.dtype("dtype") : otherwise;
-}
-
 Formula uniform(Context& cx, const Shape& shape, DType dtype) {
   const double low = cx.real("low", 0);
   return (fraction(draw(cx, shape), dtype) * (cx.real("high", 1) - low) + low).to(dtype);
@@ -78,19 +74,19 @@ Results of_shape(Context& cx) {
   for (const int64_t size : sizes) {
     if (size < 0) fail("the shape {} has a negative size", sizes);
   }
-  return distribution(cx, {sizes.begin(), sizes.end()}, float_type(result_type(cx, DType::F32)));
+  return distribution(cx, {sizes.begin(), sizes.end()}, float_type(cx.dtype("dtype", DType::F32)));
 }
 
 template <Distribution distribution>
 Results like_input(Context& cx) {
   const Formula x = cx.input(0);
-  return distribution(cx, x.shape(), float_type(result_type(cx, x.dtype())));
+  return distribution(cx, x.shape(), float_type(cx.dtype("dtype", x.dtype())));
 }
 
 Results bernoulli(Context& cx) {
   const Formula x = cx.input(0);
   const DType wide = compute_type(float_type(x.dtype()));
-  return (fraction(draw(cx, x.shape()), wide) < x.to(wide)).to(result_type(cx, x.dtype()));
+  return (fraction(draw(cx, x.shape()), wide) < x.to(wide)).to(cx.dtype("dtype", x.dtype()));
 }
 
 // Each class waits for an exponential time at the rate of its probability, and the first one wins.
@@ -101,7 +97,7 @@ Results multinomial(Context& cx) {
   }
   const int64_t samples = cx.integer("sample_size", 1);
   if (samples < 0) fail("sample_size cannot be {}", samples);
-  const DType to = result_type(cx, DType::I32);
+  const DType to = cx.dtype("dtype", DType::I32);
   if (to != DType::I32 && to != DType::I64) fail("classes must be i32 or i64, got {}", to);
   const Dim& batch = given.shape()[0];
   const Dim& classes = given.shape()[1];

@@ -1,5 +1,4 @@
 // Reductions over axes, and the softmaxes.
-#include <algorithm>
 #include <limits>
 
 #include "onnx/operators.h"

@@ -59,16 +59,6 @@ Line line_of(const std::string& mode, const Axis& a) {
   return {centres.slope, centres.offset + spare, unit};
 }
 
-Value repeat(Context& cx, Value x, int64_t axis, const Dim& times) {
-  Shape joined = x.shape();
-  joined[axis] *= times;
-  Shape split = x.shape();
-  split.insert(split.begin() + axis + 1, 1);
-  x = reshape(cx.build, x, split);
-  split[axis + 1] = times;
-  return reshape(cx.build, broadcast_to(cx.build, x, split), joined);
-}
-
 bool only_repeats(const Method& method, const Axis& a) {
   if (method.mode != "nearest" || a.down != 1) return false;
   if (method.coordinates == "asymmetric") {
@@ -119,7 +109,7 @@ Value blend_normalized(Context& cx, Value x, const Method& method, const Axis& a
   if (method.excludes_outside) weights = weights.where(is_within(index, a.from), 0);
   weights = weights / reduce(cx.build, Reducer::Sum, weights, {1});
   const Formula terms =
-      pixels_at(cx, x, a, index) * with_unit_axes(cx, weights, 2, x.rank() - 1 - a.axis);
+      pixels_at(cx, x, a, index) * unsqueezed(cx, weights, 2, x.rank() - 1 - a.axis);
   return fold_axis(cx, Reducer::Sum, terms, a.axis + 1);
 }
 
@@ -137,7 +127,7 @@ Value interpolate(Context& cx, Value x, const Method& method, const Axis& a, con
 Value resize_axis(Context& cx, Value x, const Method& method, const Axis& a) {
   const Dim stays = method.coordinates == "tf_half_pixel_for_nn" ? 0 : equal(a.up, a.down);
   if (stays == 1) return x;
-  if (only_repeats(method, a)) return repeat(cx, x, a.axis, a.up);
+  if (only_repeats(method, a)) return repeated(cx, x, a.axis, a.up);
   const auto resized = [&] {
     const auto [slope, offset, unit] = line_of(method.coordinates, a);
     const Places places = {positions(cx, a.to, 0, 1) * slope + (offset + unit), unit};

@@ -50,11 +50,11 @@ Formula blend(Context& cx, Formula x, const std::vector<Value>& leading,
   const int64_t axes = std::ssize(taps);
   std::vector<Value> indices;
   indices.reserve(leading.size() + axes);
-  for (const Value index : leading) indices.push_back(with_unit_axes(cx, index, rank, axes));
+  for (const Value index : leading) indices.push_back(unsqueezed(cx, index, rank, axes));
   Formula weight = x.like(1);
   for (int64_t i = 0; i < axes; ++i) {
     const auto on_own_axis = [&](Value table) {
-      return with_unit_axes(cx, with_unit_axes(cx, table, rank + 1, axes - 1 - i), rank, i);
+      return unsqueezed(cx, unsqueezed(cx, table, rank + 1, axes - 1 - i), rank, i);
     };
     indices.push_back(on_own_axis(taps[i].index));
     weight = weight * on_own_axis(taps[i].weight.to(x.dtype()));
@@ -71,18 +71,6 @@ Formula as_blendable(Formula x) {
   if (is_float(x.dtype())) return x.widened();
   if (is_coded(x.dtype())) fail("cannot interpolate between elements of type {}", x.dtype());
   return x.to(size_of(x.dtype()) < 4 ? DType::F32 : DType::F64);
-}
-
-Formula with_unit_axes(Context& cx, Value x, int64_t axis, int64_t count) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + axis, count, 1);
-  return cx(reshape(cx.build, x, std::move(shape)));
-}
-
-Formula fold_axis(Context& cx, kernel::Reducer reducer, Value x, int64_t axis) {
-  Shape shape = x.shape();
-  shape.erase(shape.begin() + axis);
-  return cx(reshape(cx.build, reduce(cx.build, reducer, x, {axis}), std::move(shape)));
 }
 
 }  // namespace lissom::onnx

@@ -42,9 +42,4 @@ Formula blend(Context& cx, Formula x, const std::vector<Value>& leading,
 // In a float type that holds its values: as it is computed in, if it is a float.
 Formula as_blendable(Formula x);
 
-// With `count` more axes of size 1, the first of which is axis `axis`.
-Formula with_unit_axes(Context& cx, Value x, int64_t axis, int64_t count);
-// Reduces one axis, and drops it.
-Formula fold_axis(Context& cx, kernel::Reducer reducer, Value x, int64_t axis);
-
 }  // namespace lissom::onnx

@@ -27,7 +27,7 @@ Shape position_input(Context& cx, int index) {
 }
 
 Results empty(Context& cx) {
-  const DType dtype = cx.has("dtype") ? cx.dtype("dtype") : DType::F32;
+  const DType dtype = cx.dtype("dtype", DType::F32);
   const Form form = {.is_sequence = true, .is_empty = true, .has_rank = false};
   return call_external(cx.build, "make_sequence", {}, {dtype, {}, {}, form});
 }

@@ -3,7 +3,6 @@
 #include "onnx/operators.h"
 #include "onnx/ops/axes.h"
 #include "onnx/ops/fourier.h"
-#include "onnx/ops/geometry.h"
 #include "onnx/ops/layer_parts.h"
 
 namespace lissom::onnx {
@@ -37,18 +36,6 @@ Formula signal_of(Context& cx, Formula x, const Dim& n, bool is_one_sided) {
   return cx(slice(cx.build, signal, 3, 0, 1)) / n;
 }
 
-// The sizes before an axis, its own and those after it, each as one.
-Shape split_at(Context& cx, const Shape& sizes, const Dim& axis) {
-  Shape split = {1, 1, 1};
-  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
-    split[0] *= size_or_one(less(i, axis), sizes[i]);
-    split[1] *= size_or_one(equal(i, axis), sizes[i]);
-    split[2] *= size_or_one(less(axis, i), sizes[i]);
-  }
-  if (axis.is_constant()) return split;
-  return {as_symbol(cx, split[0]), as_symbol(cx, split[1]), as_symbol(cx, split[2])};
-}
-
 Results dft(Context& cx) {
   const Formula x = cx.input(0);
   const int64_t rank = x.rank();
@@ -61,7 +48,7 @@ Results dft(Context& cx) {
   const bool is_one_sided = cx.flag("onesided");
 
   Shape shape(x.shape().begin(), x.shape().end() - 1);
-  Shape split = split_at(cx, shape, axis);
+  Shape split = sizes_around(cx, shape, axis);
   const Dim natural = is_inverse && is_one_sided ? 2 * (split[1] - 1) : split[1];
   const Dim n = cx.has_input(1) ? cx.size(1) : natural;
   cx.build.require(less(0, n), "a transform cannot have the length {}", {n});
@@ -72,7 +59,7 @@ Results dft(Context& cx) {
 
   for (int64_t i = 0; i < rank - 1 && y.shape()[2] != split[1]; ++i) {
     shape[i] = select(equal(i, axis), y.shape()[2], shape[i]);
-    if (!axis.is_constant()) shape[i] = as_symbol(cx, shape[i]);
+    if (!axis.is_constant()) shape[i] = named(cx, {shape[i]})[0];
   }
   shape.push_back(y.shape()[3]);
   return reshape(cx.build, move_axis(cx.build, y.to(x.dtype()), 2, 1), shape);
@@ -100,9 +87,7 @@ Results stft(Context& cx) {
   return spectrum_of(cx, as_complex(cx, frames), n, cx.flag("onesided", true)).to(signal.dtype());
 }
 
-Formula as_output(Context& cx, Formula x) {
-  return x.to(cx.has("output_datatype") ? cx.dtype("output_datatype") : DType::F32);
-}
+Formula as_output(Context& cx, Formula x) { return x.to(cx.dtype("output_datatype", DType::F32)); }
 
 // Element i is the sum of terms[k] * cos(2 pi k i / period).
 Value cosine_window(Context& cx, const std::vector<double>& terms) {

@@ -10,16 +10,9 @@
 namespace lissom::onnx {
 namespace {
 
-template <class T>
-Tensor vector_of(DType dtype, const std::vector<T>& values) {
-  Tensor tensor(dtype, {std::ssize(values)});
-  for (int64_t i = 0; i < tensor.count(); ++i) {
-    if constexpr (std::is_integral_v<T>) {
-      tensor.set_int(i, values[i]);
-    } else {
-      tensor.set_float(i, values[i]);
-    }
-  }
+Tensor float_vector(const std::vector<double>& values) {
+  Tensor tensor(DType::F32, {std::ssize(values)});
+  for (int64_t i = 0; i < tensor.count(); ++i) tensor.set_float(i, values[i]);
   return tensor;
 }
 
@@ -27,10 +20,10 @@ Results constant(Context& cx) {
   if (cx.has("value_float")) return scalar(cx.build, DType::F32, cx.real("value_float", 0));
   if (cx.has("value_int")) return size_scalar(cx.build, cx.integer("value_int"));
   if (cx.has("value_floats")) {
-    return cx(graph::Constant{vector_of(DType::F32, cx.get<std::vector<double>>("value_floats"))});
+    return cx(graph::Constant{float_vector(cx.get<std::vector<double>>("value_floats"))});
   }
   if (cx.has("value_ints")) {
-    return cx(graph::Constant{vector_of(DType::I64, cx.get<Integers>("value_ints"))});
+    return cx(graph::Constant{integer_vector(DType::I64, cx.get<Integers>("value_ints"))});
   }
   if (cx.has("value_string"))
     return value_of(cx.build, StringTensor{{}, {cx.get<std::string>("value_string")}});

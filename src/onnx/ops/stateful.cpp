@@ -16,15 +16,6 @@ struct Tokens {
   Value rates;   // Null unless it is a delta rule.
 };
 
-// Each head of x[batch, heads, tokens, depth] as often in a row as makes `heads`.
-Formula repeat_heads(Context& cx, Value x, const Dim& heads) {
-  const Shape& shape = x.shape();
-  if (shape[1] == heads) return cx(x);
-  const Value repeated = broadcast_to(cx.build, unsqueezed(cx, x, 2),
-                                      {shape[0], shape[1], heads / shape[1], shape[2], shape[3]});
-  return cx(reshape(cx.build, repeated, {shape[0], heads, shape[2], shape[3]}));
-}
-
 Tokens read_tokens(Context& cx) {
   const Shape& shape = input_of_rank(cx, 0, 3).shape();
   const auto of_tokens = [&](int input) {
@@ -39,12 +30,12 @@ Tokens read_tokens(Context& cx) {
       (has_own_heads && query_heads != key_heads)) {
     fail("{} query, {} key and {} value heads do not go together", query_heads, key_heads, heads);
   }
-  const int64_t group = query_heads / key_heads;
-  const Formula q = repeat_heads(cx, split_heads(cx, of_tokens(0), query_heads), heads * group);
+  const int64_t copies = heads / key_heads;
+  const Formula q = repeated(cx, split_heads(cx, of_tokens(0), query_heads), 1, copies);
   const Dim depth = q.shape()[3];
   const Formula k = input_of_shape(cx, 1, {shape[0], shape[1], key_heads * depth}).widened();
   Tokens tokens = {move_axis(cx.build, group_heads(cx, q, heads), 3, 2),
-                   repeat_heads(cx, split_heads(cx, k, key_heads), heads),
+                   repeated(cx, split_heads(cx, k, key_heads), 1, copies),
                    split_heads(cx, of_tokens(2), heads)};
 
   const std::string rule = cx.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
@@ -108,7 +99,7 @@ Results causal_conv_with_state(Context& cx) {
   const Dim taps = input_of_rank(cx, 1, 3).shape()[2];
   const Formula w = input_of_shape(cx, 1, {channels, 1, taps});
   cx.build.require(less(0, taps), "the filters cannot be empty", {});
-  const int64_t dilation = cx.has("dilation") ? positive(cx, "dilation") : 1;
+  const int64_t dilation = positive(cx, "dilation", 1);
   const Shape state = {x.shape()[0], channels, (taps - 1) * dilation};
   const Formula past =
       cx.has_input(3) ? input_of_shape(cx, 3, state) : filled(cx, x.dtype(), state);
@@ -116,7 +107,7 @@ Results causal_conv_with_state(Context& cx) {
 
   // The filters are too short, and a step of decoding too small, for a convolution's templates.
   const Formula products = windows_of(cx, padded, length, taps, dilation).widened() * w.widened();
-  Formula y = item(cx, reduce(cx.build, kernel::Reducer::Sum, products, {3}), 3, 0);
+  Formula y = fold_axis(cx, kernel::Reducer::Sum, products, 3);
   if (cx.has_input(2)) y = y + unsqueezed(cx, input_of_shape(cx, 2, {channels}).widened(), 1);
   if (cx.choice("activation", {"none", "silu", "swish"}) != "none") y = swish(y, 1);
   return std::vector<Value>{y.to(x.dtype()), graph::slice(cx.build, padded, 2, length, state[2])};

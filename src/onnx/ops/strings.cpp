@@ -26,9 +26,7 @@ Value vector_of(Context& cx, Texts texts) {
 }
 
 Value vector_of(Context& cx, const Integers& values) {
-  Tensor tensor(I64, {std::ssize(values)});
-  for (int64_t i = 0; i < std::ssize(values); ++i) tensor.set_int(i, values[i]);
-  return value_of(cx.build, tensor);
+  return value_of(cx.build, integer_vector(I64, values));
 }
 
 Results string_concat(Context& cx) {

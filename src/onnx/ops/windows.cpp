@@ -7,6 +7,7 @@
 #include "graph/ops/contractions.h"
 #include "graph/ops/views.h"
 #include "onnx/operators.h"
+#include "onnx/ops/axes.h"
 #include "onnx/ops/geometry.h"
 #include "onnx/ops/layer_parts.h"
 #include "onnx/ops/sampling.h"
@@ -146,11 +147,11 @@ Value interleave(Context& cx, Value y, const Phases& phases, int64_t groups, con
 // spends minutes.
 Value convolve_phases(Context& cx, Value x, Value w, const Phases& phases, int64_t groups) {
   const graph::Conv conv = {groups, phases.window};
-  if (std::ranges::all_of(phases.taps, &Dim::is_constant)) return cx(conv, {x, w});
+  if (all_constant(phases.taps)) return cx(conv, {x, w});
   Shape shape = {x.shape()[0], w.shape()[0]};
   for (size_t i = 0; i < phases.taps.size(); ++i) {
     const Dim padded = x.shape()[i + 2] + conv.window.before[i] + conv.window.after[i];
-    shape.push_back(as_symbol(cx, padded - (phases.taps[i] - 1) * conv.window.dilations[i]));
+    shape.push_back(named(cx, {padded - (phases.taps[i] - 1) * conv.window.dilations[i]})[0]);
   }
   return cx(graph::MatchCast{shape}, {cx(conv, {x, w})});
 }
@@ -158,7 +159,7 @@ Value convolve_phases(Context& cx, Value x, Value w, const Phases& phases, int64
 Results conv_transpose(Context& cx) {
   Value x = cx.input(0);
   const Formula w = cx.input(1);
-  const int64_t groups = positive_or_one(cx, "group");
+  const int64_t groups = positive(cx, "group", 1);
   const Geometry geometry = transposed_geometry(cx, x, w);
   const Window& cut = geometry.window;
   const Dim& filters = w.shape()[1];
@@ -197,7 +198,7 @@ Formula for_each_tap(Context& cx, int input, const Shape& places, const Shape& w
 // What each tap of each window reads: [batch, places, taps, channels].
 Value deformed_windows(Context& cx, Value x, const Geometry& geometry, const Shape& places) {
   const int axes = geometry.axes();
-  const int64_t groups = positive_or_one(cx, "offset_group");
+  const int64_t groups = positive(cx, "offset_group", 1);
   const Shape picks = {x.shape()[0], product(places), product(geometry.size), groups};
   const auto with_parts = [&](int64_t parts) {
     return Shape{picks[0], picks[1], picks[2], picks[3], parts};
@@ -233,7 +234,7 @@ Results deform_conv(Context& cx) {
   const Value rows = move_axis(cx.build, deformed_windows(cx, x, geometry, places), 3, 1);
   const Value filters = reshape(cx.build, w, {w.shape()[0], w.shape()[1], 1, rows.shape()[3]});
   const Window still = {{1, 1}, {1, 1}, {0, 0}, {0, 0}};
-  const Value y = cx(graph::Conv{positive_or_one(cx, "group"), still}, {rows, filters});
+  const Value y = cx(graph::Conv{positive(cx, "group", 1), still}, {rows, filters});
   places.insert(places.begin(), {y.shape()[0], y.shape()[1]});
   return reshape(cx.build, add_bias(cx, y, 3), places);
 }
@@ -242,7 +243,7 @@ Results deform_conv(Context& cx) {
 
 Formula convolve(Context& cx, Value x, Value w) {
   const Window window = sliding(cx, x, filter_size(cx, w)).window;
-  return cx(graph::Conv{positive_or_one(cx, "group"), window}, {x, w});
+  return cx(graph::Conv{positive(cx, "group", 1), window}, {x, w});
 }
 
 std::vector<Operator> window_operators() {
