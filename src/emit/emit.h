@@ -11,10 +11,11 @@ namespace lissom::emit {
 // The bytes of a runtime::cpu::Image.
 std::string compile_for_cpu(const kernel::Kernel& kernel, const kernel::Target& target);
 
-// A cubin with one entry, named as the kernel is. It takes a pointer for each parameter, an
-// int32_t for each size, a pointer to an int32_t status, and the int32_t to store there on a bad
-// index. Its Shared buffers are dynamic shared memory, and it computes indices in 32 bits.
-// `ptx` gets what later GPUs can run in its place, if the target's code carries forward.
+// A cubin with one entry, named by runtime::cuda::function_name(). It takes a pointer for each
+// parameter, an int32_t for each size, a pointer to an int32_t status, the int32_t to store there
+// on a bad index, and its tensor maps. Its Shared buffers are dynamic shared memory, and it
+// computes indices in 32 bits. `ptx` gets what later GPUs can run in its place, if the target's
+// code carries forward.
 std::string compile_for_cuda(const kernel::Kernel& kernel, const kernel::Target& target,
                              std::string* ptx = nullptr);
 // The source that it is compiled from.

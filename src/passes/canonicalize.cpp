@@ -1,5 +1,7 @@
 // Copies a function while it puts sizes in the place of symbols. Inlining needs the same, since a
 // callee's branches may be impossible at the sizes of its caller.
+#include "passes/canonicalize.h"
+
 #include <algorithm>
 #include <unordered_set>
 #include <utility>
@@ -12,8 +14,6 @@
 #include "graph/ops/regions.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
-#include "graph/symbols.h"
-#include "passes/canonicalize.h"
 #include "passes/passes.h"
 
 namespace lissom::passes {

@@ -10,7 +10,6 @@
 #include "graph/compose.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/elementwise.h"
-#include "graph/ops/reductions.h"
 #include "graph/ops/sources.h"
 #include "passes/linear.h"
 #include "passes/passes.h"
@@ -50,11 +49,7 @@ const Tensor* peel(Value& value, Fn function) {
   return nullptr;
 }
 
-bool is_row_sum(Value value) {
-  const auto* reduce = value.made_by<Reduce>();
-  return reduce != nullptr && reduce->reducer == kernel::Reducer::Sum &&
-         reduce->axes == std::vector<int64_t>{value.rank() - 1};
-}
+bool is_row_sum(Value value) { return reduces_rows(value, kernel::Reducer::Sum); }
 
 // The sum of the squares of `rows`, if the scale follows from it and from numbers alone.
 Value squares_behind(Value scale, Value rows) {
@@ -87,7 +82,7 @@ std::optional<Norm> as_norm(Value value) {
   norm.x = value.operand(0);
   norm.scale = before_broadcast(value.operand(1));
   norm.squares = squares_behind(norm.scale, norm.x);
-  if (!norm.squares) return {};
+  if (!norm.squares || !norm.x.shape().back().is_constant()) return {};
   find_mean(norm);
   return norm;
 }

@@ -1,6 +1,7 @@
 #include "passes/match.h"
 
 #include "graph/ops/elementwise.h"
+#include "graph/ops/reductions.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
 
@@ -11,6 +12,12 @@ using graph::Value;
 bool is_map(const Value& value, kernel::Function function) {
   const auto* map = value.made_by<graph::Map>();
   return map != nullptr && map->function == function;
+}
+
+bool reduces_rows(const Value& value, kernel::Reducer reducer) {
+  const auto* reduce = value.made_by<graph::Reduce>();
+  return reduce != nullptr && reduce->reducer == reducer &&
+         reduce->axes == std::vector<int64_t>{value.rank() - 1};
 }
 
 Value before_broadcast(const Value& value) {

@@ -12,6 +12,8 @@ namespace lissom::passes {
 inline constexpr int64_t kSmallConstant = 4096;
 
 bool is_map(const graph::Value& value, kernel::Function function);
+// Whether it is that reduction along the last axis alone.
+bool reduces_rows(const graph::Value& value, kernel::Reducer reducer);
 // The operand of a Broadcast; any other value itself.
 graph::Value before_broadcast(const graph::Value& value);
 // The tensor of a Constant, or null.

@@ -1,7 +1,6 @@
 #include "passes/quantization.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "graph/compose.h"
 #include "graph/integer_products.h"

@@ -101,9 +101,7 @@ class Matcher {
     if (!is_map(value, function)) return {};
     const Value rows = value.operand(0);
     const Value statistic = before_broadcast(value.operand(1));
-    const auto* reduce = statistic.made_by<graph::Reduce>();
-    if (reduce == nullptr || reduce->reducer != reducer || statistic.operand(0) != rows) return {};
-    if (reduce->axes != std::vector<int64_t>{rows.rank() - 1}) return {};
+    if (!reduces_rows(statistic, reducer) || statistic.operand(0) != rows) return {};
     const bool is_private =
         uses_.count(value.operand(1)) == 1 && uses_.count(statistic) == 1 && uses_.count(rows) == 2;
     return is_private ? rows : Value{};

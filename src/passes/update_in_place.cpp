@@ -57,18 +57,16 @@ class Updater {
 
   graph::Function rewrite() const {
     std::unordered_map<Value, Value> renewed;
-    return copy_nodes(function_,
-                      [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
-                        if (const auto taken = hosts_.find(node.result()); taken != hosts_.end()) {
-                          return std::vector{renewed[node.result()] = renewed.at(taken->second)};
-                        }
-                        if (dropped_.contains(&node))
-                          operands.erase(operands.begin() + dropped_.at(&node));
-                        const Node& made = build.add(node.op, std::move(operands));
-                        if (node.op.as<graph::Alloc>() != nullptr)
-                          renewed[node.result()] = made.result();
-                        return results_of(made);
-                      });
+    const auto copy = [&](graph::Builder& build, const Node& node, std::vector<Value> operands) {
+      if (const auto taken = hosts_.find(node.result()); taken != hosts_.end()) {
+        return std::vector{renewed[node.result()] = renewed.at(taken->second)};
+      }
+      if (dropped_.contains(&node)) operands.erase(operands.begin() + dropped_.at(&node));
+      const Node& made = build.add(node.op, std::move(operands));
+      if (node.op.as<graph::Alloc>() != nullptr) renewed[node.result()] = made.result();
+      return results_of(made);
+    };
+    return copy_nodes(function_, copy);
   }
 
  private:
@@ -76,10 +74,6 @@ class Updater {
     std::vector<const Node*> calls;  // Once for each operand.
     bool escapes = false;            // To the caller, the host or a routine.
   };
-
-  static Value storage_of(Value value) {
-    return value.made_by<graph::View>() != nullptr ? value.operand(0) : value;
-  }
 
   void note_use(Value operand, const Node& user) {
     if (user.op.as<graph::View>() != nullptr) return;
@@ -125,10 +119,7 @@ class Updater {
 }  // namespace
 
 void update_in_place(graph::Module& module) {
-  std::map<std::string, int> calls;
-  graph::for_each_node(module.main, [&](const Node& node) {
-    if (const auto* call = node.op.as<graph::Call>()) ++calls[call->kernel];
-  });
+  const auto calls = graph::count_calls(module.main);
   module.main = graph::apply_everywhere(module.main, [&](const graph::Function& function) {
     return Updater(function, module.kernels, calls).rewrite();
   });

@@ -10,6 +10,7 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/views.h"
+#include "passes/match.h"
 #include "passes/passes.h"
 
 namespace lissom::passes {
@@ -19,8 +20,6 @@ using namespace graph;
 using Ints = std::vector<int64_t>;
 
 constexpr int kFirstSpatial = 2;
-
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // The shape of the new convolution.
 struct Widening {
@@ -132,10 +131,10 @@ Value widen(Builder& build, const Node& node, const std::vector<Value>& operands
   const auto* conv = node.op.as<Conv>();
   if (conv == nullptr || conv->groups != 1 || !is_float(node.results[0].dtype)) return {};
   const auto* cast = operands[1].made_by<Cast>();
-  const auto* constant = (cast ? operands[1].operand(0) : operands[1]).made_by<Constant>();
-  if (constant == nullptr || constant->value.shape()[1] % multiple == 0) return {};
+  const Tensor* filters = constant_of(cast != nullptr ? operands[1].operand(0) : operands[1]);
+  if (filters == nullptr || filters->shape()[1] % multiple == 0) return {};
 
-  const Ints& sizes = constant->value.shape();
+  const Ints& sizes = filters->shape();
   const Shape& result = node.result().shape();
   const Widening widening = choose_widening(conv->window, sizes, multiple);
   Window window = conv->window;
@@ -147,10 +146,9 @@ Value widen(Builder& build, const Node& node, const std::vector<Value>& operands
   zeros[1] = widening.channels - widening.folded_channels;
   x = pad_with_zeros(build, x, Shape(x.rank(), 0), zeros);
 
-  Value weights = build(Constant{widen_weights(constant->value, widening)});
+  Value weights = build(Constant{widen_weights(*filters, widening)});
   if (cast != nullptr) weights = build(*cast, {weights});
-  const Value wide = build(Conv{.groups = 1, .window = window}, {x, weights});
-  return wide.shape() == result ? wide : build(MatchCast{result}, {wide});
+  return spelled_as(build, build(Conv{.groups = 1, .window = window}, {x, weights}), result);
 }
 
 }  // namespace

@@ -76,8 +76,7 @@ template <class Key>
 std::vector<int> positions_by(size_t count, const Key& key) {
   std::vector<int> positions(count);
   std::iota(positions.begin(), positions.end(), 0);
-  std::stable_sort(positions.begin(), positions.end(),
-                   [&](int a, int b) { return key(a) < key(b); });
+  std::ranges::stable_sort(positions, {}, key);
   return positions;
 }
 

@@ -16,8 +16,8 @@ struct Lifetime {
 
 struct Stacked {
   int buffer = 0;  // Its position among the lifetimes.
-  std::vector<int>
-      below;  // The earlier positions in the result that lie right under it at some step.
+  // The earlier positions in the result that lie right under it at some step.
+  std::vector<int> below;
 };
 
 // Orders the buffers from the bottom of the arena up. Any order is right for all sizes, since of

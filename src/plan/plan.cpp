@@ -77,7 +77,7 @@ void plan_guarded_script(Draft& draft, const graph::Function& main, const Dim& g
 }  // namespace
 
 runtime::Program make_program(const graph::Module& module, const kernel::Target& target, Code code,
-                              const std::unordered_map<Dim, Dim>& likely) {
+                              const Bindings& likely) {
   Draft draft{module.kernels, target, likely, std::move(code), without_steps(module, target)};
   (needs_script(module.main) ? plan_script : plan_whole)(draft, module.main);
   return std::move(draft.program);
@@ -90,7 +90,7 @@ runtime::Program make_program(std::span<const Variant> variants, const kernel::T
     return make_program(first.module, target, std::move(code), first.likely);
 
   graph::Kernels kernels;
-  std::unordered_map<Dim, Dim> likely;
+  Bindings likely;
   Draft draft{kernels, target, likely, std::move(code), without_steps(first.module, target)};
   runtime::Program& program = draft.program;
   std::vector<size_t> exits;

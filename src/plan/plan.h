@@ -2,6 +2,8 @@
 #pragma once
 
 #include <span>
+
+#include "dim/analysis.h"
 #include "graph/graph.h"
 #include "kernel/target.h"
 #include "runtime/program.h"
@@ -14,12 +16,12 @@ using Code = std::map<std::string, std::string, std::less<>>;
 // Unless the host has a part in the module, each of its outputs is an Alloc of its own. Buffers are
 // ordered in the arena to suit the `likely` value of each symbol; the plan is right for all values.
 runtime::Program make_program(const graph::Module& module, const kernel::Target& target, Code code,
-                              const std::unordered_map<Dim, Dim>& likely);
+                              const Bindings& likely);
 
 // A model as scheduled for one set of likely sizes, and the calls that it is for.
 struct Variant {
   graph::Module module;
-  std::unordered_map<Dim, Dim> likely;
+  Bindings likely;
   std::string shapes;
   Dim guard = 1;
 };

@@ -133,8 +133,7 @@ class StretchPlanner {
       program_.steps.emplace_back(
           runtime::Check{culprit->origin, check.condition, check.message, check.values});
     }
-    Bindings sizes;
-    for (size_t i = 0; i < kernel.sizes.size(); ++i) sizes.emplace(kernel.sizes[i], call.sizes[i]);
+    const Bindings sizes = kernel::bind_sizes(kernel, call.sizes);
     runtime::Launch launch{.origin = node.origin,
                            .kernel = draft_.number_of(call.kernel),
                            .threads = kernel.thread.is_constant()
@@ -244,10 +243,6 @@ class StretchPlanner {
 };
 
 }  // namespace
-
-Value storage_of(Value value) {
-  return value.made_by<graph::View>() != nullptr ? storage_of(value.operand(0)) : value;
-}
 
 int Draft::number_of(const std::string& kernel) {
   const auto [entry, is_new] = kernel_numbers.try_emplace(kernel, program.code.size());

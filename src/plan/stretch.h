@@ -12,7 +12,7 @@ namespace lissom::plan {
 struct Draft {
   const graph::Kernels& kernels;
   const kernel::Target& target;
-  const std::unordered_map<Dim, Dim>& likely;
+  const Bindings& likely;
   Code code;
   runtime::Program program;
 
@@ -27,9 +27,6 @@ struct Draft {
 };
 
 using Nodes = std::span<const std::unique_ptr<graph::Node>>;
-
-// The value itself, or the Alloc that it is a view of.
-graph::Value storage_of(graph::Value value);
 
 // Adds the steps and buffers to the program. Allocs that are no inputs or outputs lie in the arena.
 runtime::Stretch plan_stretch(Draft& draft, Nodes nodes, std::span<const graph::Value> inputs,

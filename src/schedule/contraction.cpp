@@ -76,6 +76,10 @@ void Axes::bind(const Dim& position, Bindings& bindings) const {
   for (size_t i = 0; i < indices.size(); ++i) bindings[indices[i]] = parts[i];
 }
 
+int64_t likely(const Task& task, const Axes& axes) {
+  return std::max<int64_t>(task.estimate(axes.size()), 1);
+}
+
 std::vector<Expr> outer_reductions(const Block& block) {
   std::vector<Expr> found;
   Shape inner;

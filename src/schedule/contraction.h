@@ -14,6 +14,9 @@ struct Axes {
   void bind(const Dim& position, Bindings& bindings) const;
 };
 
+// The size to choose tiles for, which is at least 1.
+int64_t likely(const Task& task, const Axes& axes);
+
 // The reductions that are computed at every point of the block: those under no Choose or Lookup
 // that need no other reduction's indices. Each comes after those that it uses.
 std::vector<kernel::Expr> outer_reductions(const kernel::Block& block);

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "kernel/intrinsics.h"
 #include "kernel/walk.h"
 
 namespace lissom::schedule {
@@ -148,7 +147,7 @@ Expr Evaluator::choose(const Expr& node) {
   Expr first = branch(then, condition);
   if (is_fresh && is_plain_load(then) && is_zero(otherwise)) return first;
   const Expr second = branch(otherwise, opposite(condition));
-  return apply(Function::Select, {kernel::size(condition, DType::Bool), first, second});
+  return select(condition, first, second);
 }
 
 Expr Evaluator::lookup(const Expr& node) {
@@ -160,10 +159,10 @@ Expr Evaluator::lookup(const Expr& node) {
       "inside", apply(Function::And, {apply(Function::LessEqual, {zero, wanted}),
                                       apply(Function::Less, {wanted, kernel::size(extent)})}));
   const Dim is_bad = loops_.bind("bad", apply(Function::Not, {inside}), {0, 1});
-  loops_.when(point_.guard * is_bad, [&] { loops_.run(kernel::intrinsic("report_bad_index")); });
+  loops_.when(point_.guard * is_bad, [&] { loops_.run("report_bad_index"); });
   Evaluator inner = *this;
   inner.point_.axes[node->dims[0]] =
-      loops_.bind_index("found", apply(Function::Select, {inside, wanted, zero}), extent);
+      loops_.bind_index("found", select(inside, wanted, zero), extent);
   inner.point_.guard *= less(0, extent);
   return inner.compute(node->operands[1]);
 }

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "kernel/walk.h"
+#include "schedule/accumulator.h"
 #include "schedule/evaluator.h"
 
 namespace lissom::schedule {
@@ -16,29 +17,6 @@ namespace {
 
 // Windows up to 5 x 5 are written out, so that their loads can all be in flight.
 constexpr int64_t kMostUnrolledSteps = 25;
-
-class Accumulator {
- public:
-  Accumulator(Loops& loops, Reducer reducer, kernel::Type type)
-      : loops_(loops),
-        reducer_(reducer),
-        buffer_(loops.allocate("total", type.dtype, {type.lanes}, kernel::Scope::Local)) {
-    loops.store(buffer_, {0}, identity(reducer, type));
-  }
-
-  Expr value() const { return load(buffer_, {0}, static_cast<int>(buffer_->shape[0].value())); }
-  void add(const Expr& term) { loops_.store(buffer_, {0}, combine(reducer_, value(), term)); }
-  void add_product(const Expr& a, const Expr& b) {
-    const DType type = buffer_->dtype;
-    if (!is_float(type)) return add(a * b);
-    loops_.store(buffer_, {0}, apply(Function::Fma, {cast(a, type), cast(b, type), value()}));
-  }
-
- private:
-  Loops& loops_;
-  Reducer reducer_;
-  kernel::Buffer buffer_;
-};
 
 }  // namespace
 
@@ -91,8 +69,8 @@ void Evaluator::over(std::span<const Dim> indices, const Step& step) {
 
 Expr Evaluator::reduce(const Expr& node) {
   compute_parts(node, {}, [&](const Expr& part) { return part.get() != node.get(); });
-  Accumulator total(loops_, node->reducer,
-                    {node.type().dtype, varies(node) ? point_.lanes.width : 1});
+  const Accumulator total(loops_, node->reducer,
+                          {node.type().dtype, varies(node) ? point_.lanes.width : 1});
   over(node->dims, [&](Evaluator& step) {
     const Expr first = step.compute(node->operands[0]);
     if (node->reducer != Reducer::Dot) return total.add(first);
@@ -105,10 +83,11 @@ Expr Evaluator::softmax_dot(const Expr& node) {
   compute_parts(node, {}, [&](const Expr& part) { return part.get() != node.get(); });
   const Expr& logit = node->operands[0];
   const kernel::Type type = {node.type().dtype, varies(logit) ? point_.lanes.width : 1};
-  Accumulator top(loops_, Reducer::Max, type);
+  const Accumulator top(loops_, Reducer::Max, type);
   over(node->dims, [&](Evaluator& step) { top.add(step.compute(logit)); });
-  Accumulator weights(loops_, Reducer::Sum, type);
-  Accumulator total(loops_, Reducer::Sum, {type.dtype, varies(node) ? point_.lanes.width : 1});
+  const Accumulator weights(loops_, Reducer::Sum, type);
+  const Accumulator total(loops_, Reducer::Sum,
+                          {type.dtype, varies(node) ? point_.lanes.width : 1});
   over(node->dims, [&](Evaluator& step) {
     const Expr weight =
         loops_.let("weight", apply(Function::Exp, {step.compute(logit) - top.value()}));
@@ -120,7 +99,7 @@ Expr Evaluator::softmax_dot(const Expr& node) {
   if (node->reducer == Reducer::GuardedSoftmaxDot) {
     is_void = apply(Function::Or, {is_void, apply(Function::IsNan, {weights.value()})});
   }
-  return apply(Function::Select, {is_void, zero, total.value() / weights.value()});
+  return select(is_void, zero, total.value() / weights.value());
 }
 
 }  // namespace lissom::schedule

@@ -7,7 +7,6 @@
 #include "graph/ops/storage.h"
 #include "kernel/walk.h"
 #include "passes/passes.h"
-#include "schedule/call_counts.h"
 #include "schedule/gemv.h"
 
 namespace lissom::schedule {
@@ -20,10 +19,6 @@ using kernel::Buffer;
 using kernel::Expr;
 using kernel::ExprKind;
 using kernel::Kernel;
-
-Value storage_of(Value value) {
-  return value.made_by<graph::View>() != nullptr ? storage_of(value.operand(0)) : value;
-}
 
 // A call and its kernel, as they are being changed.
 struct Launch {

@@ -33,12 +33,6 @@ void change_stores(kernel::Body& body, const std::function<void(kernel::Store&)>
   }
 }
 
-Dim in_graph(const Dim& size, const Kernel& kernel, const Shape& passed) {
-  Bindings sizes;
-  for (size_t i = 0; i < kernel.sizes.size(); ++i) sizes[kernel.sizes[i]] = passed[i];
-  return substitute(size, sizes);
-}
-
 // One call, and its kernel as it is when it reads the length itself.
 class LateCall {
  public:
@@ -122,7 +116,7 @@ class LateCall {
 
   // A template may split its work more finely for a short cache than for a full one.
   Dim most_blocks(const Dim& extent) {
-    const Dim blocks = in_graph(extent, kernel, sizes);
+    const Dim blocks = substitute(extent, bind_sizes(kernel, sizes));
     const Dim most = bounds_of(blocks, past_, {0, most_past_}).most;
     return most == substitute(blocks, {{past_, most_past_}}) ? extent : in_kernel(most);
   }
@@ -160,6 +154,27 @@ bool depends_on_past(const graph::Node& call, const Dim& past) {
          });
 }
 
+void require_room(graph::Builder& build, const Dim& needed, const Bindings& full) {
+  const Dim room = substitute(needed, full);
+  build.require(less_equal(needed, room), "a size is {} now, and only {} with a full cache",
+                {needed, room});
+}
+
+// Changes only an alloc or a view.
+graph::Op with_full_caches(graph::Builder& build, const graph::Op& op, const Bindings& full) {
+  if (const auto* alloc = op.as<graph::Alloc>()) {
+    require_room(build, product(alloc->shape), full);
+    graph::Alloc roomy = *alloc;
+    roomy.shape = substitute(alloc->shape, full);
+    return roomy;
+  }
+  if (const auto* view = op.as<graph::View>()) {
+    return graph::View{substitute(view->shape, full), substitute(view->strides, full),
+                       substitute(view->offset, full)};
+  }
+  return op;
+}
+
 }  // namespace
 
 void LateLength::apply(graph::Module& module) {
@@ -168,28 +183,16 @@ void LateLength::apply(graph::Module& module) {
   Value length;
   const auto copy = [&](graph::Builder& build, const graph::Node& node,
                         std::vector<Value> operands) {
-    const auto require_room = [&](const Dim& needed) {
-      const Dim room = substitute(needed, full);
-      build.require(less_equal(needed, room), "a size is {} now, and only {} with a full cache",
-                    {needed, room});
-    };
     if (node.op.on_host()) fail("{} needs the host in the middle of a step", node.origin);
-    graph::Op op = node.op;
-    if (const auto* alloc = node.op.as<graph::Alloc>()) {
-      require_room(product(alloc->shape));
-      graph::Alloc roomy = *alloc;
-      roomy.shape = substitute(alloc->shape, full);
-      op = roomy;
-    } else if (const auto* view = node.op.as<graph::View>()) {
-      op = graph::View{substitute(view->shape, full), substitute(view->strides, full),
-                       substitute(view->offset, full)};
-    } else if (const auto* call = node.op.as<graph::Call>()) {
+    graph::Op op = with_full_caches(build, node.op, full);
+    if (const auto* call = node.op.as<graph::Call>()) {
       const Kernel& kernel = module.kernels.at(call->kernel);
       if (!depends_on_past(node, sizes_.past)) {
         kernels.try_emplace(kernel.name, kernel);
         return results_of(build.add(op, std::move(operands)));
       }
-      require_room(in_graph(kernel::shared_layout(kernel).bytes, kernel, call->sizes));
+      const Dim shared = kernel::shared_layout(kernel).bytes;
+      require_room(build, substitute(shared, bind_sizes(kernel, call->sizes)), full);
       LateCall late(kernel, node, sizes_);
       for (size_t i = 0; i < operands.size(); ++i) {
         if (late.takes_storage[i]) operands[i] = operands[i].operand(0);

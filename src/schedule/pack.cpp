@@ -61,9 +61,7 @@ struct Places {
 std::optional<Places> source_places(const Task& task, const Contraction& contraction) {
   const auto offset = source_offset(task, contraction.b);
   if (!offset) return std::nullopt;
-  for (const Dim& symbol : symbols_in(*offset)) {
-    if (symbol.atom()->kind != AtomKind::Index) return std::nullopt;
-  }
+  if (!std::ranges::all_of(symbols_in(*offset), &Dim::is_index)) return std::nullopt;
   auto batch = offsets_along(contraction.batch, *offset);
   auto k = offsets_along(contraction.k, *offset);
   auto n = offsets_along(contraction.n, *offset);

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "graph/graph.h"
 #include "schedule/schedule.h"
 
 namespace lissom::schedule {
@@ -38,7 +39,8 @@ class Scheduler {
   Scheduler(const graph::Module& module, const kernel::Target& target, Settings settings);
   ~Scheduler();
 
-  // As schedule().
+  // Schedules each kernel that is still a block, packs its weights, and merges equal kernels. Tiles
+  // are chosen for the `likely` value of each input symbol, and are right for all values.
   Result run(const Bindings& likely, const Choices& choices = {});
 
  private:

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "kernel/intrinsics.h"
 
 namespace lissom::schedule {
 namespace {
@@ -41,10 +40,20 @@ kernel::Buffer Loops::reshaped(const kernel::Buffer& parameter, Shape shape, Sha
   return Builder::parameter(std::move(node));
 }
 
+kernel::Buffer Loops::settled(const kernel::Buffer& parameter) {
+  arguments_.emplace_back(position_of(task_.kernel, parameter));
+  return Builder::parameter({"settled",
+                             parameter->dtype,
+                             {kernel::span_of(parameter->shape, parameter->strides)},
+                             {1},
+                             kernel::Scope::Constant,
+                             parameter->alignment});
+}
+
 kernel::Buffer Loops::add_constant(std::string_view name, const Tensor& value) {
   const kernel::Buffer buffer = parameter(
       {std::string(name), value.dtype(), {value.count()}, {1}, kernel::Scope::Constant, 64});
-  arguments_.emplace_back(value.dense().view({value.count()}, {1}));
+  arguments_.emplace_back(value.reshaped({value.count()}));
   return buffer;
 }
 
@@ -67,8 +76,8 @@ kernel::Buffer Loops::scratch(const Dim& count, kernel::Scope scope) {
 
 void Loops::wait_for_inputs() {
   if (!target().has_dependent_launch()) return;
-  run(kernel::intrinsic("wait_for_previous"));
-  run(kernel::intrinsic("release_next"));
+  run("wait_for_previous");
+  run("release_next");
 }
 
 Scheduled Loops::finish() && {

@@ -21,10 +21,12 @@ struct Task {
   // By parameter: the elements of a Constant one. Its tensor has the parameter's shape, but its
   // own strides.
   std::vector<std::optional<Tensor>> constants;
-  bool allows_tf32 = false;  // The factors of an f32 contraction may be rounded to 11 digits.
-  int choice = 0;            // Which candidate to build: 0 is the cost model's favourite.
+  bool allows_tf32 = false;         // The factors of an f32 contraction may be rounded to 11 bits.
+  int choice = 0;                   // Which candidate to build: 0 is the cost model's favourite.
   PackedWeights* packed = nullptr;  // What other tasks have packed, if there are any.
   bool is_decoder = false;  // Its weights also meet single rows, so their packing must suit those.
+  // For a parameter that is a decoder's cache: the shape of the part that earlier runs wrote.
+  std::unordered_map<kernel::Buffer, Shape> settled;
 
   const kernel::Block& block() const { return *kernel.block(); }
   int64_t estimate(const Dim& size) const { return evaluate(size, likely); }
@@ -60,6 +62,8 @@ class Loops : public kernel::Builder {
   kernel::Buffer flat(const kernel::Buffer& parameter);
   // The same elements under other axes, as a further parameter.
   kernel::Buffer reshaped(const kernel::Buffer& parameter, Shape shape, Shape strides);
+  // A flat one as a further parameter, a Constant one, through which to read only what is settled.
+  kernel::Buffer settled(const kernel::Buffer& parameter);
   // A new Constant parameter, such as packed weights, as a flat array aligned to 64 bytes.
   kernel::Buffer add_constant(std::string_view name, const Tensor& value);
   // The same as a texture, with the four axes of the value.

@@ -10,14 +10,12 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "graph/origin.h"
-#include "plan/stretch.h"
 
 namespace lissom::tools {
 namespace {
 
 using graph::Node;
 using graph::Value;
-using plan::storage_of;
 using Frame = Picture::Frame;
 using Kind = Picture::Box::Kind;
 using Boxes = std::set<int>;

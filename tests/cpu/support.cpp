@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
-#include "base/error.h"
+#include "base/str.h"
 #include "driver/compile.h"
+#include "graph/copy.h"
 #include "graph/ops/sources.h"
 #include "interpret/interpret.h"
 
@@ -29,28 +29,12 @@ runtime::Model make_model(const graph::Module& module, const Targets& targets,
       shapes[input.made_by<graph::Input>()->label] = shape_at(input.shape(), likely);
     }
   }
-  const auto keep = [](auto&&...) { return graph::Value(); };
-  graph::Module scheduled = driver::lower({.main = graph::rebuild(module.main, keep)}, options);
+  graph::Module scheduled = driver::lower(copy_of(module), options);
   return runtime::Model(driver::compile(std::move(scheduled), {.target = targets.code}),
                         {.poison = true});
 }
 
 }  // namespace
-
-Tensor random_tensor(DType dtype, const Tensor::Sizes& shape, double scale) {
-  static std::mt19937 generator(1);  // NOLINT(*-random-generator-seed): failures must repeat.
-  std::uniform_real_distribution<double> real(-scale, scale);
-  std::uniform_int_distribution<int64_t> whole(0, static_cast<int64_t>(scale));
-  Tensor tensor(dtype, shape);
-  for (int64_t i = 0; i < tensor.count(); ++i) {
-    if (is_float(dtype)) {
-      tensor.set_float(i, real(generator));
-    } else {
-      tensor.set_int(i, whole(generator));
-    }
-  }
-  return tensor;
-}
 
 void expect_close(const Tensor& actual, const Tensor& expected, double tolerance) {
   ASSERT_EQ(actual.shape(), expected.shape());

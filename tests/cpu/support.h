@@ -10,16 +10,13 @@
 
 #include "graph/compose.h"
 #include "kernel/target.h"
+#include "random_tensor.h"
 #include "runtime/model.h"
 
 namespace lissom::testing {
 
 // Values of the inputs' symbols, by name.
 using Sizes = std::map<std::string, int64_t>;
-
-// Uniform in [-scale, scale] for floats, and in [0, scale] for the rest. No two calls give the
-// same.
-Tensor random_tensor(DType dtype, const Tensor::Sizes& shape, double scale = 1);
 
 // Fails unless shapes are equal, NaNs and infinities are in the same places, and no other element
 // is further off than `tolerance` times the largest.

@@ -2,8 +2,6 @@
 #include <gtest/gtest.h>
 
 #include "base/str.h"
-#include "driver/compile.h"
-#include "driver/likely_sizes.h"
 #include "gpu/harness.h"
 #include "graph/compose.h"
 #include "graph/ops/assemble.h"
@@ -13,7 +11,6 @@
 #include "schedule/gpu/simt.h"
 #include "schedule/gpu/tensor_core/contraction.h"
 #include "schedule/gpu/tensor_core/cost.h"
-#include "schedule/schedule.h"
 
 namespace lissom::gpu_test {
 namespace {
@@ -86,12 +83,8 @@ graph::Module convolution(DType dtype, const Convolution& conv) {
 void check_with(const schedule::Preference& preferred, std::string_view kind,
                 const graph::Module& module, const std::vector<std::vector<Ints>>& runs,
                 const std::string& target = "sm_90", double least_tolerance = 0) {
-  const auto keep = [](auto&&...) { return Value(); };
-  const graph::Module fused = driver::lower({graph::rebuild(module.main, keep)},
-                                            {.device = DeviceKind::Cuda, .target = target}, "fuse");
-  const Subject subject(schedule::schedule(fused, kernel::find_target(target),
-                                           driver::likely_sizes(fused.main, {}), preferred),
-                        {.target = target});
+  const Settings settings = {.target = target};
+  const Subject subject(schedule_with(preferred, module, settings), settings);
   ASSERT_TRUE(subject.uses(kind)) << str("{}", subject.launches());
   const DType dtype = module.main.inputs[0].dtype();
   for (const std::vector<Ints>& shapes : runs) {

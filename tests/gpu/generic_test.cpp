@@ -1,7 +1,7 @@
 // The templates for maps and for rows.
 #include <gtest/gtest.h>
 
-#include "base/error.h"
+#include "base/str.h"
 #include "gpu/harness.h"
 #include "graph/compose.h"
 #include "graph/ops/assemble.h"

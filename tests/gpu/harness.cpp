@@ -4,23 +4,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "base/error.h"
 #include "driver/compile.h"
-#include "graph/builder.h"
+#include "driver/likely_sizes.h"
+#include "graph/copy.h"
 #include "graph/ops/storage.h"
 #include "interpret/interpret.h"
 #include "interpret/simulate.h"
+#include "schedule/scheduler.h"
 #include "text/text.h"
 
 namespace lissom::gpu_test {
 namespace {
-
-graph::Module copy_of(const graph::Module& module) {
-  const auto keep = [](auto&&...) { return graph::Value(); };
-  return {graph::rebuild(module.main, keep), module.kernels, module.metadata};
-}
 
 void expect_close(const std::vector<Tensor>& got, const std::vector<Tensor>& expected,
                   double tolerance, std::string_view where) {
@@ -36,17 +32,6 @@ void expect_close(const std::vector<Tensor>& got, const std::vector<Tensor>& exp
 }
 
 }  // namespace
-
-Tensor random_tensor(DType dtype, Tensor::Sizes shape, double scale) {
-  static std::mt19937 engine;  // NOLINT(*-random-generator-seed): a failure must come back.
-  std::uniform_real_distribution<double> real(-scale, scale);
-  std::uniform_int_distribution<int64_t> integer(0, static_cast<int64_t>(scale));
-  Tensor tensor(dtype, std::move(shape));
-  for (int64_t i = 0; i < tensor.count(); ++i) {
-    is_float(dtype) ? tensor.set_float(i, real(engine)) : tensor.set_int(i, integer(engine));
-  }
-  return tensor;
-}
 
 double relative_error(const Tensor& got, const Tensor& expected) {
   double error = 0;
@@ -68,6 +53,16 @@ const std::optional<runtime::DeviceInfo>& gpu() {
     return std::nullopt;
   }();
   return found;
+}
+
+graph::Module schedule_with(const schedule::Preference& preferred, const graph::Module& module,
+                            const Settings& settings) {
+  const driver::Options options = {
+      .device = DeviceKind::Cuda, .target = settings.target, .precision = settings.precision};
+  const graph::Module fused = driver::lower(copy_of(module), options, "fuse");
+  schedule::Scheduler scheduler(fused, kernel::find_target(settings.target),
+                                {.preferred = preferred});
+  return scheduler.run(driver::likely_sizes(fused.main, {})).module;
 }
 
 Subject::Subject(graph::Module module, const Settings& settings)

@@ -8,7 +8,9 @@
 #include "base/tensor.h"
 #include "driver/options.h"
 #include "graph/graph.h"
+#include "random_tensor.h"
 #include "runtime/model.h"
+#include "schedule/schedule.h"
 
 namespace lissom::gpu_test {
 
@@ -19,15 +21,15 @@ struct Settings {
   bool allows_tf32 = false;
 };
 
-// Uniform in [-scale, scale) for floats, and in [0, scale] for integers and bools. Each call gives
-// other numbers.
-Tensor random_tensor(DType dtype, Tensor::Sizes shape, double scale = 1);
-
 // |got - expected| / |expected|, where equal elements, infinite or NaN ones too, add no error.
 double relative_error(const Tensor& got, const Tensor& expected);
 
 // The GPU that tests run on, if this machine has one.
 const std::optional<runtime::DeviceInfo>& gpu();
+
+// With a template or a tile of the test's choice.
+graph::Module schedule_with(const schedule::Preference& preferred, const graph::Module& module,
+                            const Settings& settings);
 
 // A module, compiled once. Making one compiles each of its kernels with NVRTC.
 class Subject {

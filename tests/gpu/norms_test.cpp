@@ -2,14 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "base/str.h"
-#include "driver/compile.h"
-#include "driver/likely_sizes.h"
 #include "gpu/harness.h"
 #include "graph/compose.h"
 #include "graph/ops/sources.h"
 #include "interpret/interpret.h"
 #include "schedule/gpu/tensor_core/contraction.h"
-#include "schedule/schedule.h"
 
 namespace lissom::gpu_test {
 namespace {
@@ -84,15 +81,30 @@ TEST(FoldedNorm, LosesNoMoreThanStoringRowsWithALargeMean) {
 
 TEST(FoldedNorm, LeavesRowsThatAreNoWholeVectors) { check({.width = 12}, false, 1e-3); }
 
+// Only a check says that the rows are as long as the weights are deep.
+TEST(FoldedNorm, LeavesRowsOfASymbolicLength) {
+  Builder build;
+  const Value a = build.input("a", DType::F32, {Dim::symbol("rows"), 8});
+  const Value b = build.input("b", DType::F32, {8, Dim::symbol("width")});
+  const auto row_mean = [&](Value x) {
+    return map(build, Function::Div, reduce(build, kernel::Reducer::Sum, x, {1}), 16);
+  };
+  Value x = matmul(build, a, b);
+  x = map(build, Function::Sub, {x, row_mean(x)});
+  const Value variance = row_mean(map(build, Function::Mul, {x, x}));
+  x = map(build, Function::Div, {x, map(build, Function::Sqrt, {variance})});
+  const Value y = matmul(build, x, random(build, {16, 8}, 1));
+  const Subject subject(std::move(build).finish({{"y", y}}),
+                        {.precision = DType::F16, .likely = {{"a", {19, 8}}, {"b", {8, 16}}}});
+  ASSERT_TRUE(subject.uses("rows")) << str("{}", subject.launches());
+  subject.check_random({{19, 8}, {8, 16}}, 3e-3);
+}
+
 TEST(FoldedNorm, IsRightWithEveryWayOfSharingSums) {
   const std::vector<Tile> tiles = {{2, 1, 2, 2, 1, 1, 0},       {1, 1, 2, 1, 2, 2, 0},
                                    {2, 1, 4, 1, 1, 1, 0, true}, {2, 1, 4, 1, 1, 2, 3, true},
                                    {2, 1, 4, 1, 2, 1, 0, true}, {4, 1, 4, 1, 1, 1, 3, true, 2}};
   const graph::Module module = network({});
-  const driver::Options options = {
-      .device = DeviceKind::Cuda, .target = "sm_90", .precision = DType::F16};
-  const auto keep = [](auto&&...) { return Value(); };
-  const graph::Module fused = driver::lower({graph::rebuild(module.main, keep)}, options, "fuse");
   const std::vector<Tensor> inputs = {random_tensor(DType::F32, {67, 8})};
   for (const Tile& tile : tiles) {
     SCOPED_TRACE(to_string(tile));
@@ -103,8 +115,7 @@ TEST(FoldedNorm, IsRightWithEveryWayOfSharingSums) {
       ++folded;
       return schedule_with_tile(task, tile);
     };
-    const Subject subject(schedule::schedule(fused, kernel::find_target("sm_90"),
-                                             driver::likely_sizes(fused.main, {}), with_tile));
+    const Subject subject(schedule_with(with_tile, module, {.precision = DType::F16}));
     ASSERT_EQ(folded, 1);
     subject.expect(inputs, interpret::run(module, inputs), 1e-3);
   }

@@ -1,5 +1,3 @@
-#include "plan/plan.h"
-
 #include <gmock/gmock.h>
 
 #include <cstring>
@@ -9,7 +7,7 @@
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "kernel/builder.h"
-#include "kernel/intrinsics.h"
+#include "plan/plan.h"
 #include "runtime/footprint.h"
 
 namespace lissom::plan {
@@ -30,7 +28,7 @@ kernel::Kernel idle_kernel(const std::string& name, bool waits) {
   build.allocate("tile", DType::F32, {32}, kernel::Scope::Shared);
   build.kernel().cluster = 2;
   if (name == "padded") build.kernel().reserved_shared = 100 << 10;
-  if (waits) build.run(kernel::intrinsic("wait_for_previous", {}));
+  if (waits) build.run("wait_for_previous");
   return std::move(build).finish();
 }
 

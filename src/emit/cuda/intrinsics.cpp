@@ -1,5 +1,6 @@
 // The PTX of each intrinsic. Their meanings are in kernel/intrinsics.cpp.
 #include <bit>
+
 #include "base/error.h"
 #include "emit/cuda/writer.h"
 #include "kernel/ptx.h"

@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/wheels.h"
 
@@ -49,8 +49,8 @@ std::vector<fs::path> usual_places() {
 }
 
 void* open_library() {
-  if (const char* chosen = std::getenv("LISSOM_NVRTC"); chosen != nullptr && *chosen != '\0') {
-    if (void* library = dlopen(chosen, RTLD_LAZY)) return library;
+  if (const std::string chosen = environment("LISSOM_NVRTC"); !chosen.empty()) {
+    if (void* library = dlopen(chosen.c_str(), RTLD_LAZY)) return library;
     fail("cannot open the NVRTC library that LISSOM_NVRTC names: {}", dlerror());
   }
   for (const fs::path& place : usual_places()) {

@@ -1,7 +1,6 @@
 #include "emit/cuda/writer.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "emit/cuda/nvrtc.h"
 #include "emit/cuda/prelude.h"
@@ -14,13 +13,6 @@ namespace cuda {
 namespace {
 
 using kernel::Scope;
-
-// How many of `lanes` elements the next instruction moves.
-int piece_lanes(const kernel::Buffer& buffer, int lanes) {
-  constexpr int kWidestAccess = 16;
-  const int most = std::min(kWidestAccess, buffer->alignment) / size_of(buffer->dtype);
-  return static_cast<int>(std::bit_floor<unsigned>(std::max(1, std::min(lanes, most))));
-}
 
 // The end of a load's or a store's name, such as ".v4.b32".
 std::string width_suffix(kernel::Type type) {
@@ -55,11 +47,7 @@ std::string Writer::declare_parameters() {
     bases_[buffer] = text().fresh(buffer->name);
     declarations.push_back(str("u{}* {}", 8 * size_of(buffer->dtype), bases_[buffer]));
   }
-  for (const Dim& size : kernel_.sizes) {
-    const std::string name = text().fresh(size.name());
-    source::bind_symbol(text(), size, name);
-    declarations.push_back("i32 " + name);
-  }
+  for (const Dim& size : kernel_.sizes) declarations.push_back(declare_size(size));
   declarations.emplace_back("i32* status, i32 failure");
   for (const kernel::TensorMap& map : maps_) {
     declarations.push_back("const __grid_constant__ TensorMap " + name_of(map));
@@ -72,14 +60,10 @@ std::string Writer::name_of(const kernel::TensorMap& map) const {
 }
 
 void Writer::declare_indices() {
-  const auto declare = [&](const Dim& index, const std::string& builtin) {
-    if (index.is_constant()) return;
-    source::bind_symbol(text(), index, text().snapshot("i32", builtin, index.name()));
-  };
   for (size_t axis = 0; axis < kernel_.grid.size(); ++axis) {
-    declare(kernel_.grid[axis], str("blockIdx.{}", std::string_view("xyz")[axis]));
+    declare_index(kernel_.grid[axis], str("blockIdx.{}", std::string_view("xyz")[axis]));
   }
-  declare(kernel_.thread, "threadIdx.x");
+  declare_index(kernel_.thread, "threadIdx.x");
 }
 
 void Writer::declare_shared() {
@@ -116,10 +100,9 @@ std::string Writer::predicate(const Dim& guard) {
 
 source::Value Writer::load(const kernel::Buffer& buffer, const Dim& offset, int lanes,
                            const Dim& guard) {
-  const bool never_changes = buffer->scope == Scope::Input || buffer->scope == Scope::Constant;
   source::Value result{buffer->dtype, {}};
   for (int done = 0; done < lanes; done = static_cast<int>(result.lanes.size())) {
-    const kernel::Type piece = {buffer->dtype, piece_lanes(buffer, lanes - done)};
+    const kernel::Type piece = source::next_piece(buffer, lanes - done);
     const auto [varying, fixed] = split_offset(offset + done);
     const std::string key = str("load {} {}[{}] if {}", piece, base(buffer, varying),
                                 source::integer(text(), fixed), predicate(guard));
@@ -134,7 +117,7 @@ source::Value Writer::load(const kernel::Buffer& buffer, const Dim& offset, int 
       registers =
           code.write(str("ld.{}{} {}, [{}];", state_space(buffer), width_suffix(piece), to, from),
                      predicate(guard));
-      if (never_changes) text().remember(key, registers);
+      if (buffer->is_read_only()) text().remember(key, registers);
     }
     std::ranges::move(source::from_registers(piece, registers).lanes,
                       std::back_inserter(result.lanes));
@@ -146,7 +129,7 @@ void Writer::store(const kernel::Buffer& buffer, const Dim& offset, const source
                    const Dim& guard) {
   const int lanes = static_cast<int>(value.lanes.size());
   for (int done = 0; done < lanes;) {
-    const kernel::Type piece = {buffer->dtype, piece_lanes(buffer, lanes - done)};
+    const kernel::Type piece = source::next_piece(buffer, lanes - done);
     const auto first = value.lanes.begin() + done;
     Assembly code(text());
     const std::string to = address(code, buffer, offset + done);

@@ -180,7 +180,7 @@ class Lowering {
         .alignment = static_cast<int>(std::gcd(aligned_elements, known_factor(offset)) * element),
         .guard = dims_.condition(guard),
         .count = dims_.value(count),
-        .is_read_only = buffer->scope == Scope::Input || buffer->scope == Scope::Constant,
+        .is_read_only = buffer->is_read_only(),
         .is_harmless = buffer->scope == Scope::Local && prove_nonnegative(offset) &&
                        prove_nonnegative(local_extent(buffer) - offset - type.lanes)};
   }

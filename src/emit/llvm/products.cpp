@@ -35,7 +35,7 @@ void store(const Code& code, Value value, Value address) {
   LLVMSetAlignment(LLVMBuildStore(code.builder(), value, address), 1);
 }
 
-// Of the factors of a amx_dot_bytes or a amx_dot_bf16.
+// Of the factors of an amx_dot_bytes or an amx_dot_bf16.
 DType factor_type(const Expr& dot, int factor) {
   if (dot->name == "amx_dot_bf16") return DType::BF16;
   return dot->picks[3 + factor] != 0 ? DType::I8 : DType::U8;

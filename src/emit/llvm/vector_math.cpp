@@ -30,10 +30,6 @@ constexpr int kMantissaBits = 23;
 
 Expr like(const Expr& x, double value) { return kernel::constant(x.type(), value); }
 
-Expr multiply_add(const Expr& a, const Expr& b, const Expr& c) {
-  return kernel::apply(Function::Fma, {a, b, c});
-}
-
 Expr clamp(const Expr& x, double low, double high) {
   return kernel::apply(Function::Min,
                        {kernel::apply(Function::Max, {x, like(x, low)}), like(x, high)});
@@ -41,7 +37,7 @@ Expr clamp(const Expr& x, double low, double high) {
 
 Expr polynomial(const Expr& x, std::span<const double> coefficients) {
   Expr sum = like(x, coefficients[0]);
-  for (const double next : coefficients.subspan(1)) sum = multiply_add(sum, x, like(x, next));
+  for (const double next : coefficients.subspan(1)) sum = fma(sum, x, like(x, next));
   return sum;
 }
 
@@ -63,13 +59,13 @@ std::pair<Expr, Expr> power_of_two(const Expr& biased) {
 Expr add_ln2_times(const Expr& n, double sign, const Expr& x) {
   constexpr double kHigh = 0.693359375;
   constexpr double kLow = std::numbers::ln2 - kHigh;
-  return multiply_add(n, like(x, sign * kLow), multiply_add(n, like(x, sign * kHigh), x));
+  return fma(n, like(x, sign * kLow), fma(n, like(x, sign * kHigh), x));
 }
 
 Expr exponential(const Expr& argument) {
   const Expr x = clamp(argument, -88, 89);
   const auto [scale, n] =
-      power_of_two(multiply_add(x, like(x, std::numbers::log2e), like(x, kExponentBias)));
+      power_of_two(fma(x, like(x, std::numbers::log2e), like(x, kExponentBias)));
   return polynomial(add_ln2_times(n, -1, x), kExp) * scale;
 }
 
@@ -85,12 +81,12 @@ Expr sigmoid(const Expr& argument) {
   // Adding this rounds to an integer, and leaves it biased in the lowest bits.
   constexpr double kRounder = 0x1.8p23 + kExponentBias;
   const Expr x = clamp(argument, -88.5, 88);
-  const Expr rounded = multiply_add(x, like(x, -std::numbers::log2e), like(x, kRounder));
+  const Expr rounded = fma(x, like(x, -std::numbers::log2e), like(x, kRounder));
   const Expr r = add_ln2_times(rounded - like(x, kRounder), 1, x);
   const Expr c = polynomial(r * r, kCoth);
   const Expr scale = as_exponent(kernel::bitcast(rounded, {DType::I32, x.type().lanes}));
   const Expr above = c + r;
-  return above / multiply_add(scale, c - r, above);
+  return above / fma(scale, c - r, above);
 }
 
 // An odd function that rises to 1.

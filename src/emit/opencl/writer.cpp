@@ -1,13 +1,11 @@
 // A kernel as OpenCL C 1.2.
-#include "emit/source/writer.h"
-
 #include <algorithm>
-#include <bit>
 
 #include "base/error.h"
 #include "emit/emit.h"
 #include "emit/opencl/prelude.h"
 #include "emit/source/dims.h"
+#include "emit/source/writer.h"
 
 namespace lissom::emit {
 namespace opencl {
@@ -18,16 +16,7 @@ using kernel::Scope;
 using source::Value;
 using Names = std::vector<std::string>;
 
-constexpr int kWidestAccess = 16;
-
 int bytes_of(kernel::Type type) { return type.lanes * size_of(type.dtype); }
-
-// What the next access of `lanes` elements moves.
-kernel::Type next_piece(const Buffer& buffer, int lanes) {
-  const int most = std::min(kWidestAccess, buffer->alignment) / size_of(buffer->dtype);
-  return {buffer->dtype,
-          static_cast<int>(std::bit_floor<unsigned>(std::max(1, std::min(lanes, most))))};
-}
 
 // The language's type for a piece as it lies in memory.
 std::string memory_type(kernel::Type piece) {
@@ -90,23 +79,15 @@ class Writer final : public source::Writer {
           "const sampler_t nearest = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | "
           "CLK_FILTER_NEAREST;");
     }
-    for (const Dim& size : kernel_.sizes) {
-      const std::string name = text().fresh(size.name());
-      source::bind_symbol(text(), size, name);
-      declarations.push_back("i32 " + name);
-    }
+    for (const Dim& size : kernel_.sizes) declarations.push_back(declare_size(size));
     declarations.emplace_back("__global i32* status, i32 failure, __local uint4* memory");
     return join(declarations);
   }
 
   void declare_indices() {
-    const auto declare = [&](const Dim& index, const std::string& builtin) {
-      if (!index.is_constant())
-        source::bind_symbol(text(), index, text().snapshot("i32", builtin, index.name()));
-    };
     for (size_t axis = 0; axis < kernel_.grid.size(); ++axis)
-      declare(kernel_.grid[axis], str("get_group_id({})", axis));
-    declare(kernel_.thread, "get_local_id(0)");
+      declare_index(kernel_.grid[axis], str("get_group_id({})", axis));
+    declare_index(kernel_.thread, "get_local_id(0)");
   }
 
   void declare_shared() {
@@ -136,14 +117,13 @@ class Writer final : public source::Writer {
   }
 
   Value load(const Buffer& buffer, const Dim& offset, int lanes, const Dim& guard) override {
-    const bool never_changes = buffer->scope == Scope::Input || buffer->scope == Scope::Constant;
     Value result{buffer->dtype, {}};
     for (int done = 0; done < lanes; done = static_cast<int>(result.lanes.size())) {
-      const kernel::Type piece = next_piece(buffer, lanes - done);
+      const kernel::Type piece = source::next_piece(buffer, lanes - done);
       const std::string type = bytes_of(piece) < 4 ? "u32" : memory_type(piece);
       const std::string read = or_zero(guard, piece_at(buffer, offset + done, piece), type);
       const std::string whole =
-          never_changes ? text().define(type, read) : text().snapshot(type, read);
+          buffer->is_read_only() ? text().define(type, read) : text().snapshot(type, read);
       Names registers(source::register_count(piece), whole);
       for (size_t i = 0; registers.size() > 1 && i < registers.size(); ++i) {
         registers[i] =
@@ -159,7 +139,7 @@ class Writer final : public source::Writer {
              const Dim& guard) override {
     const int lanes = static_cast<int>(value.lanes.size());
     for (int done = 0; done < lanes;) {
-      const kernel::Type piece = next_piece(buffer, lanes - done);
+      const kernel::Type piece = source::next_piece(buffer, lanes - done);
       const auto first = value.lanes.begin() + done;
       const Names registers =
           source::to_registers(text(), {value.dtype, {first, first + piece.lanes}});

@@ -1,6 +1,7 @@
 #include "emit/source/writer.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "emit/source/dims.h"
@@ -42,6 +43,13 @@ kernel::Expr expression_of(const kernel::Statement& statement) {
   return {};
 }
 
+kernel::Type next_piece(const kernel::Buffer& buffer, int lanes) {
+  constexpr int kWidestAccess = 16;
+  const int most = std::min(kWidestAccess, buffer->alignment) / size_of(buffer->dtype);
+  return {buffer->dtype,
+          static_cast<int>(std::bit_floor<unsigned>(std::max(1, std::min(lanes, most))))};
+}
+
 Writer::Writer(const kernel::Kernel& kernel) {
   std::vector<kernel::Expr> roots;
   kernel::for_each_statement(kernel.body, [&](const kernel::Statement& statement) {
@@ -51,6 +59,16 @@ Writer::Writer(const kernel::Kernel& kernel) {
     }
   });
   for (const kernel::Expr& node : kernel::post_order(roots)) survey(*node);
+}
+
+std::string Writer::declare_size(const Dim& size) {
+  const std::string name = text_.fresh(size.name());
+  bind_symbol(text_, size, name);
+  return "i32 " + name;
+}
+
+void Writer::declare_index(const Dim& index, const std::string& builtin) {
+  if (!index.is_constant()) bind_symbol(text_, index, text_.snapshot("i32", builtin, index.name()));
 }
 
 void Writer::survey(const kernel::ExprNode& node) {

@@ -12,6 +12,9 @@ namespace lissom::emit::source {
 // What a statement computes, apart from its nested statements; null if nothing.
 kernel::Expr expression_of(const kernel::Statement& statement);
 
+// What one instruction moves of the next `lanes` elements.
+kernel::Type next_piece(const kernel::Buffer& buffer, int lanes);
+
 class Writer {
  public:
   explicit Writer(const kernel::Kernel& kernel);
@@ -23,6 +26,10 @@ class Writer {
   std::string slot(const kernel::Buffer& local, const Shape& indices, int after);
 
  protected:
+  // Gives the declaration of a parameter that holds the size.
+  std::string declare_size(const Dim& size);
+  // Takes the grid's or the thread's index from one of the language's own expressions.
+  void declare_index(const Dim& index, const std::string& builtin);
   void write(const kernel::Body& body);
 
   // Splits an offset into what varies at run time, and what is constant once loops are unrolled.

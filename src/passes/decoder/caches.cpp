@@ -12,8 +12,6 @@ namespace {
 
 using graph::Value;
 
-const std::string& label_of(Value input) { return input.made_by<graph::Input>()->label; }
-
 // past_key_values.0.key gives present.0.key or present_key_values.0.key, and past_key present_key.
 std::string present_for(const graph::Function& function, const std::string& past) {
   for (const std::string_view word : {"past_key_values", "past"}) {
@@ -48,6 +46,8 @@ std::optional<int64_t> growing_axis(const CachePorts& cache, Value past, Value p
 }
 
 }  // namespace
+
+const std::string& label_of(Value input) { return input.made_by<graph::Input>()->label; }
 
 Value input_named(const graph::Function& function, std::string_view name) {
   const auto found = std::ranges::find(function.inputs, name, label_of);

@@ -20,6 +20,7 @@ std::vector<CachePorts> pair_caches(const graph::Function& function);
 // rows appended.
 std::vector<CachePorts> find_caches(const graph::Function& function);
 
+const std::string& label_of(graph::Value input);
 // Null if there is none of that name.
 graph::Value input_named(const graph::Function& function, std::string_view name);
 graph::Value output_named(const graph::Function& function, std::string_view name);

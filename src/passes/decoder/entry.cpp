@@ -11,7 +11,6 @@
 #include "graph/ops/cache.h"
 #include "graph/ops/invoke.h"
 #include "graph/ops/sources.h"
-#include "graph/ops/views.h"
 #include "passes/canonicalize.h"
 #include "passes/passes.h"
 
@@ -22,8 +21,6 @@ using namespace graph;  // NOLINT(google-build-using-namespace)
 
 constexpr const char* kSizesInput = "lissom.sizes";
 constexpr const char* kLengthInput = "lissom.length";
-
-const std::string& label_of(Value input) { return input.made_by<Input>()->label; }
 
 // Calls the model from a new main function, which passes it caches.
 class Caller {

@@ -8,7 +8,6 @@
 #include <unordered_set>
 
 #include "base/str.h"
-#include "graph/builder.h"
 #include "graph/ops/storage.h"
 #include "kernel/walk.h"
 
@@ -29,7 +28,7 @@ constexpr int64_t kRun = 32;
 // Gives each reduction and lookup indices that no other copy of the expression has.
 kernel::Rewrite renaming(const kernel::Block& block, std::string_view suffix, Bindings axes) {
   for (const Expr& node : post_order(block)) {
-    if (node->kind != ExprKind::Reduce && node->kind != ExprKind::Lookup) continue;
+    if (!node->binds_indices()) continue;
     for (const Dim& index : node->dims) {
       axes[index] = Dim::index(str("{}{}", index.name(), suffix), index.extent());
     }
@@ -184,8 +183,7 @@ class Joiner {
     Bindings indices = {{column, columns_[half]}};
     std::unordered_map<const kernel::ExprNode*, Expr> copies;
     for (const Expr& node : post_order(part)) {
-      const bool binds = node->kind == ExprKind::Reduce || node->kind == ExprKind::Lookup;
-      if (half == 0 || !binds || !depends_on(node, column)) continue;
+      if (half == 0 || !node->binds_indices() || !depends_on(node, column)) continue;
       for (const Dim& index : node->dims)
         indices[index] = Dim::index(index.name() + "b", index.extent());
     }

@@ -21,10 +21,6 @@ using kernel::Expr;
 using kernel::ExprKind;
 using kernel::Store;
 
-Value storage_of(Value value) {
-  return value.made_by<graph::View>() != nullptr ? value.operand(0) : value;
-}
-
 bool has_reduction(const kernel::Block& block, std::optional<kernel::Reducer> reducer = {}) {
   return std::ranges::any_of(post_order(block), [&](const Expr& node) {
     return node->kind == ExprKind::Reduce && node->reducer == reducer.value_or(node->reducer);
@@ -145,10 +141,7 @@ void join_readers(graph::Module& module) {
   const Planner planner(module);
   module.main = planner.rewrite();
   planner.replace_kernels(module.kernels);
-  std::unordered_set<std::string> called;
-  graph::for_each_node(module.main, [&](const Node& node) {
-    if (const auto* call = node.op.as<Call>()) called.insert(call->kernel);
-  });
+  const auto called = graph::count_calls(module.main);
   std::erase_if(module.kernels, [&](const auto& entry) { return !called.contains(entry.first); });
 }
 

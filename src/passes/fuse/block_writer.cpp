@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <numeric>
-
 #include <utility>
+
 #include "base/error.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/kernel_call.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
+#include "graph/origin.h"
 #include "kernel/walk.h"
 
 namespace lissom::passes::fusion {
@@ -45,8 +46,7 @@ bool looks_up(const graph::Op& op) {
 Shape abstract_sizes(kernel::Kernel& kernel) {
   Shape parts;
   const AtomRewrite to_parameter = [&](const Dim& atom) -> std::optional<Dim> {
-    const auto is_index = [](const Dim& symbol) { return symbol.atom()->kind == AtomKind::Index; };
-    if (std::ranges::any_of(symbols_in(atom), is_index)) return std::nullopt;
+    if (std::ranges::any_of(symbols_in(atom), &Dim::is_index)) return std::nullopt;
     const auto number = static_cast<size_t>(std::ranges::find(parts, atom) - parts.begin());
     if (number == parts.size()) {
       parts.push_back(atom);
@@ -176,7 +176,7 @@ Expr BlockWriter::read(Value value, const Shape& at) {
   }
   // A bad index is reported under the launch's origin, which must name each node that can meet one.
   if (looks_up(node.op) && origin_.find(node.origin) == std::string::npos) {
-    origin_ += " with " + node.origin;
+    origin_.append(graph::kWith).append(node.origin);
   }
   Reader reader(*this, node);
   element = node.op.element(reader, index);
@@ -195,11 +195,7 @@ Expr BlockWriter::read_place(const Place& place, const Shape& at) {
 // A constant can have any layout, so it gets the one that suits this kernel's vectors.
 Expr BlockWriter::read_constant(const Node& node, Shape at) {
   const Tensor& tensor = node.op.as<graph::Constant>()->value;
-  const kernel::Type type = {compute_type(tensor.dtype())};
-  if (is_uniform(tensor)) {
-    return is_float(type.dtype) ? kernel::constant(type, tensor.get_float(0))
-                                : kernel::integer(type, tensor.get_int(0));
-  }
+  if (is_uniform(tensor)) return first_element(tensor);
   Tensor::Sizes shape = tensor.shape();
   Tensor::Sizes strides = tensor.strides();
   const auto found = minor_index_.is_symbol() ? std::ranges::find(at, minor_index_) : at.end();

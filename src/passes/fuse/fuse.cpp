@@ -10,7 +10,6 @@
 #include "graph/ops/contractions.h"
 #include "graph/ops/host.h"
 #include "graph/ops/kernel_call.h"
-#include "graph/ops/routines.h"
 #include "graph/ops/sources.h"
 #include "graph/ops/storage.h"
 #include "passes/fuse/block_writer.h"
@@ -82,9 +81,8 @@ class Fuser {
       const bool is_in_a_slot =
           value.node->op.on_host() && value.made_by<graph::Offload>() == nullptr;
       const bool is_own = is_in_a_slot || (is_made && returned.insert(value).second);
-      value = is_own || is_region || !value.type().is_plain()
-                  ? whole(value, value.dtype())
-                  : copy(value, value.dtype(), std::nullopt).storage;
+      value = is_own || is_region || !value.type().is_plain() ? whole(value, value.dtype())
+                                                              : own_copy(value, value.dtype());
     }
     show_watched();
     return std::move(build_).finish(std::move(outputs));
@@ -97,7 +95,7 @@ class Fuser {
         found != memory_.places.end() ? found->second.storage : build_(value.node->op);
     // A cache's storage has room for more than the value.
     const bool fits = storage.dtype() == dtype && value.made_by<graph::Cache>() == nullptr;
-    return fits ? storage : copy(value, dtype, std::nullopt).storage;
+    return fits ? storage : own_copy(value, dtype);
   }
 
   // For a node that is no block's business.
@@ -113,11 +111,9 @@ class Fuser {
       }
       return Fuser(prepared(region), precision_, options_, kernels_).fuse(true);
     });
-    const auto own_copy = [&](Value value) {
-      return copy(value, value.dtype(), std::nullopt).storage;
-    };
+    const auto copy_operand = [&](Value value) { return own_copy(value, value.dtype()); };
     const std::vector<Value> made = op.as<graph::KernelCall>() != nullptr
-                                        ? caller_.call(node, operands, own_copy)
+                                        ? caller_.call(node, operands, copy_operand)
                                         : results_of(build_.add(op, std::move(operands)));
     for (int i = 0; i < made.size(); ++i) {
       const Shape& shape = node.results[i].shape;
@@ -187,7 +183,7 @@ class Fuser {
       const graph::Type type = {storage.dtype(), storage.shape()};
       storage = build_(graph::External{"exchange", {number}, {}, {type}}, {storage});
     } else {
-      unshown_.push_back(copy(value, compute_type(value.dtype()), std::nullopt).storage);
+      unshown_.push_back(own_copy(value, compute_type(value.dtype())));
       unshown_numbers_.emplace_back(number);
     }
   }
@@ -256,6 +252,9 @@ class Fuser {
     write(value, place);
     return place;
   }
+
+  // Row-major.
+  Value own_copy(Value value, DType dtype) { return copy(value, dtype, std::nullopt).storage; }
 
   void stage_factors(const Node& anchor) {
     for (int i = 0; i < anchor.operands.size(); ++i) {

@@ -30,11 +30,11 @@ bool is_scalar_formula(Value value, int& budget) {
 class ScalarFormula final : public graph::Operands {
  public:
   static Expr of(Value value) {
-    const kernel::Type type = {compute_type(value.dtype())};
-    if (value.type().elements) return kernel::size(value.type().elements->front(), type.dtype);
+    if (const std::optional<Shape>& elements = value.type().elements) {
+      return kernel::size(elements->front(), compute_type(value.dtype()));
+    }
     if (const auto* constant = value.made_by<graph::Constant>()) {
-      return is_float(type.dtype) ? kernel::constant(type, constant->value.get_float(0))
-                                  : kernel::integer(type, constant->value.get_int(0));
+      return first_element(constant->value);
     }
     ScalarFormula operands(*value.node);
     return value.node->op.element(operands, {});

@@ -1,7 +1,7 @@
 #include "passes/fuse/kinds.h"
 
 #include <algorithm>
-#include "base/str.h"
+
 #include "dim/analysis.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
@@ -111,12 +111,10 @@ std::optional<int> result_axis(const Node& view, int axis) {
   return std::nullopt;
 }
 
-Shape indices_over(const Shape& shape, std::string_view name) {
-  Shape indices;
-  for (const Dim& size : shape) {
-    indices.push_back(size == 1 ? 0 : Dim::index(str("{}{}", name, indices.size()), size));
-  }
-  return indices;
+kernel::Expr first_element(const Tensor& tensor) {
+  const kernel::Type type = {compute_type(tensor.dtype())};
+  return is_float(type.dtype) ? kernel::constant(type, tensor.get_float(0))
+                              : kernel::integer(type, tensor.get_int(0));
 }
 
 }  // namespace lissom::passes::fusion

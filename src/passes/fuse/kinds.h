@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "base/tensor.h"
 #include "graph/graph.h"
 
 namespace lissom::passes::fusion {
@@ -46,7 +47,7 @@ std::optional<int> wanted_minor_axis(const Node& anchor, int operand);
 std::optional<int> operand_axis(const Node& view, int axis);
 std::optional<int> result_axis(const Node& view, int axis);
 
-// An index named `name` and a number for each axis, but 0 for the axes of size 1.
-Shape indices_over(const Shape& shape, std::string_view name);
+// As a kernel's constant, in the type that kernels compute it in.
+kernel::Expr first_element(const Tensor& tensor);
 
 }  // namespace lissom::passes::fusion

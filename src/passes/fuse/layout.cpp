@@ -1,6 +1,5 @@
 // Chooses the innermost axis of each stored value. Readers go through index maps, so a choice
 // here can cost time but never change a result.
-#include "graph/ops/assemble.h"
 #include "graph/ops/contractions.h"
 #include "passes/fuse/decisions.h"
 

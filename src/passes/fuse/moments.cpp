@@ -4,7 +4,6 @@
 
 #include "dim/analysis.h"
 #include "graph/ops/contractions.h"
-#include "graph/ops/reductions.h"
 #include "passes/fuse/decisions.h"
 #include "passes/match.h"
 
@@ -21,11 +20,9 @@ bool can_carry(const Node& node) {
 
 // The value of whose rows the node adds up the elements or the squares.
 Value summed_rows(const Node& node) {
-  const auto* reduce = node.op.as<graph::Reduce>();
-  if (reduce == nullptr || reduce->reducer != kernel::Reducer::Sum) return {};
+  if (!reduces_rows(node.result(), kernel::Reducer::Sum)) return {};
   const Value term = node.operands[0];
-  if (term.dtype() != DType::F32 || reduce->axes != std::vector<int64_t>{term.rank() - 1})
-    return {};
+  if (term.dtype() != DType::F32) return {};
   const bool is_square = is_map(term, kernel::Function::Mul) && term.operand(0) == term.operand(1);
   return is_square ? term.operand(0) : term;
 }

@@ -34,6 +34,18 @@ std::vector<bool> find_logits(const graph::Function& function, const Decisions& 
   return is_logit;
 }
 
+// By position: what follows from a contraction. Masks, coordinates and the like do not, and often
+// need the range of f32.
+std::vector<bool> find_activations(const graph::Function& function) {
+  std::vector<bool> is_activation(function.nodes.size());
+  const auto follows = [&](Value operand) -> bool { return is_activation[operand.node->position]; };
+  for (const auto& node : function.nodes) {
+    is_activation[node->position] = multiplies_matrices(*node) || has_narrow_border(*node) ||
+                                    std::ranges::any_of(node->operands, follows);
+  }
+  return is_activation;
+}
+
 // A value that keeps its type cannot lie in a narrowed concat if anything else reads it.
 void take_out_of_narrowed_concats(const graph::Function& function, Decisions& decisions) {
   const auto users = graph::find_users(function);
@@ -71,18 +83,12 @@ void pin(const graph::Function& function, const std::vector<std::string>& names,
 }
 
 void choose_storage_types(const graph::Function& function, DType precision, Decisions& decisions) {
-  // Activations are what follows from a contraction. Masks, coordinates and the like do not, and
-  // often need the range of f32.
-  std::vector<bool> is_activation(function.nodes.size());
+  const std::vector<bool> is_activation = find_activations(function);
   std::vector<bool> is_factor(function.nodes.size());
   std::vector<bool> is_pinned = follow_pins(function, decisions);
   for (const auto& node : function.nodes) {
-    const bool is_contraction = multiplies_matrices(*node);
-    is_activation[node->position] = is_contraction || has_narrow_border(*node) ||
-                                    std::ranges::any_of(node->operands, [&](Value operand) {
-                                      return is_activation[operand.node->position];
-                                    });
-    for (int i = 0; is_contraction && i < node->operands.size(); ++i) {
+    if (!multiplies_matrices(*node)) continue;
+    for (int i = 0; i < node->operands.size(); ++i) {
       if (!wanted_minor_axis(*node, i)) continue;
       Value source = node->operands[i];
       while (!decisions.in_memory(source)) source = source.operand(0);

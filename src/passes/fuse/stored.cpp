@@ -1,9 +1,9 @@
 // Chooses the values that are stored. Each step below adds some, and none takes any away.
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <ranges>
 
-#include <climits>
 #include "graph/builder.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/cache.h"

@@ -1,5 +1,4 @@
 // Identities that hold for every value, NaN and the sign of zero included.
-#include <algorithm>
 #include <cmath>
 
 #include "graph/compose.h"

@@ -101,14 +101,6 @@ class Solver {
 
 }  // namespace
 
-Shape indices_over(const Shape& shape) {
-  Shape indices;
-  for (const Dim& size : shape) {
-    indices.push_back(size == 1 ? 0 : Dim::index(str("axis{}", indices.size()), size));
-  }
-  return indices;
-}
-
 std::optional<Dim> closed_form(const Value& value, const Shape& at) {
   try {
     return Solver().element(value, at);

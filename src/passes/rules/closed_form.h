@@ -7,9 +7,6 @@
 
 namespace lissom::passes {
 
-// An index for each axis of the shape; 0 for an axis of size 1.
-Shape indices_over(const Shape& shape);
-
 // The element at an index, if it follows from that index and from sizes in a few steps: through
 // iota, evenly spaced constants, views, and arithmetic and comparisons of those.
 std::optional<Dim> closed_form(const graph::Value& value, const Shape& at);

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/error.h"
 #include "graph/ops/assemble.h"
 #include "graph/ops/cache.h"
 #include "graph/ops/elementwise.h"
@@ -91,8 +90,7 @@ Value reshape_constant(Rewriter& make, const Reshape& reshape, const Value& valu
   const auto shape = static_sizes(reshape.shape);
   if (tensor == nullptr || !shape) return {};
   const auto strides = strides_as(*tensor, *shape);
-  return make(Constant{strides ? tensor->view(*shape, *strides)
-                               : tensor->dense().view(*shape, dense_strides(*shape))});
+  return make(Constant{strides ? tensor->view(*shape, *strides) : tensor->reshaped(*shape)});
 }
 
 // Filters are padded to a multiple of their stride, and only constant ones are packed.
@@ -142,7 +140,7 @@ Value evaluate_small(Rewriter& make, const Value& value) {
     if (!tensor) return {};
     operands.push_back(std::move(*tensor));
   }
-  if (!static_sizes(sizes_in(node.op))) return {};
+  if (!all_constant(sizes_in(node.op))) return {};
   const int64_t count = value.type().count().value();
   if (count > kSmallConstant) return {};
   const int64_t longest_sum = kMostFoldingSteps / std::max<int64_t>(count, 1);

@@ -29,7 +29,7 @@ Value same_everywhere(Rewriter& make, const Value& value) {
     return {};
   }
   if (is_float(value.dtype())) return {};
-  const Shape at = indices_over(value.shape());
+  const Shape at = indices_over(value.shape(), "axis");
   const std::optional<Dim> form = closed_form(value, at);
   if (!form || varies(*form, at)) return {};
   const Value one = make(Sizes{value.dtype(), Tensor::Sizes(value.rank(), 1), {*form}});
@@ -45,7 +45,7 @@ struct EvenSteps {
 };
 
 std::optional<EvenSteps> as_even_steps(const Value& indices) {
-  const Shape at = indices_over(indices.shape());
+  const Shape at = indices_over(indices.shape(), "axis");
   const std::optional<Dim> form = closed_form(indices, at);
   if (!form) return {};
   EvenSteps steps;

@@ -35,10 +35,6 @@ constexpr int64_t kLongestFetchedRow = 256;
 
 Dim round_up(const Dim& size, int multiple) { return ceil_div(size, multiple) * multiple; }
 
-Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
-  return kernel::apply(Function::Select, {condition, then, otherwise});
-}
-
 Expr is_less(const Expr& a, const Expr& b) { return kernel::apply(Function::Less, {a, b}); }
 
 Expr exponential(const Expr& x) { return kernel::apply(Function::Exp, {x}); }
@@ -56,8 +52,7 @@ class AttentionWriter {
     const int64_t few = panels_in_task(6 * kManyThreads, 1);
     const int64_t many = panels_in_task(3 * kManyThreads, kLeastQueries);
     const Dim all_panels = ceil_div(a_.query.size(), tile_.columns());
-    const Dim parts =
-        lissom::select(keeps_all, ceil_div(all_panels, few), ceil_div(all_panels, many));
+    const Dim parts = select(keeps_all, ceil_div(all_panels, few), ceil_div(all_panels, many));
     const Dim part = loops_.grid_index("part", max(parts, 0));
     a_.batch.bind(loops_.grid_index("batch", a_.batch.size()), batch_);
     allocate(many);
@@ -376,8 +371,8 @@ class AttentionWriter {
     // The total is zero or NaN exactly when the softmax is NaN, or has no keys.
     const Expr total = loops_.let("total", read(totals_, {panel.index, column}));
     const Expr has_value =
-        loops_.let("has_value", a_.guarded ? is_less(number(0), total)
-                                           : kernel::size(less(0, a_.key.size()), DType::Bool));
+        loops_.let("has_value",
+                   a_.guarded ? is_less(number(0), total) : kernel::holds(less(0, a_.key.size())));
     const Expr factor = loops_.let("factor", number(1) / total);
     std::vector<Expr> vectors(tile_.lanes);
     for (int i = 0; i < tile_.lanes; ++i) {

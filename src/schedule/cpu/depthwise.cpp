@@ -171,8 +171,7 @@ class DepthwiseWriter {
         Expr& x = loaded[offset][condition];
         if (!x) {
           x = kernel::cast(read_channels(offset, condition, count), dtype_);
-          if (fill_)
-            x = apply(kernel::Function::Select, {kernel::size(condition, DType::Bool), x, fill_});
+          if (fill_) x = select(condition, x, fill_);
           x = loops_.let("x", x);
         }
         sum = add_product(x, weights[tap], sum);

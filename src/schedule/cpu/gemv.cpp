@@ -28,8 +28,6 @@ constexpr int kLineBytes = 64;
 constexpr int kStreams = 4;
 constexpr int kLinesAhead = 16;  // Of each stream.
 
-Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
-
 class GemvWriter {
  public:
   GemvWriter(const Task& task, Gemv gemv)

@@ -24,10 +24,6 @@ std::vector<Expr> plain_parts(std::span<const Expr> values) {
   return found;
 }
 
-int64_t likely(const Task& task, const Axes& axes) {
-  return std::max<int64_t>(task.estimate(axes.size()), 1);
-}
-
 Axes take_last(Axes& axes) {
   if (axes.indices.empty()) return {};
   Axes last = {{axes.indices.back()}};

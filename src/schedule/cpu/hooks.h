@@ -6,9 +6,6 @@
 
 namespace lissom::schedule::cpu {
 
-// The size to choose tiles for, which is at least 1.
-int64_t likely(const Task& task, const Axes& axes);
-
 // Moves the last axis, if there is one, out of `axes`.
 Axes take_last(Axes& axes);
 

@@ -47,9 +47,16 @@ Dim take_last(Shape& axes, const std::string& name) {
   return last;
 }
 
-}  // namespace
+// A task takes some rows of some columns, at one position of the outer axes.
+struct Arrangement {
+  Axes outer;
+  Dim row;
+  Dim column;
+  int width;  // Of the vectors along the columns.
+  bool transposes;
+};
 
-std::optional<Scheduled> map(const Task& task) {
+Arrangement arrange(const Task& task) {
   int width = task.target.vector_bytes / 4;
   Axes outer = {axes_in_store_order(task)};
   Shape& axes = outer.indices;
@@ -67,7 +74,17 @@ std::optional<Scheduled> map(const Task& task) {
   if (const auto columns = column.extent().constant()) {
     width = static_cast<int>(std::min<uint64_t>(width, std::bit_ceil<uint64_t>(*columns)));
   }
-  const int64_t most_columns = transposes ? kSquare : kElementsPerTask;
+  return {outer, row, column, width, transposes};
+}
+
+}  // namespace
+
+std::optional<Scheduled> map(const Task& task) {
+  const Arrangement plan = arrange(task);
+  const Dim& row = plan.row;
+  const Dim& column = plan.column;
+  const int width = plan.width;
+  const int64_t most_columns = plan.transposes ? kSquare : kElementsPerTask;
   const int64_t likely_columns =
       std::clamp<int64_t>(task.estimate(column.extent()), 1, most_columns);
   const int64_t task_columns =
@@ -78,7 +95,7 @@ std::optional<Scheduled> map(const Task& task) {
   const Dim column_piece = loops.grid_index("columns", ceil_div(column.extent(), task_columns));
   const Dim row_piece = loops.grid_index("rows", ceil_div(row.extent(), task_rows));
   Bindings at;
-  outer.bind(loops.grid_index("outer", outer.size()), at);
+  plan.outer.bind(loops.grid_index("outer", plan.outer.size()), at);
   const Piece columns = piece_of(loops, column_piece, task_columns, column.extent());
   const Piece rows = piece_of(loops, row_piece, task_rows, row.extent());
   loops.loop("row", rows.count, [&](const Dim& i) {

@@ -1,6 +1,7 @@
 // Row reductions on a CPU: a pass over the row for each reduction, and one for the results.
 #include <algorithm>
 
+#include "schedule/accumulator.h"
 #include "schedule/cpu/vectors.h"
 #include "schedule/generic.h"
 
@@ -47,17 +48,16 @@ class RowLoops {
   Expr reduce_along(const Expr& reduction) {
     const kernel::Reducer reducer = reduction->reducer;
     const kernel::Type type = {reduction.type().dtype, width_};
-    const auto total = loops_.allocate("total", type.dtype, {width_}, kernel::Scope::Local);
-    loops_.store(total, {0}, identity(reducer, type));
+    const Accumulator total(loops_, reducer, type);
     const Axes axes = {reduction->dims};
     for_each_vector(loops_, axes.size(), width_, [&](const Dim& position, const Lanes& lanes) {
       Expr term = evaluator(axes, position, lanes).value(term_of(reduction));
       if (lanes.count != width_) {
-        term = apply(kernel::Function::Select, {active(lanes), term, identity(reducer, type)});
+        term = select(active(lanes), term, identity(reducer, type));
       }
-      loops_.store(total, {0}, combine(reducer, load(total, {0}, width_), term));
+      total.add(term);
     });
-    return reduce_lanes(loops_, reducer, load(total, {0}, width_));
+    return reduce_lanes(loops_, reducer, total.value());
   }
 
   static Expr active(const Lanes& lanes) {

@@ -54,8 +54,6 @@ struct Split {
   Dim scratch() const { return rows() * parts * record(); }
 };
 
-Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
-
 // Lane i of the result is the sum of the lanes of vector i.
 Expr sum_each(Loops& loops, std::vector<Expr> vectors) {
   const auto lanes = static_cast<int>(vectors.size());

@@ -25,8 +25,7 @@ double step_cost(const Tile& tile) {
 }
 
 Expr multiply_add(const Expr& a, const Expr& b, const Expr& sum) {
-  return is_float(sum.type().dtype) ? kernel::apply(kernel::Function::Fma, {a, b, sum})
-                                    : a * b + sum;
+  return is_float(sum.type().dtype) ? fma(a, b, sum) : a * b + sum;
 }
 
 double step_cycles(const Tile& tile) {
@@ -79,7 +78,7 @@ Dim follows_sibling(kernel::Builder& build) {
 void prefetch(kernel::Builder& build, const kernel::Buffer& buffer, const Dim& first,
               int64_t count) {
   for (int64_t line = 0; line < count; line += kCacheLine * 4 / size_of(buffer->dtype)) {
-    build.run(kernel::intrinsic("prefetch", {kernel::address(buffer, {first + line})}, {2}));
+    build.run("prefetch", {kernel::address(buffer, {first + line})}, {2});
   }
 }
 
@@ -92,7 +91,7 @@ Expr read_panel(kernel::Builder& build, const Tile& tile, const kernel::Buffer& 
   if (tile.lanes * size_of(panels->dtype) == kCacheLine * size_of(DType::F32) && tile.vectors > 1 &&
       !prove_less(depth, kStepsThatStayCached)) {
     const Expr later = kernel::address(panels, {offset + kStepsAhead * tile.columns()});
-    build.run(kernel::intrinsic("prefetch", {later}, {1}));
+    build.run("prefetch", {later}, {1});
   }
   return kernel::load(panels, {offset}, tile.lanes);
 }

@@ -39,8 +39,6 @@ Tile choose_tile(const kernel::Target& target, int64_t columns, DType dtype = DT
 // The tile, no taller, that covers so many rows fastest.
 Tile fit_rows(const Tile& tile, int64_t rows);
 
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // Weights as [batch, panel, k, column], for panels of `width` columns.
 Packing panel_packing(const Contraction& contraction, int64_t width);
 

@@ -28,7 +28,7 @@ int64_t even_length(const Task& task, const Dim& extent, int64_t wanted) {
   wanted = std::max<int64_t>(wanted, 1);
   const int64_t likely = std::max<int64_t>(task.estimate(extent), 1);
   if (likely <= wanted && !extent.is_constant()) return wanted;
-  return ceil_div(likely, ceil_div(likely, wanted)).value();
+  return divide_up(likely, divide_up(likely, wanted));
 }
 
 }  // namespace lissom::schedule::cpu

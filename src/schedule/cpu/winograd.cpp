@@ -4,7 +4,6 @@
 // them by transformed filters (one small matmul for each point of the transform), and transforms
 // the products back. An infinite or NaN input makes NaNs in the whole of each patch that reads it.
 #include <algorithm>
-#include <array>
 
 #include "base/str.h"
 #include "schedule/cpu/hooks.h"
@@ -211,8 +210,7 @@ class WinogradWriter {
       for (int j = 0; j < side_; ++j) {
         if (j == unit || row[j] == 0) continue;
         const Expr factor = kernel::constant(tile_.vector_type(), row[j]);
-        sum = sum ? kernel::apply(kernel::Function::Fma, {vectors[j], factor, sum})
-                  : vectors[j] * factor;
+        sum = sum ? fma(vectors[j], factor, sum) : vectors[j] * factor;
       }
       loops_.store(to, place(static_cast<int>(i)), sum);
     }

@@ -15,7 +15,6 @@ struct WinogradTransforms {
   // For 2 or 4 outputs at a time.
   explicit WinogradTransforms(int outputs);
 
-  int outputs() const { return static_cast<int>(output.size()); }
   int points() const { return static_cast<int>(input.size()); }
 
   // Applies `filter` along both axes of windows: f32[count, 3, 3, plane], as a flat array, becomes

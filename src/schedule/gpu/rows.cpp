@@ -4,8 +4,10 @@
 #include <bit>
 
 #include "kernel/intrinsics.h"
+#include "schedule/accumulator.h"
 #include "schedule/evaluator.h"
 #include "schedule/generic.h"
+#include "schedule/gpu/hardware.h"
 #include "schedule/gpu/vector_width.h"
 
 namespace lissom::schedule::gpu {
@@ -15,7 +17,6 @@ using kernel::Reducer;
 
 namespace {
 
-constexpr int kWarp = 32;
 constexpr int kMostThreads = 512;
 constexpr int kMostPortableThreads = 256;
 // A row of up to this many steps a thread is written out, and so is loaded only once.
@@ -52,14 +53,14 @@ Arrangement arrange(const Task& task, const Rows& rows) {
   const int64_t count = task.estimate(rows.rows.size()) / (rows.across ? plan.width : 1);
   // A warp needs no barrier, so a row gets more threads only while the device has idle ones.
   const int64_t busy = int64_t{task.target.multiprocessors} * 512;
-  plan.members = power_of_two(steps, kWarp / plan.neighbours);
+  plan.members = power_of_two(steps, kWarpSize / plan.neighbours);
   const int most_threads = task.target.has_warps() ? kMostThreads : kMostPortableThreads;
   while (plan.team_size() < most_threads && steps > int64_t{4} * plan.members &&
          (count * plan.members < busy || steps > int64_t{32} * plan.members)) {
     plan.members *= 2;
   }
-  const int threads = count * plan.members < busy / 4 ? kWarp : 4 * kWarp;
-  if (plan.team_size() <= kWarp) plan.teams = threads / plan.team_size();
+  const int threads = count * plan.members < busy / 4 ? kWarpSize : 4 * kWarpSize;
+  if (plan.team_size() <= kWarpSize) plan.teams = threads / plan.team_size();
   return plan;
 }
 
@@ -71,7 +72,7 @@ class RowLoops {
   Scheduled build() && {
     // A norm is short and small. The matmul after it may as well start to fetch its weights while
     // the one before it still runs.
-    if (loops_.target().has_dependent_launch()) loops_.run(kernel::intrinsic("release_next"));
+    if (loops_.target().has_dependent_launch()) loops_.run("release_next");
     place_thread();
     const int width = rows_.across ? 1 : widest_vector(loops_.task(), rows_.columns.size());
     const Walk results = walk(rows_.columns, std::min(width, plan_.width));
@@ -158,12 +159,10 @@ class RowLoops {
     const Reducer reducer = reduction->reducer;
     const kernel::Type type = {reduction.type().dtype, plan_.width};
     const Walk terms = walk({reduction->dims}, rows_.across ? 1 : plan_.width);
-    const auto total = loops_.allocate("total", type.dtype, {type.lanes}, kernel::Scope::Local);
-    const Expr nothing = identity(reducer, type);
-    loops_.store(total, {0}, nothing);
+    const Accumulator total(loops_, reducer, type);
     // Several steps at once, so that their loads are in flight together.
     const auto add_steps = [&](const Dim& first, int64_t count, bool may_overshoot) {
-      Expr sum = load(total, {0}, type.lanes);
+      Expr sum = total.value();
       for (int64_t i = 0; i < count; ++i) {
         const Dim inside = may_overshoot ? less(first + i, terms.steps) : 1;
         Point at = point(terms, first + i);
@@ -171,12 +170,11 @@ class RowLoops {
         Evaluator evaluator(loops_, std::move(at));
         Expr term = provide_totals(evaluator).value(term_of(reduction));
         if (const Dim wanted = exists(terms, first + i) * inside; wanted != 1) {
-          term =
-              apply(kernel::Function::Select, {kernel::size(wanted, DType::Bool), term, nothing});
+          term = select(wanted, term, identity(reducer, type));
         }
         sum = combine(reducer, sum, term);
       }
-      loops_.store(total, {0}, sum);
+      total.set(sum);
     };
     if (terms.unrolled_steps > 0) {
       add_steps(0, terms.unrolled_steps, false);
@@ -185,7 +183,7 @@ class RowLoops {
       loops_.loop("steps", ceil_div(terms.steps, kAtOnce),
                   [&](const Dim& steps) { add_steps(steps * kAtOnce, kAtOnce, true); });
     }
-    const Expr part = loops_.let("part", load(total, {0}, type.lanes));
+    const Expr part = loops_.let("part", total.value());
     return share(reducer, rows_.across ? part : reduce_lanes(loops_, reducer, part));
   }
 
@@ -194,20 +192,20 @@ class RowLoops {
     if (!loops_.target().has_warps()) return share_without_warps(reducer, part);
     const DType dtype = part.type().dtype;
     const DType exchanged = size_of(dtype) < 4 ? DType::I32 : dtype;
-    for (int mask = plan_.neighbours; mask < std::min(plan_.team_size(), kWarp); mask *= 2) {
+    for (int mask = plan_.neighbours; mask < std::min(plan_.team_size(), kWarpSize); mask *= 2) {
       const Expr other =
           loops_.let("other", kernel::intrinsic("shuffle_xor", {cast(part, exchanged)}, {mask}));
       part = loops_.let("part", combine(reducer, part, cast(other, dtype)));
     }
-    const int warps = plan_.team_size() / kWarp;
+    const int warps = plan_.team_size() / kWarpSize;
     if (warps <= 1) return part;
     const int lanes = part.type().lanes;
     const auto parts =
         loops_.allocate("parts", dtype, {warps, plan_.neighbours, lanes}, kernel::Scope::Shared);
     const Dim neighbour = thread_ % plan_.neighbours;
-    loops_.store(parts, {thread_ / kWarp, neighbour, 0}, part,
-                 less(thread_ % kWarp, plan_.neighbours));
-    loops_.run(kernel::intrinsic("barrier"));
+    loops_.store(parts, {thread_ / kWarpSize, neighbour, 0}, part,
+                 less(thread_ % kWarpSize, plan_.neighbours));
+    loops_.run("barrier");
     Expr whole = load(parts, {0, neighbour, 0}, lanes);
     for (int warp = 1; warp < warps; ++warp) {
       whole = combine(reducer, whole, load(parts, {warp, neighbour, 0}, lanes));
@@ -219,13 +217,13 @@ class RowLoops {
   // they all use.
   Expr share_without_warps(Reducer reducer, Expr part) {
     const kernel::Type type = part.type();
-    for (int apart = plan_.neighbours; apart < plan_.team_size(); apart *= kWarp) {
-      const int group = std::min(kWarp, plan_.team_size() / apart);
+    for (int apart = plan_.neighbours; apart < plan_.team_size(); apart *= kWarpSize) {
+      const int group = std::min(kWarpSize, plan_.team_size() / apart);
       const auto parts = loops_.allocate("parts", type.dtype, {thread_.extent(), type.lanes},
                                          kernel::Scope::Shared);
       const auto whole = loops_.allocate("whole", type.dtype, {type.lanes}, kernel::Scope::Local);
       loops_.store(parts, {thread_, 0}, part);
-      loops_.run(kernel::intrinsic("barrier"));
+      loops_.run("barrier");
       const Dim first = thread_ - thread_ / apart % group * apart;
       loops_.store(whole, {0}, identity(reducer, type));
       loops_.loop("member", group, [&](const Dim& member) {

@@ -6,7 +6,6 @@
 #include <array>
 #include <numeric>
 
-#include "kernel/intrinsics.h"
 #include "schedule/evaluator.h"
 #include "schedule/pack.h"
 
@@ -15,7 +14,6 @@ namespace {
 
 using kernel::Buffer;
 using kernel::Expr;
-using kernel::Function;
 using kernel::Scope;
 
 constexpr int kThreads = 256;
@@ -115,8 +113,8 @@ class Stage {
     Expr value = Evaluator(loops_, point).value(factor_.value);
     if (as_access(factor_.value)) return value;
     // Past the last term the loads give zeros, but what is computed from them need not be zero.
-    const Expr exists = kernel::size(point.guard, DType::Bool);
-    return apply(Function::Select, {exists, value, identity(kernel::Reducer::Sum, value.type())});
+    const Expr exists = kernel::holds(point.guard);
+    return select(exists, value, identity(kernel::Reducer::Sum, value.type()));
   }
 
   Loops& loops_;
@@ -166,17 +164,16 @@ class Writer {
       a.fetch(step);
       b.fetch(step);
       loops_.when(less(0, step), [&] { multiply(a, b); });
-      barrier();
+      loops_.run("barrier");
       a.publish();
       b.publish();
-      barrier();
+      loops_.run("barrier");
     });
     store_results();
     return std::move(loops_).finish();
   }
 
  private:
-  void barrier() { loops_.run(kernel::intrinsic("barrier")); }
   int parts() const { return kThreads / team_; }
 
   Buffer pack() {
@@ -209,7 +206,7 @@ class Writer {
     loops_.unrolled("row", tile_.thread_rows, [&](const Dim& row) {
       loops_.store(partial, {part_, row_ + row, column_}, kernel::load(sums_, {row, 0}, kVector));
     });
-    barrier();
+    loops_.run("barrier");
     const int results = tile_.rows * tile_.columns;
     const Lanes lanes(std::min(lanes_along(contraction_.n), results / kThreads));
     loops_.loop("pass", results / lanes.width / kThreads, [&](const Dim& pass) {
@@ -275,7 +272,6 @@ std::span<const Tile> tiles() {
 }
 
 std::optional<Scheduled> schedule_contraction(const Task& task) {
-  if (!task.target.is_gpu()) return {};
   const auto contraction = find_contraction(task.block());
   if (!contraction) return {};
   const Tile& tile = choose_tile(task, *contraction);

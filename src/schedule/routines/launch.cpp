@@ -2,8 +2,6 @@
 
 #include "base/str.h"
 #include "dim/analysis.h"
-#include "graph/ops/storage.h"
-#include "kernel/intrinsics.h"
 
 namespace lissom::schedule::routines {
 namespace {
@@ -54,8 +52,8 @@ void Launch::run_workers(const Shape& extents, const Dim& steps,
     const Dim block = grid_index("block", ceil_div(count, kThreads));
     const Dim number = block * kThreads + thread_index(kThreads);
     if (site_.target.has_dependent_launch()) {
-      run(kernel::intrinsic("wait_for_previous"));
-      run(kernel::intrinsic("release_next"));
+      run("wait_for_previous");
+      run("release_next");
     }
     when(less(number, count), [&] { run_one(number); });
   } else {
@@ -79,8 +77,8 @@ Dim Launch::bisect(const Expr& low, const Expr& high,
   const auto halve = [&] {
     const Dim middle = as_index("sum", first.get() + end.get()) / 2;
     const Expr is_past = let("past", holds(middle));
-    first.set(apply(kernel::Function::Select, {is_past, first.get(), kernel::size(middle + 1)}));
-    end.set(apply(kernel::Function::Select, {is_past, kernel::size(middle), end.get()}));
+    first.set(select(is_past, first.get(), kernel::size(middle + 1)));
+    end.set(select(is_past, kernel::size(middle), end.get()));
   };
   when_true(is_open(), [&] {
     loop("halving", kMostHalvings, [&](const Dim& /*step*/) { when_true(is_open(), halve); });

@@ -2,7 +2,6 @@
 // kernel finds their totals, and the next starts each chunk from the totals before it.
 #include <limits>
 
-#include "graph/ops/storage.h"
 #include "schedule/routines/routines.h"
 
 namespace lissom::schedule::routines {
@@ -40,7 +39,7 @@ class Totals {
     const Expr ratio = apply(Function::Exp, {apply(Function::Min, {a, b}) - top});
     const Expr infinity = constant(a.type(), std::numeric_limits<double>::infinity());
     const Expr is_finite = apply(Function::Less, {apply(Function::Abs, {top}), infinity});
-    return apply(Function::Select, {is_finite, top + apply(Function::Log1p, {ratio}), top});
+    return select(is_finite, top + apply(Function::Log1p, {ratio}), top);
   }
 
   Launch& launch_;

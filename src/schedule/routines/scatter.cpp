@@ -1,6 +1,5 @@
 // The updates of one element are always made by one worker and in their order, so that results
 // repeat bit for bit. A GPU sorts the updates by their places to bring those together.
-#include "graph/ops/storage.h"
 #include "schedule/routines/routines.h"
 
 namespace lissom::schedule::routines {
@@ -68,7 +67,7 @@ class Scatterer {
         const Dim exists = less_equal(0, other) * less(other, count_);
         const Expr is_equal =
             apply(Function::Equal, {place, load(places, {start + other}, 1, exists)});
-        return apply(Function::And, {kernel::size(exists, DType::Bool), is_equal});
+        return apply(Function::And, {kernel::holds(exists), is_equal});
       };
       const auto make_all = [&](const Dim& row) {
         const Dim first = op_.reduces ? first_of_run(own, is_same) : own;
@@ -84,8 +83,7 @@ class Scatterer {
  private:
   Dim first_of_run(const Dim& last, const std::function<Expr(const Dim&)>& is_same) {
     const Expr end = kernel::size(last);
-    return launch_.bisect(apply(Function::Select, {is_same(last - 1), kernel::size(0), end}), end,
-                          is_same);
+    return launch_.bisect(select(is_same(last - 1), kernel::size(0), end), end, is_same);
   }
 
   void if_inside(const Expr& place, const std::function<void(const Dim& row)>& then) {

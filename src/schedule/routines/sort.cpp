@@ -1,7 +1,6 @@
 // A merge sort, with a launch for each doubling of the runs. A launch that a line's length does not
 // call for has no workers, and is skipped. Runs keep only as many elements as are wanted in the
 // end. If those are few, a CPU selects them from long runs at once.
-#include "graph/ops/storage.h"
 #include "schedule/routines/routines.h"
 
 namespace lissom::schedule::routines {
@@ -15,12 +14,6 @@ constexpr int kHeapLevels = 12;
 constexpr int64_t kMostSelected = int64_t{1} << kHeapLevels;
 // An even number of merges would give this width, so the next merge finds the runs on its side.
 constexpr int64_t kSelectedWidth = 1 << 16;
-
-Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
-  return apply(Function::Select, {condition, then, otherwise});
-}
-
-Expr holds(const Dim& condition) { return kernel::size(condition, DType::Bool); }
 
 // The scratch arrays have two sides, and each merge writes to the one that it does not read.
 class Sorter {
@@ -107,7 +100,7 @@ class Sorter {
           launch.loop("i", min(first_width_, lines.length - first), [&](const Dim& i) {
             const Expr other = key_at(first + i);
             const Expr is_before =
-                select(holds(less(first + i, own)), apply(Function::Not, {precedes(key, other)}),
+                select(less(first + i, own), apply(Function::Not, {precedes(key, other)}),
                        precedes(other, key));
             rank.set(rank.get() + cast(is_before, DType::I64));
           });
@@ -229,9 +222,9 @@ class Sorter {
       const Dim j = launch.bind("j", done + step - i);
       const Expr a = key_in(left, i);
       const Expr b = key_in(right, j);
-      const Expr wins = apply(Function::And, {holds(less(j, right.count)), precedes(b, a)});
-      const Expr is_right =
-          launch.let("is_right", apply(Function::Or, {holds(less_equal(left.count, i)), wins}));
+      const Expr wins = apply(Function::And, {kernel::holds(less(j, right.count)), precedes(b, a)});
+      const Expr is_right = launch.let(
+          "is_right", apply(Function::Or, {kernel::holds(less_equal(left.count, i)), wins}));
       const Dim source = launch.as_index(
           "source", select(is_right, kernel::size(right.start + j), kernel::size(left.start + i)));
       launch.store(arrays.keys, {out.start + step}, select(is_right, b, a));

@@ -1,7 +1,5 @@
 #include "schedule/texture/layout.h"
 
-#include <algorithm>
-
 #include "kernel/texture.h"
 #include "kernel/walk.h"
 

@@ -11,7 +11,6 @@
 #include "kernel/walk.h"
 #include "passes/decoder/entry.h"
 #include "passes/passes.h"
-#include "schedule/call_counts.h"
 #include "schedule/texture/layout.h"
 #include "schedule/texture/texels.h"
 
@@ -25,10 +24,6 @@ using kernel::Buffer;
 using kernel::Expr;
 using kernel::Kernel;
 using kernel::Scope;
-
-Value storage_of(Value value) {
-  return value.made_by<graph::View>() != nullptr ? value.operand(0) : value;
-}
 
 // Without the axes of size 1 that follow the channels.
 Shape array_of(Value storage) {
@@ -83,8 +78,7 @@ bool reads_texels(const Site& site, const Buffer& parameter, int axis, int lanes
   return std::ranges::any_of(site.factors, [&](const Expr& load) {
     if (load->buffer != parameter) return false;
     Shape indices = symbols_in(load->dims[axis]);
-    std::erase_if(indices,
-                  [](const Dim& symbol) { return symbol.atom()->kind != AtomKind::Index; });
+    std::erase_if(indices, [](const Dim& symbol) { return !symbol.is_index(); });
     return texel_axis(indices, {load->dims[axis] % lanes}, lanes).has_value();
   });
 }
@@ -96,9 +90,7 @@ Kernel copy_kernel(const Kernel& reader, const Buffer& source, const Mapping& ma
   kernel::BufferNode input = *source;
   input.name = "buffer";
   const auto from = std::make_shared<const kernel::BufferNode>(std::move(input));
-  Shape at;
-  for (const Dim& size : source->shape)
-    at.push_back(size == 1 ? 0 : Dim::index(str("copy{}", at.size()), size));
+  const Shape at = indices_over(source->shape, "copy");
   Shape axes = at;
   std::erase(axes, 0);
   Kernel copy = {.parameters = {from, target}, .sizes = reader.sizes};
@@ -157,8 +149,7 @@ class Chooser {
   void note_site(const Node& node, const Call& call) {
     Kernel& kernel = kernels_.at(call.kernel);
     if (kernel.block() == nullptr || ends_stretch(node)) return;
-    Bindings sizes;
-    for (size_t i = 0; i < call.sizes.size(); ++i) sizes[kernel.sizes[i]] = call.sizes[i];
+    const Bindings sizes = bind_sizes(kernel, call.sizes);
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const kernel::BufferNode& parameter = *kernel.parameters[i];
       if (parameter.is_inout || parameter.is_texture() ||
@@ -221,8 +212,8 @@ class Chooser {
         make_texture(*site.kernel, i, *mapping, found->second);
       } else if (scope == Scope::Output) {
         copies_.erase(storage_of(operand));
-      } else if (scope == Scope::Input ||
-                 !site.is_contraction) {  // A contraction packs its weights itself.
+      } else if (scope == Scope::Input || !site.is_contraction) {
+        // A contraction packs its weights itself.
         operands[i] = move_factor(build, node, i, operands[i]);
       }
     }
@@ -269,7 +260,7 @@ class Chooser {
   static graph::Constant as_texture(const Tensor& tensor, const Shape& shape) {
     Tensor::Sizes sizes(shape.size());
     std::ranges::transform(shape, sizes.begin(), &Dim::value);
-    return {tensor.dense().view(sizes, dense_strides(sizes)), MemoryScope::Texture};
+    return {tensor.reshaped(sizes), MemoryScope::Texture};
   }
 
   std::string add(Kernel kernel) {

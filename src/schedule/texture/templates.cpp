@@ -133,7 +133,7 @@ class Products {
     if (packed.count() == 0) return nullptr;
     const int64_t lanes = std::min(tile_.width, 16 / size_of(packed.dtype()));
     const Tensor::Sizes shape = {c_.batch.size().value(), terms, columns / lanes, lanes};
-    return loops_.add_texture("weights", packed.view(shape, dense_strides(shape)));
+    return loops_.add_texture("weights", packed.reshaped(shape));
   }
 
   // `outer` has the positions along the first few axes of the terms.

@@ -13,11 +13,11 @@ using kernel::Scope;
 void copy_by_tma(const Site& site, const Tile& to, const Tile& from, const Expr& mbarrier) {
   const int bytes = to.rows * to.columns * size_of(to.buffer->dtype);
   site.in_one_thread([&] {
-    site.run("mbarrier_expect", {mbarrier, kernel::integer({DType::I32}, bytes)});
+    site.build.run("mbarrier_expect", {mbarrier, kernel::integer({DType::I32}, bytes)});
     for (int row = 0; row < to.rows; row += kernel::kLongestBoxSide) {
       std::vector<int> box = {std::min(to.rows - row, kernel::kLongestBoxSide), to.columns};
       if (to.rows == 1) box.erase(box.begin());
-      site.run("tma_load", {to.address(row, 0), from.address(row, 0), mbarrier}, box);
+      site.build.run("tma_load", {to.address(row, 0), from.address(row, 0), mbarrier}, box);
     }
   });
 }
@@ -36,7 +36,7 @@ void with_vectors(const Site& site, std::span<const Tile> tiles, int widest,
 void copy_in_memory(const Site& site, const Tile& to, const Tile& from) {
   const int element = std::max(size_of(to.buffer->dtype), size_of(from.buffer->dtype));
   const bool may_bypass = site.target.is_gpu() && site.team.is_made_of(kWarp) &&
-                          to.buffer->scope == Scope::Shared && from.buffer->scope < Scope::Output &&
+                          to.buffer->scope == Scope::Shared && from.buffer->is_read_only() &&
                           to.buffer->dtype == from.buffer->dtype;
   with_vectors(site, std::array{to, from}, site.target.vector_bytes / element, [&](int lanes) {
     const bool bypasses_registers = may_bypass && lanes * element == 16;
@@ -46,12 +46,13 @@ void copy_in_memory(const Site& site, const Tile& to, const Tile& from) {
       const Dim column = number % per_row * lanes;
       if (!bypasses_registers)
         return to.store(site.build, row, column, from.load(row, column, lanes));
-      const Expr exists = kernel::size(from.has(row, column), DType::Bool);
-      site.run("copy_async", {to.address(row, column), from.address(row, column), exists}, {0});
+      const Expr exists = kernel::holds(from.has(row, column));
+      site.build.run("copy_async", {to.address(row, column), from.address(row, column), exists},
+                     {0});
     });
     if (!bypasses_registers) return;
-    site.run("commit_copies");
-    site.run("wait_copies", {}, {0});
+    site.build.run("commit_copies");
+    site.build.run("wait_copies", {}, {0});
   });
 }
 
@@ -83,7 +84,7 @@ void store_tensor(const Site& site, const Tile& to, const Tile& from) {
     fail("four warps copy from tensor memory, 128 rows of a multiple of {}", kColumnsAtOnce);
   }
   const Dim row = (site.team.rank + site.team.first) % kWarpgroup;
-  site.run("tcgen05_fence");
+  site.build.run("tcgen05_fence");
   site.build.loop("part", from.columns / kColumnsAtOnce, [&](const Dim& part) {
     const Dim first = part * kColumnsAtOnce;
     const Dim offset = row / kWarp * (kWarp << 16) + from.start[1] + first;
@@ -96,7 +97,7 @@ void store_tensor(const Site& site, const Tile& to, const Tile& from) {
       }
     });
   });
-  site.run("tcgen05_fence");
+  site.build.run("tcgen05_fence");
 }
 
 }  // namespace

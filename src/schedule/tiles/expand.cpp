@@ -119,7 +119,7 @@ class Expander {
     }
     const Buffer slot = site.build.allocate(buffer->name, DType::I32, {1}, Scope::Shared, 4);
     site.build.when(less(site.team.rank, kWarp), [&] {
-      site.run("tcgen05_allocate", {kernel::address(slot, {0})}, {static_cast<int>(columns)});
+      site.build.run("tcgen05_allocate", {kernel::address(slot, {0})}, {static_cast<int>(columns)});
     });
     meet(site);
     tensors_[buffer] = site.build.let(buffer->name, load(slot, {0}));
@@ -130,12 +130,12 @@ class Expander {
     meet(site);
     site.build.when(less(site.team.rank, kWarp), [&] {
       for (const auto& [address, columns] : allocated_)
-        site.run("tcgen05_free", {address}, {columns});
+        site.build.run("tcgen05_free", {address}, {columns});
     });
   }
 
   static void meet(const Site& site) {
-    for (const char* step : {"tcgen05_fence", "barrier", "tcgen05_fence"}) site.run(step);
+    for (const char* step : {"tcgen05_fence", "barrier", "tcgen05_fence"}) site.build.run(step);
   }
 
   // Adds to `body` what `work` builds, under names that nothing else in the kernel has.

@@ -42,33 +42,34 @@ void by_tcgen05(const Site& site, const Tile& c, const Factors& factors, const E
   }
   const Expr sums = site.tensors.at(c.buffer) + kernel::size(c.start[1], DType::I32);
   site.in_one_thread([&] {
-    site.run("tcgen05_fence");
+    site.build.run("tcgen05_fence");
     for (int k = 0; k < factors.terms(); k += kTerms) {
-      site.run("tcgen05_mma",
-               {sums, factors.a.address(0, k), factors.b.address(0, k),
-                k == 0 ? adds : kernel::integer({DType::Bool}, 1)},
-               {c.columns});
+      site.build.run("tcgen05_mma",
+                     {sums, factors.a.address(0, k), factors.b.address(0, k),
+                      k == 0 ? adds : kernel::integer({DType::Bool}, 1)},
+                     {c.columns});
     }
-    site.run("tcgen05_commit", {mbarrier});
+    site.build.run("tcgen05_commit", {mbarrier});
   });
 }
 
 void by_wgmma(const Site& site, const Fragment& c, const Factors& factors) {
   const int rows_in_band = site.team.size / 2;
-  site.run("warpgroup_begin");
+  site.build.run("warpgroup_begin");
   site.build.unrolled("step", factors.terms() / kTerms, [&](const Dim& step) {
     site.build.unrolled("band", c.rows / rows_in_band, [&](const Dim& band) {
       const Dim row = band * rows_in_band + site.team.rank / kWarpgroup * 64;
       for (int j = 0; j < c.columns; j += kMostColumns) {
-        site.run("warpgroup_mma",
-                 {kernel::address(c.registers, {band, j / 2}),
-                  factors.a.address(row, kTerms * step), factors.b.address(j, kTerms * step)},
-                 {std::min(c.columns - j, kMostColumns), 8 * factors.swizzle(), factors.swizzle()});
+        site.build.run(
+            "warpgroup_mma",
+            {kernel::address(c.registers, {band, j / 2}), factors.a.address(row, kTerms * step),
+             factors.b.address(j, kTerms * step)},
+            {std::min(c.columns - j, kMostColumns), 8 * factors.swizzle(), factors.swizzle()});
       }
     });
   });
-  site.run("warpgroup_commit");
-  site.run("warpgroup_wait", {kernel::address(c.registers, {0, 0})}, {0});
+  site.build.run("warpgroup_commit");
+  site.build.run("warpgroup_wait", {kernel::address(c.registers, {0, 0})}, {0});
 }
 
 void by_mma(const Site& site, const Fragment& c, const Factors& factors) {

@@ -1,47 +1,29 @@
 // The tile operation `reduce`: over the four threads that hold a fragment's row, over a warp, or in
 // one thread.
+#include "schedule/accumulator.h"
 #include "schedule/tiles/tile.h"
 
 namespace lissom::schedule::tiles {
 namespace {
 
-// A running result in a register.
-class Total {
- public:
-  Total(kernel::Builder& build, kernel::Reducer reducer)
-      : build_(build),
-        reducer_(reducer),
-        slot_(build.allocate("total", DType::F32, {1}, kernel::Scope::Local)) {
-    build.store(slot_, {0}, kernel::identity(reducer, {}));
+// Gives each of that many neighbouring threads the total of all.
+void pool(const Accumulator& total, int threads) {
+  for (int mask = 1; mask < threads; mask *= 2) {
+    total.add(kernel::intrinsic("shuffle_xor", {total.value()}, {mask}));
   }
-
-  Expr value() const { return load(slot_, {0}); }
-  void add(const Expr& term) const {
-    build_.store(slot_, {0}, combine(reducer_, value(), cast(term, DType::F32)));
-  }
-  // Gives each of that many neighbouring threads the total of all.
-  void pool(int threads) const {
-    for (int mask = 1; mask < threads; mask *= 2)
-      add(kernel::intrinsic("shuffle_xor", {value()}, {mask}));
-  }
-
- private:
-  kernel::Builder& build_;
-  kernel::Reducer reducer_;
-  Buffer slot_;
-};
+}
 
 void reduce_registers(const Site& site, const Tile& to, const Fragment& from,
                       kernel::Reducer reducer) {
   kernel::Builder& build = site.build;
   build.unrolled("band", from.registers->shape[0].value(), [&](const Dim& band) {
     build.unrolled("half", 2, [&](const Dim& half) {
-      const Total total(build, reducer);
+      const Accumulator total(build, reducer, {DType::F32});
       build.unrolled("eight", from.columns / 8, [&](const Dim& eight) {
         for (const int odd : {0, 1})
           total.add(load(from.registers, {band, 4 * eight + 2 * half + odd}));
       });
-      total.pool(4);
+      pool(total, 4);
       build.when(equal(site.team.rank % 4, 0),
                  [&] { to.store(build, 0, row_in(from, band, half), total.value()); });
     });
@@ -56,12 +38,13 @@ void reduce_memory(const Site& site, const Tile& to, const Tile& from, kernel::R
   Site columns = site;
   columns.team = {0, width, site.team.rank % width};
   rows.share(from.rows, [&](const Dim& row) {
-    const Total total(site.build, reducer);
+    const Accumulator total(site.build, reducer, {DType::F32});
     columns.share(from.columns, [&](const Dim& column) {
-      site.build.when(from.has(row, column),
-                      [&] { total.add(load(from.buffer, from.at(row, column))); });
+      site.build.when(from.has(row, column), [&] {
+        total.add(cast(load(from.buffer, from.at(row, column)), DType::F32));
+      });
     });
-    total.pool(width);
+    pool(total, width);
     columns.in_one_thread([&] { to.store(site.build, 0, row, total.value()); });
   });
 }

@@ -19,7 +19,7 @@ Shape Tile::at(const Dim& row, const Dim& column) const {
 }
 
 Dim Tile::has(const Dim& row, const Dim& column) const {
-  if (buffer->scope > Scope::Output) return 1;
+  if (!buffer->is_parameter()) return 1;
   const Shape indices = at(row, column);
   Dim inside = 1;
   for (size_t i = 0; i < indices.size(); ++i) {
@@ -71,11 +71,6 @@ const Fragment& Site::fragment(const Buffer& buffer) const {
   return found;
 }
 
-void Site::run(std::string_view intrinsic, std::vector<Expr> operands,
-               std::vector<int> immediates) const {
-  build.run(kernel::intrinsic(intrinsic, std::move(operands), std::move(immediates)));
-}
-
 void Site::in_one_thread(const std::function<void()>& work) const {
   build.when(equal(team.rank, 0), work);
 }
@@ -114,7 +109,7 @@ void Site::for_each_element(const Fragment& fragment, int run, const Visit& visi
 }
 
 void Site::publish(const Buffer& written) const {
-  if (written->swizzle != 0 && target.has_clusters()) run("warpgroup_fence");
+  if (written->swizzle != 0 && target.has_clusters()) build.run("warpgroup_fence");
 }
 
 Fragment make_fragment(kernel::Builder& build, const kernel::Target& target, const Team& team,

@@ -53,8 +53,6 @@ struct Site {
   // Throws an Error if another team declared it.
   const Fragment& fragment(const Buffer& buffer) const;
 
-  void run(std::string_view intrinsic, std::vector<Expr> operands = {},
-           std::vector<int> immediates = {}) const;
   void in_one_thread(const std::function<void()>& work) const;
   // Shares out the numbers below `count`.
   void share(const Dim& count, const std::function<void(const Dim& number)>& work) const;

@@ -133,7 +133,7 @@ class TileAttention {
     };
     // A NaN need not reach the maximum, since its own weight is one.
     const Expr top = over_keys(Reducer::Max, [](const Expr& most, const Expr& logit, const Dim&) {
-      return apply(Function::Select, {apply(Function::Less, {most, logit}), logit, most});
+      return select(apply(Function::Less, {most, logit}), logit, most);
     });
     return over_keys(Reducer::Sum, [&](const Expr& total, const Expr& logit, const Dim& key) {
       const Expr weight = loops_.let("weight", apply(Function::Exp, {logit - top}));
@@ -147,8 +147,7 @@ class TileAttention {
     const Expr zero = kernel::constant({DType::F32}, 0);
     Expr is_void = apply(Function::Equal, {total, zero});  // There are no keys.
     if (a_.guarded) is_void = apply(Function::Or, {is_void, apply(Function::IsNan, {total})});
-    return apply(Function::Select,
-                 {is_void, zero, sum * (kernel::constant({DType::F32}, 1) / total)});
+    return select(is_void, zero, sum * (kernel::constant({DType::F32}, 1) / total));
   }
 
   Attention a_;

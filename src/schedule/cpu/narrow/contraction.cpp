@@ -1,15 +1,11 @@
 // The instructions for narrow factors read several neighbours along k at once, and AMX reads whole
 // tiles. So, unlike in f32, the first factor is not read where it lies: a task copies its block of
 // rows, which takes care of windows, padding and types, and then takes one panel after another.
-#include "schedule/cpu/narrow/templates.h"
-
-#include <algorithm>
-
 #include "graph/quantized_weights.h"
-
 #include "schedule/cpu/hooks.h"
 #include "schedule/cpu/narrow/panels.h"
 #include "schedule/cpu/narrow/staging.h"
+#include "schedule/cpu/narrow/templates.h"
 
 namespace lissom::schedule::cpu {
 namespace {
@@ -82,7 +78,7 @@ class NarrowWriter {
     if (needs_sums) {
       const Tensor::Sizes shape = {(c_.batch.size() * panels_).value(), steps_.value(),
                                    by_.tile.columns(), by_.group};
-      const Tensor sums = graph::sum_weights(packed.view(shape, dense_strides(shape)), {1, 3});
+      const Tensor sums = graph::sum_weights(packed.reshaped(shape), {1, 3});
       column_sums_ = loops_.add_constant("column_sums", sums);
     }
     return loops_.add_constant("panels", packed);

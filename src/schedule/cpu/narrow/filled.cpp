@@ -11,8 +11,8 @@ std::optional<FilledAccess> as_filled_access(const kernel::Expr& factor) {
   if (factor->kind != kernel::ExprKind::Choose) return std::nullopt;
   const kernel::Expr& fill = factor->operands[1];
   std::optional<Access> access = as_access(factor->operands[0]);
-  const auto is_index = [](const Dim& symbol) { return symbol.atom()->kind == AtomKind::Index; };
-  if (!access || access->condition != 1 || std::ranges::any_of(free_symbols(fill), is_index)) {
+  if (!access || access->condition != 1 ||
+      std::ranges::any_of(free_symbols(fill), &Dim::is_index)) {
     return std::nullopt;
   }
   access->condition = factor->dims[0];

@@ -1,8 +1,5 @@
 #include "schedule/cpu/narrow/multiplier.h"
 
-#include <algorithm>
-
-#include "graph/ops/quantization.h"
 #include "kernel/intrinsics.h"
 
 namespace lissom::schedule::cpu {
@@ -69,10 +66,10 @@ void multiply_tiles(kernel::Builder& build, const Multiplier& by, int rows,
   const auto move = [&](std::string_view how, int tile, const kernel::Buffer& buffer, Shape at,
                         const Dim& stride) {
     const Expr bytes = kernel::size(stride * size_of(buffer->dtype));
-    build.run(kernel::intrinsic(how, {address(buffer, std::move(at)), bytes}, {tile}));
+    build.run(how, {address(buffer, std::move(at)), bytes}, {tile});
   };
   const int columns = by.tile.columns();
-  each_tile([&](int sum, int, int) { build.run(kernel::intrinsic("amx_zero", {}, {sum})); });
+  each_tile([&](int sum, int, int) { build.run("amx_zero", {}, {sum}); });
   build.loop("step", factors.steps, [&](const Dim& step) {
     if (factors.each_turn) factors.each_turn(step, 1);
     each_tile([&](int sum, int down, int across) {
@@ -81,10 +78,10 @@ void multiply_tiles(kernel::Builder& build, const Multiplier& by, int rows,
       std::vector<int> tiles = {sum, kFirstRowTile + down, kFirstPanelTile + across};
       if (across == 0) move("amx_load", tiles[1], factors.rows, {row}, factors.row_stride);
       if (down == 0) move("amx_load", tiles[2], factors.panel, {column}, columns * by.group);
-      if (is_float(by.row_type)) return build.run(kernel::intrinsic("amx_dot_bf16", {}, tiles));
+      if (is_float(by.row_type)) return build.run("amx_dot_bf16", {}, tiles);
       for (const DType codes : {by.row_type, by.panel_type})
         tiles.push_back(is_signed(codes) ? 1 : 0);
-      build.run(kernel::intrinsic("amx_dot_bytes", {}, tiles));
+      build.run("amx_dot_bytes", {}, tiles);
     });
   });
   each_tile([&](int sum, int down, int across) {
@@ -122,7 +119,7 @@ std::optional<Multiplier> choose_multiplier(const kernel::Target& target, const 
     if (has_tiles && problem.a == DType::BF16) return in_tiles(problem.a, problem.b, across);
     return in_vectors(Kind::Floats, DType::F32, target, problem);
   }
-  if (!graph::is_byte(problem.a) || !graph::is_byte(problem.b)) return std::nullopt;
+  if (!is_byte(problem.a) || !is_byte(problem.b)) return std::nullopt;
   if (has_tiles) return in_tiles(problem.a, problem.b, across);
   if (target.has_vnni() && problem.b == DType::I8 &&
       (problem.a == DType::U8 || problem.is_packed)) {

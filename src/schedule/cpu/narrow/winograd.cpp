@@ -157,9 +157,7 @@ class IntegerWinograd {
     const Expr codes = cast(kernel::load(loops_.flat(conv_.input.buffer),
                                          {substitute(conv_.input.offset, at)}, lanes, exists),
                             DType::I16);
-    return loops_.let(
-        "x",
-        fill_ ? apply(Function::Select, {kernel::size(exists, DType::Bool), codes, fill_}) : codes);
+    return loops_.let("x", fill_ ? select(exists, codes, fill_) : codes);
   }
 
   void transform_inputs(const Patch& patch, const Dim& start) {

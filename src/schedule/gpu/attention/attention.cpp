@@ -29,11 +29,6 @@ Worker::Worker(Loops& loops, const Attention& attention, const Plan& plan)
   key_warp = thread / (kWarpSize * plan.query_warps);
 }
 
-void Worker::run(std::string_view intrinsic, std::vector<kernel::Expr> operands,
-                 std::vector<int> immediates) const {
-  loops.run(kernel::intrinsic(intrinsic, std::move(operands), std::move(immediates)));
-}
-
 kernel::Buffer Worker::tiles(std::string_view name, int columns) const {
   auto buffer =
       loops.allocate(name, DType::F32, {plan.strips, columns / 8, 4}, kernel::Scope::Local);
@@ -63,16 +58,13 @@ std::optional<Problem> find_problem(const Task& task, const Attention& attention
   }
   const DType dtype = attention.q.type().dtype;
   const bool alike = attention.k.type().dtype == dtype && attention.v.type().dtype == dtype;
-  const auto likely = [&](const Axes& axes) {
-    return std::max<int64_t>(1, task.estimate(axes.size()));
-  };
   const auto in_strips = [](int64_t size) {
-    return static_cast<int>((size + kStrip - 1) / kStrip * kStrip);
+    return static_cast<int>(divide_up(size, kStrip) * kStrip);
   };
   return Problem{.dtype = alike ? dtype : DType::F32,
-                 .batch = likely(attention.batch),
-                 .queries = likely(attention.query),
-                 .keys = likely(attention.key),
+                 .batch = likely(task, attention.batch),
+                 .queries = likely(task, attention.query),
+                 .keys = likely(task, attention.key),
                  .depth = in_strips(depth),
                  .width = in_strips(width),
                  .on_tensor_cores = (alike && is_half(dtype)) || task.allows_tf32,
@@ -86,20 +78,20 @@ void run_steps(const Worker& worker, const Factors& factors, const Products& pro
   const Dim steps = max(ceil_div(worker.attention.key.size(), plan.step_keys()), 1);
   const auto fetch_next = [&](const Dim& step) {
     loops.when(less(step + 1, steps), [&] {
-      if (plan.stages == 1) worker.run("barrier");
+      if (plan.stages == 1) loops.run("barrier");
       factors.fetch_step(step + 1);
-      worker.run("commit_copies");
+      loops.run("commit_copies");
     });
   };
   factors.fetch_queries();
   factors.fetch_step(0);
-  worker.run("commit_copies");
+  loops.run("commit_copies");
   loops.loop("step", steps, [&](const Dim& step) {
     const Dim first_key = step * plan.step_keys() + worker.key_warp * plan.warp_keys;
     softmax.preload(first_key);
-    worker.run("wait_copies", {}, {0});
-    if (plan.warpgroups) worker.run("warpgroup_fence");
-    worker.run("barrier");
+    loops.run("wait_copies", {}, {0});
+    if (plan.warpgroups) loops.run("warpgroup_fence");
+    loops.run("barrier");
     if (plan.stages > 1) fetch_next(step);
     // ptxas 13 may overwrite a wgmma's register operands that a loop keeps for its next turn.
     loops.when(plan.warpgroups ? 1 : equal(step, 0), [&] { products.take_queries(); });
@@ -115,26 +107,25 @@ void run_steps(const Worker& worker, const Factors& factors, const Products& pro
 }  // namespace flash
 
 std::optional<Scheduled> gpu::attention(const Task& task) {
-  if (task.target.device != DeviceKind::Cuda) return std::nullopt;
   const auto found = find_attention(task.block());
   const auto problem = found ? flash::find_problem(task, *found) : std::nullopt;
   const auto plans =
       problem ? flash::likely_plans(*problem, task.target) : std::vector<flash::Plan>();
   if (!found || plans.empty()) return std::nullopt;
-  const flash::Plan* plan = &plans[task.choice % plans.size()];
+  const flash::Plan& plan = plans[task.choice % plans.size()];
 
-  Loops loops(task, plan->warpgroups        ? "attention_mma_warpgroups"
-                    : plan->on_tensor_cores ? "attention_mma"
-                                            : "attention_simt");
-  const int64_t turns = (plan->blocks() - 1) / task.target.multiprocessors + 1;
+  Loops loops(task, plan.warpgroups        ? "attention_mma_warpgroups"
+                    : plan.on_tensor_cores ? "attention_mma"
+                                           : "attention_simt");
+  const int64_t turns = divide_up(plan.blocks(), task.target.multiprocessors);
   loops.kernel().occupancy =
-      static_cast<int>(std::min<int64_t>(turns, plan->occupancy(task.target)));
+      static_cast<int>(std::min<int64_t>(turns, plan.occupancy(task.target)));
   // Blocks that start early would pile up on the multiprocessors that are free first. It asks for
   // just under half of the shared memory, which the planner raises where that is needed.
   if (task.target.has_dependent_launch() && turns == 1) {
-    loops.kernel().reserved_shared = task.target.shared_bytes / 2 - 1664;
+    loops.kernel().reserved_shared = under_half_of_shared(task.target);
   }
-  const flash::Worker worker(loops, *found, *plan);
+  const flash::Worker worker(loops, *found, plan);
   const flash::Factors factors(worker);
   const auto products = flash::Products::make(worker, factors);
   flash::Softmax softmax(worker);
@@ -144,9 +135,9 @@ std::optional<Scheduled> gpu::attention(const Task& task) {
   Scheduled scheduled = std::move(loops).finish();
   scheduled.choices = static_cast<int>(plans.size());
   scheduled.description =
-      str("attention of {} x {} x {}: {} queries and {} keys a warp, {}x{} warps{}", plan->batch,
-          plan->queries, plan->keys, plan->strips * flash::kStrip, plan->warp_keys,
-          plan->query_warps, plan->key_warps, plan->warpgroups ? ", in warpgroups" : "");
+      str("attention of {} x {} x {}: {} queries and {} keys a warp, {}x{} warps{}", plan.batch,
+          plan.queries, plan.keys, plan.strips * flash::kStrip, plan.warp_keys, plan.query_warps,
+          plan.key_warps, plan.warpgroups ? ", in warpgroups" : "");
   return scheduled;
 }
 

@@ -85,20 +85,19 @@ void Factors::fetch(const Source& source, const Dim& first, int rows, const kern
                    less(first + row, source.rows.size()) * less(column, source.columns.size())};
     source.rows.bind(first + row, point.axes);
     source.columns.bind(copy ? column : column + lanes.index, point.axes);
-    const Expr wanted = kernel::size(point.guard, DType::Bool);
+    const Expr wanted = kernel::holds(point.guard);
     const Shape at = position(to, to_row + row, column);
     loops.when(less(row, rows), [&] {
       if (copy) {
         const Expr from = address(loops.flat(copy->buffer), {substitute(copy->offset, point.axes)});
-        return worker_.run("copy_async", {address(to, at), from, wanted}, {0});
+        return loops.run("copy_async", {address(to, at), from, wanted}, {0});
       }
       const Expr value = cast(Evaluator(loops, point).value(source.factor), DType::F32);
-      const Expr padded =
-          apply(kernel::Function::Select, {wanted, value, constant(value.type(), 0)});
+      const Expr padded = select(wanted, value, constant(value.type(), 0));
       loops.store(to, at, cast(padded, to->dtype));
     });
   };
-  const int64_t rounds = (rows * per_row + threads - 1) / threads;
+  const int64_t rounds = divide_up(rows * per_row, threads);
   copy ? loops.unrolled("round", rounds, fetch_piece) : loops.loop("round", rounds, fetch_piece);
 }
 

@@ -7,9 +7,7 @@
 namespace lissom::schedule::flash {
 namespace {
 
-constexpr int kRegisterFile = 64 << 10;
-constexpr int kSystemSharedBytes = 1024;  // What the driver takes for itself from each block.
-constexpr int kSchedulers = 4;            // Of a multiprocessor.
+constexpr int kSchedulers = 4;  // Of a multiprocessor.
 
 int registers(const Plan& plan) {
   constexpr int kOthers = 48;
@@ -96,8 +94,8 @@ int Plan::shared_bytes() const {
 int Plan::occupancy(const kernel::Target& target) const {
   if (registers(*this) > target.registers) return 0;
   const int warps = kRegisterFile / kWarpSize / kSchedulers / registers(*this) * kSchedulers;
-  return std::min(warps * kWarpSize / threads(), (target.shared_bytes + kSystemSharedBytes) /
-                                                     (shared_bytes() + kSystemSharedBytes));
+  return std::min(warps * kWarpSize / threads(),
+                  static_cast<int>(blocks_that_fit(target, shared_bytes())));
 }
 
 std::vector<Plan> likely_plans(const Problem& problem, const kernel::Target& target) {

@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "base/dtype.h"
-#include "kernel/target.h"
+#include "dim/dim.h"
+#include "schedule/gpu/hardware.h"
 
 namespace lissom::schedule::flash {
 
-inline constexpr int kWarpSize = 32;
 inline constexpr int kStrip = 16;       // Queries, keys and columns come in multiples of this.
 inline constexpr int kChunkBytes = 16;  // One copy, and the padding of a row in shared memory.
 
@@ -38,8 +38,8 @@ struct Plan : Problem {
   int threads() const { return query_warps * key_warps * kWarpSize; }
   int block_queries() const { return query_warps * strips * kStrip; }
   int step_keys() const { return key_warps * warp_keys; }
-  int64_t blocks() const { return batch * ((queries + block_queries() - 1) / block_queries()); }
-  int64_t steps() const { return (keys + step_keys() - 1) / step_keys(); }
+  int64_t blocks() const { return batch * divide_up(queries, block_queries()); }
+  int64_t steps() const { return divide_up(keys, step_keys()); }
   // Elements from row to row in shared memory. The padding spreads rows over the banks.
   int pitch(int columns) const { return columns + kChunkBytes / size_of(dtype); }
   // Whether sums go through shared memory, as they must where warps split the keys.

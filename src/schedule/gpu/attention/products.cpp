@@ -64,8 +64,7 @@ class TensorCoreProducts : public Products {
   Quartet gather(const Dim& pair, const Expr& own) const override {
     const Dim second = worker_.quad % 2;
     const auto pick = [&](const Expr& if_second, const Expr& if_first) {
-      return apply(kernel::Function::Select,
-                   {kernel::size(second, DType::Bool), if_second, if_first});
+      return select(second, if_second, if_first);
     };
     const Expr low = slice_lanes(own, 0, 2);
     const Expr high = slice_lanes(own, 2, 2);
@@ -74,9 +73,7 @@ class TensorCoreProducts : public Products {
             kernel::join_lanes({pick(got, low), pick(high, got)})};
   }
 
- private:
-  friend class WarpgroupProducts;
-
+ protected:
   Expr rounded(const Expr& factor) const {
     return is_half(plan_.dtype) ? factor : intrinsic("round_to_tf32", {factor});
   }
@@ -139,10 +136,10 @@ class WarpgroupProducts : public TensorCoreProducts {
     const Buffer& keys = factors_.keys;
     multiply_into(scores, [&] {
       for (int depth = 0; depth < plan_.depth; depth += terms_) {
-        worker_.run("warpgroup_mma",
-                    {address(scores, {0, 0, 0}), load(queries_, {depth / terms_, 0, 0}, vector_),
-                     address(keys, Factors::position(keys, first, depth))},
-                    {plan_.warp_keys, 8 * keys->swizzle, keys->swizzle});
+        loops_.run("warpgroup_mma",
+                   {address(scores, {0, 0, 0}), load(queries_, {depth / terms_, 0, 0}, vector_),
+                    address(keys, Factors::position(keys, first, depth))},
+                   {plan_.warp_keys, 8 * keys->swizzle, keys->swizzle});
       }
     });
   }
@@ -155,10 +152,10 @@ class WarpgroupProducts : public TensorCoreProducts {
     multiply_into(sums, [&] {
       for (int key = 0; key < plan_.warp_keys; key += terms_) {
         for (int column = 0; column < plan_.width; column += band) {
-          worker_.run("warpgroup_mma",
-                      {address(sums, {0, column / 8, 0}), slice_lanes(narrowed, key / 2, vector_),
-                       address(values, Factors::position(values, first + key, column))},
-                      {band, 8 * values->swizzle, values->swizzle, 1});
+          loops_.run("warpgroup_mma",
+                     {address(sums, {0, column / 8, 0}), slice_lanes(narrowed, key / 2, vector_),
+                      address(values, Factors::position(values, first + key, column))},
+                     {band, 8 * values->swizzle, values->swizzle, 1});
         }
       }
     });
@@ -166,10 +163,10 @@ class WarpgroupProducts : public TensorCoreProducts {
 
  private:
   void multiply_into(const Buffer& tiles, const std::function<void()>& start) const {
-    worker_.run("warpgroup_begin");
+    loops_.run("warpgroup_begin");
     start();
-    worker_.run("warpgroup_commit");
-    worker_.run("warpgroup_wait", {address(tiles, {0, 0, 0})}, {0});
+    loops_.run("warpgroup_commit");
+    loops_.run("warpgroup_wait", {address(tiles, {0, 0, 0})}, {0});
   }
 };
 
@@ -230,7 +227,7 @@ class ScalarProducts : public Products {
 
  private:
   void add_product(const Buffer& tiles, const Shape& at, const Expr& a, const Expr& b) const {
-    loops_.store(tiles, at, apply(kernel::Function::Fma, {a, b, load(tiles, at, 4)}));
+    loops_.store(tiles, at, fma(a, b, load(tiles, at, 4)));
   }
 
   void add_row(const Dim& row, const Buffer& sums,

@@ -128,9 +128,7 @@ void Softmax::update(const Dim& strip, const Buffer& scores) const {
     Expr weights = weight(logits, by_element(top));
     if (scale_) {
       const double factor = *scale_ * std::numbers::log2e;
-      weights =
-          apply(Function::Exp2,
-                {apply(Function::Fma, {logits, real(factor), by_element(top * real(-factor))})});
+      weights = apply(Function::Exp2, {fma(logits, real(factor), by_element(top * real(-factor)))});
     }
     weights = loops.let("weights", weights);
     loops.store(scores, {strip, tile, 0}, weights);
@@ -167,8 +165,8 @@ Expr Softmax::merge(const Buffer& partials, const Buffer& scales, const Dim& que
 Expr Softmax::quotient(const Expr& sum, const Expr& total) const {
   const Expr is_valid = worker_.attention.guarded
                             ? apply(Function::Less, {real(0), total})
-                            : kernel::size(less(0, worker_.attention.key.size()), DType::Bool);
-  return apply(Function::Select, {is_valid, sum / total, real(0)});
+                            : kernel::holds(less(0, worker_.attention.key.size()));
+  return select(is_valid, sum / total, real(0));
 }
 
 void Softmax::finish_in_registers(const Products& products) const {
@@ -205,7 +203,6 @@ void Softmax::finish(const Products& products) const {
   if (!worker_.plan.merges()) return finish_in_registers(products);
   Loops& loops = worker_.loops;
   const Plan& plan = worker_.plan;
-  const Attention& attention = worker_.attention;
   const Buffer partials = loops.allocate(
       "partials", DType::F32, {plan.key_warps, plan.block_queries(), plan.partial_pitch()},
       kernel::Scope::Shared, kChunkBytes);
@@ -222,8 +219,14 @@ void Softmax::finish(const Products& products) const {
                   load(sums, {row / 2, tile, row % 2 * 2}, 2));
     });
   });
-  worker_.run("barrier");
+  loops.run("barrier");
+  finish_from_shared(partials, scales);
+}
 
+void Softmax::finish_from_shared(const Buffer& partials, const Buffer& scales) const {
+  Loops& loops = worker_.loops;
+  const Plan& plan = worker_.plan;
+  const Attention& attention = worker_.attention;
   const int64_t width = attention.width.size().value();
   const Lanes lanes(static_cast<int>(std::gcd<int64_t>(4, width)));
   const int64_t per_row = width / lanes.width;
@@ -242,7 +245,7 @@ void Softmax::finish(const Products& products) const {
     epilogue.store_results();
   };
   constexpr int64_t kMostUnrolledRounds = 4;
-  const int64_t rounds = (pieces + plan.threads() - 1) / plan.threads();
+  const int64_t rounds = divide_up(pieces, plan.threads());
   rounds <= kMostUnrolledRounds ? loops.unrolled("round", rounds, finish_piece)
                                 : loops.loop("round", rounds, finish_piece);
 }

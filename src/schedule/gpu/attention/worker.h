@@ -13,8 +13,6 @@ namespace lissom::schedule::flash {
 struct Worker {
   Worker(Loops& loops, const Attention& attention, const Plan& plan);
 
-  void run(std::string_view intrinsic, std::vector<kernel::Expr> operands = {},
-           std::vector<int> immediates = {}) const;
   kernel::Buffer tiles(std::string_view name, int columns) const;
   // Of the block's batch, and of the last query in place of any beyond it.
   Bindings axes_of_query(const Dim& in_block) const;
@@ -103,6 +101,7 @@ class Softmax {
 
  private:
   void finish_in_registers(const Products& products) const;
+  void finish_from_shared(const kernel::Buffer& partials, const kernel::Buffer& scales) const;
   kernel::Expr quotient(const kernel::Expr& sum, const kernel::Expr& total) const;
   void apply_hook(const kernel::Buffer& scores);
   void mask_tail(const Dim& first_key, const kernel::Buffer& scores) const;

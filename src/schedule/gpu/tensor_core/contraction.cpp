@@ -29,7 +29,6 @@ bool suits_tensor_cores(const Task& task, const Contraction& contraction, const 
     const bool is_tf32 = dtype == DType::F32 && task.allows_tf32;
     return (is_half(dtype) || is_tf32) && access.buffer->dtype == dtype;
   }
-  const auto is_byte = [](DType type) { return type == DType::I8 || type == DType::U8; };
   const auto weights = as_access(contraction.b);
   return weights && is_byte(weights->buffer->dtype) && is_byte(access.buffer->dtype) &&
          moments_in(contraction).empty();
@@ -58,7 +57,6 @@ int operations_after_dot(const Contraction& contraction) {
 }
 
 std::optional<Match> match(const Task& task) {
-  if (task.target.device != DeviceKind::Cuda) return {};
   const auto contraction = find_contraction_with_moments(task.block());
   if (!contraction || !can_pack(task, *contraction)) return {};
   const auto access = as_access(contraction->a);
@@ -67,7 +65,7 @@ std::optional<Match> match(const Task& task) {
     return {};
   }
   Problem problem = {.groups = contraction->batch.size().value(),
-                     .rows = std::max<int64_t>(1, task.estimate(contraction->m.size())),
+                     .rows = likely(task, contraction->m),
                      .columns = contraction->n.size().value(),
                      .depth = contraction->k.size().value()};
   if (problem.groups * problem.columns * problem.depth == 0) return {};
@@ -93,12 +91,12 @@ void write_one_tile(const Worker& worker, const Access& access) {
   const Gather gather(worker, access);
   Epilogue epilogue(worker, totals.places());
   epilogue.load_columns();
-  worker.run("barrier");
+  worker.loops.run("barrier");
   main_loop->locate(gather);
   totals.meet();
   const bool overlaps = worker.loops.target().has_dependent_launch();
-  if (overlaps) worker.run("wait_for_previous");
-  if (overlaps && !plan.tile.releases_late) worker.run("release_next");
+  if (overlaps) worker.loops.run("wait_for_previous");
+  if (overlaps && !plan.tile.releases_late) worker.loops.run("release_next");
 
   main_loop->start(gather);
   constexpr int kSpareBytes = 96;  // Of a thread's registers during the main loop.
@@ -106,7 +104,7 @@ void write_one_tile(const Worker& worker, const Access& access) {
   if (early) epilogue.load_elements();
   const Sums sums(worker);
   main_loop->run(gather, sums);
-  if (overlaps && plan.tile.releases_late) worker.run("release_next");
+  if (overlaps && plan.tile.releases_late) worker.loops.run("release_next");
   if (!early) epilogue.load_elements();
   totals.exchange(sums);
   epilogue.store(totals, sums);
@@ -138,11 +136,10 @@ std::optional<Scheduled> schedule_contraction(const Task& task) {
   const auto found = match(task);
   if (!found) return {};
   const std::vector<Tile> tiles = likely_tiles(found->problem, task.target);
-  Scheduled scheduled = build(task, *found, tiles[task.choice % tiles.size()]);
+  const Tile& tile = tiles[task.choice % tiles.size()];
+  Scheduled scheduled = build(task, *found, tile);
   scheduled.choices = static_cast<int>(tiles.size());
-  const Problem& problem = found->problem;
-  const Plan plan(problem, tiles[task.choice % tiles.size()]);
-  scheduled.description = str("{}: {}", problem, plan.tile);
+  scheduled.description = str("{}: {}", found->problem, tile);
   return scheduled;
 }
 

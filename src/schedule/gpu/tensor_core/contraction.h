@@ -1,4 +1,4 @@
-// Half-precision and tf32 matmuls and convolutions with constant weights, on tensor cores.
+// Matmuls and convolutions of halves, tf32 or bytes with constant weights, on tensor cores.
 #pragma once
 
 #include "schedule/gpu/tensor_core/tile.h"

@@ -39,8 +39,6 @@ constexpr double kMoments = 14;
 constexpr double kExchange = 120;
 constexpr double kClusterMember = 100;
 
-constexpr int kSystemSharedBytes = 1024;  // The driver takes this much more for each block.
-
 // A cluster lies within one part of the chip, so large ones leave some multiprocessors unused.
 int64_t turns_of(const Plan& plan, const kernel::Target& target) {
   const int usable =
@@ -50,9 +48,8 @@ int64_t turns_of(const Plan& plan, const kernel::Target& target) {
 
 // How many blocks fit one multiprocessor.
 int64_t room_for(const Plan& plan, const kernel::Target& target) {
-  const int64_t by_memory =
-      (target.shared_bytes + kSystemSharedBytes) / (plan.shared_bytes + kSystemSharedBytes);
-  return std::min<int64_t>(by_memory, kRegisterFile / (plan.registers() * plan.threads));
+  return std::min<int64_t>(blocks_that_fit(target, plan.shared_bytes),
+                           kRegisterFile / (plan.registers() * plan.threads));
 }
 
 double results_of(const Plan& plan) { return plan.rows * plan.panels * kPanel; }
@@ -177,8 +174,7 @@ int kind_of(const Tile& tile) {
                         : (tile.stages > 0 ? 2 : 0) + (tile.warpgroups ? 1 : 0);
 }
 
-}  // namespace
-
+// What the kernel adds to the time of a chain of dependent kernels.
 double estimate_clocks(const Plan& plan, const kernel::Target& target) {
   if (plan.is_persistent()) return persistent_clocks(plan, target);
   const auto turns = static_cast<double>(turns_of(plan, target));
@@ -199,6 +195,8 @@ double estimate_clocks(const Plan& plan, const kernel::Target& target) {
   }
   return kLaunch + (starts_early ? 0 : late) + work;
 }
+
+}  // namespace
 
 std::vector<Tile> likely_tiles(const Problem& problem, const kernel::Target& target) {
   constexpr size_t kMost = 14;
@@ -238,9 +236,8 @@ int spreading_shared_bytes(const Plan& plan, const kernel::Target& target) {
   constexpr double kShortClocks = 12000;
   const bool gains_by_overlap = !plan.has_ring() && weight_bytes(plan) >= kManyWeightBytes &&
                                 estimate_clocks(plan, target) < kShortClocks;
-  const int half = (target.shared_bytes - kSystemSharedBytes) / 2;
-  // The smaller leaves room for the larger, and for the kernel of a norm between the two.
-  return gains_by_overlap != plan.tile.flips_spread ? half - kSystemSharedBytes - 128 : half + 128;
+  return gains_by_overlap != plan.tile.flips_spread ? under_half_of_shared(target)
+                                                    : over_half_of_shared(target);
 }
 
 }  // namespace lissom::schedule::tensor_core

@@ -5,8 +5,6 @@
 
 namespace lissom::schedule::tensor_core {
 
-// What the kernel adds to the time of a chain of dependent kernels, in clocks.
-double estimate_clocks(const Plan& plan, const kernel::Target& target);
 // The cheapest first, and then a varied few that are worth timing.
 std::vector<Tile> likely_tiles(const Problem& problem, const kernel::Target& target);
 

@@ -11,6 +11,32 @@ namespace lissom::schedule::tensor_core {
 using kernel::Expr;
 using kernel::ExprKind;
 
+EpilogueLoads::EpilogueLoads(const Contraction& contraction) {
+  std::vector<Expr> pending;
+  pending.reserve(contraction.stores.size());
+  for (const kernel::Store& store : contraction.stores) pending.push_back(store.value);
+  std::unordered_set<const kernel::ExprNode*> seen;
+  while (!pending.empty()) {
+    const Expr node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node.get()).second) continue;
+    if (node->kind == ExprKind::Apply || node->kind == ExprKind::Cast) {
+      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+    }
+    if (node->kind != ExprKind::Load) continue;
+    const auto varies_along = [&](const Axes& axes) {
+      return std::ranges::any_of(axes.indices,
+                                 [&](const Dim& index) { return depends_on(node, index); });
+    };
+    if (node->buffer->scope == kernel::Scope::Constant && !varies_along(contraction.m)) {
+      columns.push_back(node);
+      continue;
+    }
+    elements.push_back(node);
+    if (varies_along(contraction.n)) element_bytes += size_of(node.type().dtype);
+  }
+}
+
 Epilogue::Epilogue(const Worker& worker, std::span<const Place> places, const Staging* staging)
     : worker_(worker),
       staging_(staging),
@@ -43,32 +69,6 @@ Point Epilogue::point_at(const Dim& column) const {
   worker_.contraction.batch.bind(worker_.group, point.axes);
   worker_.contraction.n.bind(vector * width + lanes_.index, point.axes);
   return point;
-}
-
-EpilogueLoads::EpilogueLoads(const Contraction& contraction) {
-  std::vector<Expr> pending;
-  pending.reserve(contraction.stores.size());
-  for (const kernel::Store& store : contraction.stores) pending.push_back(store.value);
-  std::unordered_set<const kernel::ExprNode*> seen;
-  while (!pending.empty()) {
-    const Expr node = pending.back();
-    pending.pop_back();
-    if (!seen.insert(node.get()).second) continue;
-    if (node->kind == ExprKind::Apply || node->kind == ExprKind::Cast) {
-      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
-    }
-    if (node->kind != ExprKind::Load) continue;
-    const auto varies_along = [&](const Axes& axes) {
-      return std::ranges::any_of(axes.indices,
-                                 [&](const Dim& index) { return depends_on(node, index); });
-    };
-    if (node->buffer->scope == kernel::Scope::Constant && !varies_along(contraction.m)) {
-      columns.push_back(node);
-      continue;
-    }
-    elements.push_back(node);
-    if (varies_along(contraction.n)) element_bytes += size_of(node.type().dtype);
-  }
 }
 
 void Epilogue::load_columns() {

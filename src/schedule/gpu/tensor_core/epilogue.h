@@ -6,8 +6,7 @@
 
 namespace lissom::schedule::tensor_core {
 
-// The loads that an epilogue always makes. A choice, a lookup or a reduction governs those under
-// it.
+// The loads that an epilogue always makes: those under no choice, lookup or reduction.
 struct EpilogueLoads {
   explicit EpilogueLoads(const Contraction& contraction);
 

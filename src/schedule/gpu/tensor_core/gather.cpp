@@ -1,6 +1,7 @@
 #include "schedule/gpu/tensor_core/gather.h"
 
 #include <algorithm>
+
 #include "kernel/intrinsics.h"
 
 namespace lissom::schedule::tensor_core {

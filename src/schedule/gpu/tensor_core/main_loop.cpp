@@ -102,16 +102,16 @@ class RingLoop final : public MainLoop {
   void start(const Gather& gather) override {
     for (int step = 0; step < plan().ahead; ++step) {
       ring_.fetch(gather, rows_, first_terms_[step], step);
-      worker_.run("commit_copies");
+      worker_.loops.run("commit_copies");
     }
   }
 
   void run(const Gather& gather, const Sums& sums) override {
     Loops& loops = worker_.loops;
     loops.loop("step", plan().steps, [&](const Dim& step) {
-      worker_.run("wait_copies", {}, {plan().ahead - 1});
-      if (plan().tile.warpgroups) worker_.run("warpgroup_fence");
-      worker_.run("barrier");
+      loops.run("wait_copies", {}, {plan().ahead - 1});
+      if (plan().tile.warpgroups) loops.run("warpgroup_fence");
+      loops.run("barrier");
       const Dim chunk =
           loops.bind("chunk", step % plan().slots * plan().step_chunks + 2 * worker_.warp_part);
       const bool in_halves = plan().span() == 1;
@@ -123,7 +123,7 @@ class RingLoop final : public MainLoop {
         ring_.fetch(gather, rows_, ring_.term(gather, next), slot);
         weights_.request_step(next, slot);
       });
-      worker_.run("commit_copies");
+      loops.run("commit_copies");
       multiply(sums, in_halves ? chunk + 1 : chunk);
     });
   }

@@ -86,10 +86,9 @@ Expr Moments::own_pair(int strip) const {
   if (!worker_.plan.multiplies_moments()) return load(pairs_, {strip, 0}, 2);
   const Expr all = load(pairs_, {strip, 0}, 4);
   const Dim& lane = worker_.lane;
-  const Expr pair = apply(Function::Select, {as_bool(lane / 4 % 2), kernel::shuffle({all}, {3, 1}),
-                                             kernel::shuffle({all}, {2, 0})});
-  return apply(Function::Select,
-               {as_bool(equal(lane / 8, lane % 4)), pair, kernel::constant(pair.type(), 0)});
+  const Expr pair =
+      select(lane / 4 % 2, kernel::shuffle({all}, {3, 1}), kernel::shuffle({all}, {2, 0}));
+  return select(equal(lane / 8, lane % 4), pair, kernel::constant(pair.type(), 0));
 }
 
 void Moments::add(const Dim& strip, const Expr& terms) const {
@@ -101,7 +100,7 @@ void Moments::add(const Dim& strip, const Expr& terms) const {
   for (int i = 0; i < wide.type().lanes; ++i) {
     const Expr term = slice_lanes(wide, i);
     sum = sum + term;
-    squares = apply(Function::Fma, {term, term, squares});
+    squares = fma(term, term, squares);
   }
   loops.store(pairs_, {strip, 0}, kernel::join_lanes({sum, squares}));
 }

@@ -36,18 +36,18 @@ class Pipeline {
 
   void write() {
     weights_.prefetch_all();
-    worker_.run("barrier");
+    loops_.run("barrier");
     if (plan_.tile.pairs) {
-      worker_.run("cluster_arrive");
-      worker_.run("cluster_wait");
+      loops_.run("cluster_arrive");
+      loops_.run("cluster_wait");
     }
     const auto produce = [&] {
-      worker_.run("release_registers", {}, {plan_.producer_registers()});
+      loops_.run("release_registers", {}, {plan_.producer_registers()});
       loops_.wait_for_inputs();
       plan_.loads_boxes() ? fill_with_boxes() : fill_with_vectors();
     };
     const auto consume = [&] {
-      worker_.run("claim_registers", {}, {plan_.team_registers()});
+      loops_.run("claim_registers", {}, {plan_.team_registers()});
       loops_.wait_for_inputs();
       const Dim team = worker_.warp / plan_.warps;
       loops_.loop("round", ceil_div(own_tiles_ - team, plan_.tile.teams),
@@ -73,23 +73,23 @@ class Pipeline {
 
   // Waits for that phase to end. Phase -1 is over from the start.
   void await(const Buffer& barriers, const Dim& index, const Dim& phase) const {
-    worker_.run("mbarrier_wait", {address(barriers, {index}), as_int(phase % 2)});
+    loops_.run("mbarrier_wait", {address(barriers, {index}), as_int(phase % 2)});
   }
 
   void arrive_as_warp(const Buffer& barriers, const Dim& index, const Dim& condition = 1) const {
     loops_.when(equal(worker_.lane, 0) * condition,
-                [&] { worker_.run("mbarrier_arrive", {address(barriers, {index})}); });
+                [&] { loops_.run("mbarrier_arrive", {address(barriers, {index})}); });
   }
 
   void release(const Dim& slot, const Dim& condition = 1) const {
     if (!plan_.loads_boxes()) {
       return loops_.when(condition,
-                         [&] { worker_.run("mbarrier_arrive", {address(emptied_, {slot})}); });
+                         [&] { loops_.run("mbarrier_arrive", {address(emptied_, {slot})}); });
     }
-    worker_.run("warp_barrier");  // One lane speaks for the reads of all.
+    loops_.run("warp_barrier");  // One lane speaks for the reads of all.
     if (!plan_.tile.pairs) return arrive_as_warp(emptied_, slot, condition);
     loops_.when(less(worker_.lane, 2) * condition, [&] {
-      worker_.run("mbarrier_arrive_remote", {address(emptied_, {slot}), as_int(worker_.lane)});
+      loops_.run("mbarrier_arrive_remote", {address(emptied_, {slot}), as_int(worker_.lane)});
     });
   }
 
@@ -110,7 +110,7 @@ class Pipeline {
     loops_.when(
         plan_.keeps_weights() ? equal(at.lap, 0) : 1,
         [&] { weights_.request_step_in_bulk(step, at.slot, filled); },
-        [&] { worker_.run("mbarrier_arrive", {filled}); });
+        [&] { loops_.run("mbarrier_arrive", {filled}); });
   }
 
   void fill_with_vectors() {
@@ -124,7 +124,7 @@ class Pipeline {
         await(emptied_, at.slot, at.lap + 1);
         loops_.when(leads(), [&] { request_weights(step, at); });
         ring_.fetch(gather, rows, term, at.slot);
-        worker_.run("mbarrier_arrive_after_copies", {address(filled_, {at.slot})});
+        loops_.run("mbarrier_arrive_after_copies", {address(filled_, {at.slot})});
       });
     });
   }

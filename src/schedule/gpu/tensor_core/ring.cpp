@@ -36,8 +36,8 @@ void Ring::fetch(const Gather& gather, std::span<const Gather::Row> rows, const 
     const auto [position, wanted] = gather.source(located, term);
     const kernel::Expr to =
         address(vectors_, {chunk, row * kChunkVectors + vector % kChunkVectors, 0});
-    worker_.run("copy_async", {to, address(gather.buffer(), {position}), as_bool(wanted)},
-                {cached});
+    worker_.loops.run("copy_async",
+                      {to, address(gather.buffer(), {position}), kernel::holds(wanted)}, {cached});
     row += row_stride_;
   }
 }
@@ -51,8 +51,8 @@ void Ring::fetch_box(const kernel::Buffer& matrix, const Dim& first_column, cons
                                         address(matrix, {worker_.first_row + first, first_column}),
                                         arrived};
   if (plan.tile.pairs) operands.push_back(as_int(0b11));
-  worker_.run("mbarrier_expect", {arrived, as_int(plan.rows * kLineBytes)});
-  worker_.run("tma_load", std::move(operands), {rows, row_vectors_ * plan.problem.vector()});
+  worker_.loops.run("mbarrier_expect", {arrived, as_int(plan.rows * kLineBytes)});
+  worker_.loops.run("tma_load", std::move(operands), {rows, row_vectors_ * plan.problem.vector()});
 }
 
 Shape Ring::position_of(const Dim& chunk, const Dim& strip) const {

@@ -41,33 +41,33 @@ void Staging::request_residual() const {
   in_first_lane([&] {
     const Expr arrived = address(arrived_, {worker_.warp});
     const int bytes = box()[0] * box()[1] * size_of(slabs_->dtype);
-    worker_.run("tma_wait", {}, {0});
-    worker_.run("mbarrier_expect", {arrived, as_int(worker_.plan.slabs() * bytes)});
+    worker_.loops.run("tma_wait", {}, {0});
+    worker_.loops.run("mbarrier_expect", {arrived, as_int(worker_.plan.slabs() * bytes)});
     for (int slab = 0; slab < worker_.plan.slabs(); ++slab) {
-      worker_.run("tma_load",
-                  {slab_address(slab), corner(residual_, matrices_.residual, slab), arrived},
-                  box());
+      worker_.loops.run("tma_load",
+                        {slab_address(slab), corner(residual_, matrices_.residual, slab), arrived},
+                        box());
     }
   });
 }
 
 void Staging::await_residual(const Dim& round) const {
   if (residual_)
-    worker_.run("mbarrier_wait", {address(arrived_, {worker_.warp}), as_int(round % 2)});
+    worker_.loops.run("mbarrier_wait", {address(arrived_, {worker_.warp}), as_int(round % 2)});
 }
 
 void Staging::open(int panel) const {
   if (residual_ || panel % worker_.plan.slab_panels() != 0) return;
-  in_first_lane([&] { worker_.run("tma_wait", {}, {worker_.plan.tile.slabs - 1}); });
-  worker_.run("warp_barrier");
+  in_first_lane([&] { worker_.loops.run("tma_wait", {}, {worker_.plan.tile.slabs - 1}); });
+  worker_.loops.run("warp_barrier");
 }
 
 void Staging::close(int panel) const {
   const Plan& plan = worker_.plan;
   if ((panel + 1) % plan.slab_panels() != 0) return;
   const int slab = panel / plan.slab_panels();
-  worker_.run("warpgroup_fence");
-  worker_.run("warp_barrier");
+  worker_.loops.run("warpgroup_fence");
+  worker_.loops.run("warp_barrier");
   // A box is cut off only at the parameter's edge, so one that is not wanted is moved beyond it.
   const Matrix& matrix = matrices_.result;
   Shape at = corner(result_, matrix, slab)->dims;
@@ -75,7 +75,7 @@ void Staging::close(int panel) const {
     at[1] = select(less(at[1], matrix.first_column + plan.problem.columns), at[1], matrix.columns);
   }
   in_first_lane(
-      [&] { worker_.run("tma_store", {address(result_, at), slab_address(slab)}, box()); });
+      [&] { worker_.loops.run("tma_store", {address(result_, at), slab_address(slab)}, box()); });
 }
 
 Shape Staging::position_of(const Place& place) const {
@@ -96,7 +96,7 @@ void Staging::put(const Place& place, const Expr& results) const {
 }
 
 void Staging::drain() const {
-  in_first_lane([&] { worker_.run("tma_wait", {}, {0}); });
+  in_first_lane([&] { worker_.loops.run("tma_wait", {}, {0}); });
 }
 
 }  // namespace lissom::schedule::tensor_core

@@ -40,12 +40,12 @@ void Sums::add_products(const Weights& weights, const Dim& chunk, int count, con
     worker_.loops.store(operands, {slot, 0, 0},
                         kernel::intrinsic("round_to_tf32", {load(operands, {slot, 0, 0}, lanes)}));
   }
-  if (together) worker_.run("warpgroup_begin");
+  if (together) worker_.loops.run("warpgroup_begin");
   for (int i = 0; i < count; ++i) {
     together ? add_in_warpgroup(weights, chunk + i, operands, slot + i)
              : add_in_warp(weights, chunk + i, operands, slot + i);
   }
-  if (together) worker_.run("warpgroup_commit");
+  if (together) worker_.loops.run("warpgroup_commit");
   if (!moments) return;
   for (int i = slot; i < slot + count; ++i) {
     worker_.loops.unrolled("strip", worker_.plan.tile.strips, [&](const Dim& strip) {
@@ -58,7 +58,7 @@ void Sums::wait(int pending) const {
   if (!worker_.plan.tile.warpgroups) return;
   std::vector<Expr> finished;
   if (pending == 0) finished.push_back(kernel::address(sums_, {0, 0}));
-  worker_.run("warpgroup_wait", std::move(finished), {pending});
+  worker_.loops.run("warpgroup_wait", std::move(finished), {pending});
 }
 
 Expr Sums::factor(const Buffer& operands, int slot, const Dim& strip, const Dim& word,

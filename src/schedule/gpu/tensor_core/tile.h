@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "base/dtype.h"
-#include "kernel/target.h"
+#include "dim/dim.h"
+#include "schedule/gpu/hardware.h"
 
 namespace lissom::schedule::tensor_core {
 
-inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpgroup = 4;
 inline constexpr int kStrip = 8;   // Rows (pixels or tokens) that one mma takes.
 inline constexpr int kPanel = 32;  // Columns (filters) that are packed together.
@@ -21,9 +21,6 @@ inline constexpr int kChunkBytes = kChunkVectors * kVectorBytes;
 inline constexpr int kLineBytes = 2 * kChunkBytes;  // Of the caches, and of a row of a box.
 // A piece of the result is half of a strip by a panel: four neighbouring columns for each lane.
 inline constexpr int kPieceLanes = 4;
-inline constexpr int kRegisterFile = 65536;
-
-constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // All that the choice of a tile depends on.
 struct Problem {

@@ -20,16 +20,16 @@ Totals::Totals(const Worker& worker) : worker_(worker) {
   received_ = kernel::address(loops.allocate("received", DType::U64, {1}, Scope::Shared, 8), {0});
   const Dim words = product(shape) + (moments_ ? product(moments_->shape) : 0);
   loops.when(equal(worker.thread, kWarpSize), [&] {
-    worker.run("mbarrier_init", {received_}, {1});
-    worker.run("mbarrier_expect", {received_, as_int(words * size_of(DType::F32))});
-    worker.run("mbarrier_fence");
+    loops.run("mbarrier_init", {received_}, {1});
+    loops.run("mbarrier_expect", {received_, as_int(words * size_of(DType::F32))});
+    loops.run("mbarrier_fence");
   });
 }
 
 void Totals::meet() const {
   if (!received_) return;
-  worker_.run("cluster_arrive");
-  worker_.run("cluster_wait");
+  worker_.loops.run("cluster_arrive");
+  worker_.loops.run("cluster_wait");
 }
 
 // Both a block's pieces and a warp's are numbered by panel, then strip, then parity.
@@ -74,7 +74,7 @@ std::vector<Place> Totals::places() const {
 void Totals::send(const kernel::Buffer& to, const Shape& at, const Expr& value,
                   const Dim& rank) const {
   if (!received_) return worker_.loops.store(to, at, value);
-  worker_.run("store_remote", {kernel::address(to, at), value, received_, as_int(rank)});
+  worker_.loops.run("store_remote", {kernel::address(to, at), value, received_, as_int(rank)});
 }
 
 void Totals::share_moments(const Moments& moments, const Dim& part) const {
@@ -115,9 +115,9 @@ void Totals::exchange(const Sums& sums) {
          piece % tile.cluster);
   }
   if (received_) {
-    worker_.run("mbarrier_wait", {received_, as_int(0)});
+    worker_.loops.run("mbarrier_wait", {received_, as_int(0)});
   } else {
-    worker_.run("barrier");
+    worker_.loops.run("barrier");
   }
 }
 

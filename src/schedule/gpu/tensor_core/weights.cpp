@@ -20,6 +20,16 @@ constexpr int kPanelVectors = kPanel * kChunkVectors;
 // A step of a persistent block has two chunks, the last of which may be zeros.
 int64_t packed_chunks(const Problem& problem) { return divide_up(problem.chunks(), 2) * 2; }
 
+Tensor pack(const Worker& worker) {
+  Tensor packed =
+      pack_weights(worker.loops.task(), worker.contraction, packing_for(worker.plan.problem));
+  if (packed.dtype() != DType::F32) return packed;
+  Tensor rounded(DType::F32, packed.shape());
+  const std::span values(reinterpret_cast<const float*>(packed.data()), packed.count());
+  std::ranges::transform(values, reinterpret_cast<float*>(rounded.mutable_data()), round_to_tf32);
+  return rounded;
+}
+
 }  // namespace
 
 // [group][chunk][band][matrix][column][term], whatever the tile.
@@ -39,20 +49,6 @@ Packing packing_for(const Problem& problem) {
   };
   return {packed_chunks(problem) * chunk_size, k_place, n_place};
 }
-
-namespace {
-
-Tensor pack(const Worker& worker) {
-  Tensor packed =
-      pack_weights(worker.loops.task(), worker.contraction, packing_for(worker.plan.problem));
-  if (packed.dtype() != DType::F32) return packed;
-  Tensor rounded(DType::F32, packed.shape());
-  const std::span values(reinterpret_cast<const float*>(packed.data()), packed.count());
-  std::ranges::transform(values, reinterpret_cast<float*>(rounded.mutable_data()), round_to_tf32);
-  return rounded;
-}
-
-}  // namespace
 
 Weights::Weights(const Worker& worker) : worker_(worker) {
   const Plan& plan = worker.plan;
@@ -87,10 +83,10 @@ void Weights::copy(const Dim& index, const Dim& first_chunk, const Dim& first_he
   const Dim vector = index % (plan.panels * kPanelVectors);
   Dim wanted = less(vector, existing_vectors());
   if (plan.chunks % plan.step_chunks != 0) wanted *= less(first_chunk + chunk, plan.chunks);
-  worker_.run("copy_async",
-              {destination(first_held + chunk, vector), source(first_chunk + chunk, vector),
-               as_bool(wanted)},
-              {0});
+  worker_.loops.run("copy_async",
+                    {destination(first_held + chunk, vector), source(first_chunk + chunk, vector),
+                     kernel::holds(wanted)},
+                    {0});
 }
 
 void Weights::request_all() {
@@ -102,32 +98,32 @@ void Weights::request_all() {
       const Dim index = pass * plan.threads + worker_.thread;
       loops.when(less(index, vectors), [&] { copy(index, 0, 0); });
     });
-    worker_.run("commit_copies");
+    loops.run("commit_copies");
     return;
   }
   const Dim bytes = existing_vectors() * kVectorBytes;
   arrived_ = kernel::address(loops.allocate("arrived", DType::U64, {1}, Scope::Shared, 8), {0});
   loops.when(equal(worker_.thread, 0), [&] {
-    worker_.run("mbarrier_init", {arrived_}, {1});
-    worker_.run("mbarrier_expect", {arrived_, as_int(plan.chunks * bytes)});
-    worker_.run("mbarrier_fence");
+    loops.run("mbarrier_init", {arrived_}, {1});
+    loops.run("mbarrier_expect", {arrived_, as_int(plan.chunks * bytes)});
+    loops.run("mbarrier_fence");
   });
-  worker_.run("barrier");
+  loops.run("barrier");
   loops.when(equal(worker_.lane, 0), [&] {
     loops.loop("pass", ceil_div(plan.chunks - worker_.warp, plan.warps), [&](const Dim& pass) {
       const Dim chunk = pass * plan.warps + worker_.warp;
-      worker_.run("bulk_copy", {destination(chunk, 0), source(chunk, 0), as_int(bytes), arrived_});
+      loops.run("bulk_copy", {destination(chunk, 0), source(chunk, 0), as_int(bytes), arrived_});
     });
   });
 }
 
 void Weights::await_all() const {
   if (arrived_) {
-    worker_.run("mbarrier_wait", {arrived_, as_int(0)});
+    worker_.loops.run("mbarrier_wait", {arrived_, as_int(0)});
     return;
   }
-  worker_.run("wait_copies", {}, {0});
-  worker_.run("barrier");
+  worker_.loops.run("wait_copies", {}, {0});
+  worker_.loops.run("barrier");
 }
 
 void Weights::prefetch_all() const {
@@ -142,8 +138,8 @@ void Weights::prefetch_all() const {
   const Dim stride = loops.bind("stride", max(sharers, 1) * (plan.threads / kWarpSize));
   loops.when(equal(worker_.lane, 0) * less(first, stride), [&] {
     loops.loop("pass", ceil_div(plan.chunks - first, stride), [&](const Dim& pass) {
-      worker_.run("bulk_prefetch",
-                  {source(pass * stride + first, 0), as_int(existing_vectors() * kVectorBytes)});
+      loops.run("bulk_prefetch",
+                {source(pass * stride + first, 0), as_int(existing_vectors() * kVectorBytes)});
     });
   });
 }
@@ -159,10 +155,10 @@ void Weights::request_step(const Dim& step, const Dim& slot) const {
 void Weights::request_step_in_bulk(const Dim& step, const Dim& slot, const Expr& arrived) const {
   const int chunks = worker_.plan.step_chunks;
   const Dim bytes = existing_vectors() * kVectorBytes;
-  worker_.run("mbarrier_expect", {arrived, as_int(chunks * bytes)});
+  worker_.loops.run("mbarrier_expect", {arrived, as_int(chunks * bytes)});
   for (int i = 0; i < chunks; ++i) {
-    worker_.run("bulk_copy", {destination(slot * chunks + i, 0), source(step * chunks + i, 0),
-                              as_int(bytes), arrived});
+    worker_.loops.run("bulk_copy", {destination(slot * chunks + i, 0), source(step * chunks + i, 0),
+                                    as_int(bytes), arrived});
   }
 }
 
@@ -176,8 +172,8 @@ Expr Weights::fragment(const Dim& pair, const Dim& chunk, const Dim& half) const
 void Weights::multiply_in_warpgroup(const Expr& sums, const Expr& rows, const Dim& chunk,
                                     const Dim& half) const {
   const Expr first = destination(chunk, worker_.warp_panel * kPanelVectors + 2 * half * kBand);
-  worker_.run("warpgroup_mma", {sums, rows, first},
-              {worker_.plan.tile.panels * kPanel, kBandVectors * kVectorBytes, 0});
+  worker_.loops.run("warpgroup_mma", {sums, rows, first},
+                    {worker_.plan.tile.panels * kPanel, kBandVectors * kVectorBytes, 0});
 }
 
 }  // namespace lissom::schedule::tensor_core

@@ -61,16 +61,11 @@ void Worker::move_to(const Dim& tile) {
   first_chunk = rank * plan.chunks;
 }
 
-void Worker::run(std::string_view name, std::vector<kernel::Expr> operands,
-                 std::vector<int> immediates) const {
-  loops.run(kernel::intrinsic(name, std::move(operands), std::move(immediates)));
-}
-
 kernel::Buffer Worker::make_mbarriers(std::string_view name, int count, int arrivals) const {
   kernel::Buffer barriers = loops.allocate(name, DType::U64, {count}, kernel::Scope::Shared, 8);
   loops.when(less(thread, count), [&] {
-    run("mbarrier_init", {address(barriers, {thread})}, {arrivals});
-    run("mbarrier_fence");
+    loops.run("mbarrier_init", {address(barriers, {thread})}, {arrivals});
+    loops.run("mbarrier_fence");
   });
   return barriers;
 }

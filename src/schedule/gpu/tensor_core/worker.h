@@ -17,9 +17,6 @@ struct Worker {
   // For a persistent block: turns to the one with this number.
   void move_to(const Dim& tile);
 
-  // Runs an intrinsic for its effect.
-  void run(std::string_view name, std::vector<kernel::Expr> operands = {},
-           std::vector<int> immediates = {}) const;
   // Shared, and ready for use after a barrier.
   kernel::Buffer make_mbarriers(std::string_view name, int count, int arrivals) const;
   // The same value, computed here. What is computed before the wait for the previous kernel is
@@ -56,6 +53,5 @@ struct Worker {
 };
 
 inline kernel::Expr as_int(const Dim& value) { return kernel::size(value, DType::I32); }
-inline kernel::Expr as_bool(const Dim& value) { return kernel::size(value, DType::Bool); }
 
 }  // namespace lissom::schedule::tensor_core
