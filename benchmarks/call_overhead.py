@@ -11,7 +11,6 @@ import argparse
 import itertools
 import statistics
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,9 @@ import onnx
 import cpu_engines
 import lissom
 import results
-from export import add_suite_arguments, export, model_path
-from suite import CASES, Arrays
+from export import add_suite_arguments, exported
+from suite import CASES, Arrays, Run
 
-Run = Callable[[], object]
 Calls = dict[str, Run]
 
 ONE_NODE = onnx.parser.parse_model("""
@@ -104,8 +102,7 @@ def on_gpu(args: argparse.Namespace) -> dict[str, Any]:
     calls |= gpu_calls(lissom.compile(ONE_NODE, device="cuda"), ONE_ROW)
     found = {"one node": microseconds(calls, 100, torch.cuda.synchronize)}
     for case in (CASES[name] for name in args.models):
-        path, shape = model_path(args.suite, "dynamo", case), case.shapes[0]
-        export(case, "dynamo", path)
+        path, shape = exported(args.suite, case), case.shapes[0]
         hint = case.input_shapes(shape)
         model = lissom.compile(path, device="cuda", precision="fp16", opt_shapes=hint)
         calls = gpu_calls(model, case.inputs(shape))

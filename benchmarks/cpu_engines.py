@@ -10,12 +10,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from suite import Arrays
+from suite import Arrays, Run
 
 if TYPE_CHECKING:
     import lissom
 
-Run = Callable[[], object]
 Call = Callable[[Arrays], object]
 
 TURN_SECONDS = 0.5

@@ -74,6 +74,13 @@ def model_path(folder: Path, exporter: str, case: Case) -> Path:
     return folder / exporter / f"{case.name}.onnx"
 
 
+def exported(folder: Path, case: Case, exporter: str = "dynamo") -> Path:
+    """The model's file, which is made if it is not there."""
+    path = model_path(folder, exporter, case)
+    export(case, exporter, path)
+    return path
+
+
 def add_suite_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suite", type=Path, default=Path("build/suite"), help="folder of the exported models"
@@ -87,11 +94,8 @@ def main() -> None:
     parser.add_argument("--exporter", nargs="+", choices=EXPORTERS, default=["dynamo"])
     args = parser.parse_args()
     for name in args.models:
-        case = CASES[name]
         for exporter in args.exporter:
-            path = model_path(args.suite, exporter, case)
-            export(case, exporter, path)
-            print(path, flush=True)
+            print(exported(args.suite, CASES[name], exporter), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,17 @@
-"""Times the hand-written Hopper GEMMs of examples/kernels against cuBLAS, through torch.matmul.
-
-python benchmarks/gemm.py [SIZE]
-"""
+"""Times the hand-written Hopper GEMMs of examples/kernels against cuBLAS, through torch.matmul."""
 
 from __future__ import annotations
 
+import argparse
 import statistics
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 
 import lissom
+from suite import Run
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "kernels"
 ROUNDS = 15
@@ -21,7 +19,7 @@ CALLS = 20  # In a round.
 TOLERANCE = 1e-3  # Rounding to f16 alone gives 2e-4.
 
 
-def seconds_a_call(run: Callable[[], object]) -> float:
+def seconds_a_call(run: Run) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     run()  # So that the GPU is busy while the host queues what is timed.
     start.record()
@@ -33,11 +31,13 @@ def seconds_a_call(run: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    size = int(sys.argv[1]) if len(sys.argv) > 1 else 4096
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("size", type=int, nargs="?", default=4096, help="of the square matrices")
+    size = parser.parse_args().size
     torch.manual_seed(0)
     a, b = (torch.randn(size, size, device="cuda", dtype=torch.float16) for _ in range(2))
     expected = a.double() @ b.double().T
-    runs: dict[str, Callable[[], object]] = {"cuBLAS": partial(torch.matmul, a, b.T)}
+    runs: dict[str, Run] = {"cuBLAS": partial(torch.matmul, a, b.T)}
     for name in ("hopper_gemm", "hopper_multicast"):
         model = lissom.compile(EXAMPLES / f"{name}.lir", device="cuda")
         runs[name] = partial(model.run, {"a": a, "b": b})

@@ -10,7 +10,6 @@ import argparse
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +19,9 @@ import lissom
 import onnxruntime_ep_lissom
 import results
 from accuracy import relative_error
-from export import add_suite_arguments, export, model_path
-from suite import CASES, Arrays, Case
+from export import add_suite_arguments, exported
+from suite import CASES, IN_SUITE, Arrays, Case, Run
 
-Run = Callable[[], object]
 Pair = tuple[Run, Run]  # Lissom's own call, and the plugin's.
 
 ROUNDS = 15
@@ -65,14 +63,12 @@ def on_the_gpu(model: lissom.Model, session: Any, feed: Arrays) -> Pair:
 
 
 def prepare(case: Case, args: argparse.Namespace) -> dict[str, Pair]:
-    path, feed = model_path(args.suite, "dynamo", case), case.inputs(case.shapes[0])
-    export(case, "dynamo", path)
+    path, feed = exported(args.suite, case), case.inputs(case.shapes[0])
     is_gpu = args.device == "cuda"
-    shapes = (f"{name}:{'x'.join(map(str, array.shape))}" for name, array in feed.items())
     options = {
         "device": "cuda:0" if is_gpu else "cpu",
         "precision": "fp16" if is_gpu else "fp32",
-        "opt_shapes": ",".join(shapes),
+        "opt_shapes": case.spelled_shapes(case.shapes[0]),
         "threads": str(args.threads),
     }
     model, session = lissom.compile(path, **options), open_session(path, options)
@@ -100,7 +96,7 @@ def microseconds(pair: Pair, seconds: float) -> list[float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_suite_arguments(parser)
-    parser.set_defaults(models=[name for name, case in CASES.items() if case.in_suite])
+    parser.set_defaults(models=IN_SUITE)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, default=0, help="on a CPU; 0 for all")
     parser.add_argument("--seconds", type=float, default=2, help="for each row")

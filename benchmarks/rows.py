@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from suite import CASES, Case, Shape
+from suite import CASES, IN_SUITE, Case, Shape
 
 OURS = "lissom"
 
@@ -60,7 +60,7 @@ def _at_batch_1(group: str, name: str, builds: dict[str, Build]) -> Row:
 
 
 def _suite(args: Namespace) -> Iterator[Row]:
-    for name in (name for name, case in CASES.items() if case.in_suite):
+    for name in IN_SUITE:
         builds = {OURS: _usual(name, args)}
         if args.tune:
             builds[f"{OURS} tuned"] = replace(builds[OURS], tune=args.tune)

@@ -13,21 +13,20 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import lissom
 import loading
 import results
-from export import add_suite_arguments, export, model_path
-from suite import CASES, Case
+from export import add_suite_arguments, exported
+from suite import CASES, IN_SUITE, Case, Run
 from workers import in_fresh_process
 
 Figures = dict[str, float]
 
 
-def seconds_of(action: Callable[[], object]) -> float:
+def seconds_of(action: Run) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
@@ -35,7 +34,7 @@ def seconds_of(action: Callable[[], object]) -> float:
 
 def compile_model(case: Case, args: argparse.Namespace) -> lissom.Model:
     return lissom.compile(
-        model_path(args.suite, "dynamo", case),
+        exported(args.suite, case),
         device=args.device,
         target=args.target,
         precision=args.precision,
@@ -60,7 +59,7 @@ def measure_load(case: Case, args: argparse.Namespace) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         compiled = Path(folder, "model.lsm")
         compile_model(case, args).save(compiled)
-        original = model_path(args.suite, "dynamo", case)
+        original = exported(args.suite, case)
         original.read_bytes()  # Both files are then in the page cache.
         inputs = case.inputs(case.shapes[0])
         ours, theirs = (loading.measure(path, inputs) for path in (compiled, original))
@@ -107,7 +106,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("measures", nargs="+", choices=MEASURES)
     add_suite_arguments(parser)
-    parser.set_defaults(models=[name for name, case in CASES.items() if case.in_suite])
+    parser.set_defaults(models=IN_SUITE)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--target", help="with one, compiling needs no GPU")
     parser.add_argument("--precision", help="default: fp32; on cuda, fp16")
@@ -126,7 +125,7 @@ def main() -> int:
     for name in args.models:
         case, figures = CASES[name], found.setdefault(name, {})
         try:
-            export(case, "dynamo", model_path(args.suite, "dynamo", case))
+            exported(args.suite, case)  # Before anything is timed.
             for measure in args.measures:
                 figures |= MEASURES[measure](case, args)
         except Exception as error:  # It must not cost the other models' figures.

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 Arrays = dict[str, NDArray[Any]]
+Run = Callable[[], object]  # A call that is timed.
 
 TOLERANCE = 1e-4  # Relative L2 error in fp32.
 
@@ -50,6 +51,11 @@ class Case:
 
     def input_shapes(self, shape: Shape) -> dict[str, Shape]:
         return {name: array.shape for name, array in self.inputs(shape).items()}
+
+    def spelled_shapes(self, shape: Shape) -> str:
+        """As options take them: ids:1x128,mask:1x128."""
+        shapes = self.input_shapes(shape).items()
+        return ",".join(f"{name}:{'x'.join(map(str, sizes))}" for name, sizes in shapes)
 
     def build(self) -> nn.Module:
         import networks
@@ -167,3 +173,4 @@ CASES = {
         ),
     )
 }
+IN_SUITE = [name for name, case in CASES.items() if case.in_suite]

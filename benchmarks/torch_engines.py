@@ -5,16 +5,13 @@ from __future__ import annotations
 import copy
 import statistics
 import time
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 import lissom
 import networks
-from suite import Arrays, Case
-
-Run = Callable[[], object]
+from suite import Arrays, Case, Run
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _WARM_UP_CALLS = 10

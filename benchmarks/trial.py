@@ -16,12 +16,12 @@ import accuracy
 import cpu_engines
 import lissom
 from accuracy import Check
-from cpu_engines import Call, Run
+from cpu_engines import Call
 from export import model_path
 from quantize import quantized_path
 from results import Result, Timing
 from rows import OURS, Build, Row
-from suite import CASES, Arrays, Shape
+from suite import CASES, Arrays, Run, Shape
 
 if TYPE_CHECKING:
     from torch import nn
@@ -168,8 +168,7 @@ class Trial:
         build = self.row.builds[OURS]
         if self.row.timed != (build.hint,) or build.quantized or self.case.published:
             return None
-        shapes = self.case.input_shapes(build.hint).items()
-        spelled = ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in shapes)
+        spelled = self.case.spelled_shapes(build.hint)
         command = [str(_command()), "profile", str(file_of(build, self.args))]
         command += ["--shapes", spelled, "--threads", str(threads), "--repeats", "1", "--json"]
         profile = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
