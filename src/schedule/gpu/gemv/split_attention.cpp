@@ -28,7 +28,6 @@ constexpr int kLargestCluster = 8;
 constexpr int kMostFetchedKeys = 4096;
 constexpr int64_t kMostQueries = 4;
 
-Expr fma(const Expr& a, const Expr& b, const Expr& c) { return apply(Function::Fma, {a, b, c}); }
 Expr exponential(const Expr& x) { return apply(Function::Exp, {x}); }
 
 class SplitWriter {
