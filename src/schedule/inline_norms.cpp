@@ -14,6 +14,7 @@ namespace {
 
 using graph::Call;
 using graph::Node;
+using graph::storage_of;
 using graph::Value;
 using kernel::Buffer;
 using kernel::Expr;
