@@ -3,6 +3,7 @@
 
 #include "kernel/builder.h"
 #include "kernel/intrinsics.h"
+#include "kernel/target.h"
 #include "schedule/tiles/team.h"
 
 namespace lissom::schedule::tiles {
