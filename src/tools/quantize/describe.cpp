@@ -1,6 +1,7 @@
 #include "tools/quantize/describe.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/words.h"
 

@@ -1,6 +1,8 @@
 // Puts QuantizeLinear and DequantizeLinear into a graph.
 #pragma once
 
+#include <span>
+
 #include "tools/quantize/table.h"
 #include "tools/quantize/weights.h"
 
