@@ -1,11 +1,11 @@
 // The command line's grammar.
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/parse_number.h"
 #include "base/str.h"
 #include "capi/progress.h"
 #include "commands.h"
@@ -237,10 +237,8 @@ class Grammar {
 
   void add_tolerance(const std::string& text) {
     const size_t start = text.rfind('=') + 1;
-    double error = -1;
-    const char* last = text.data() + text.size();
-    if (std::from_chars(text.data() + start, last, error).ptr != last || !std::isfinite(error) ||
-        error < 0) {
+    const double error = parse_number<double>(text.substr(start)).value_or(-1);
+    if (!std::isfinite(error) || error < 0) {
       throw CLI::ValidationError(str("\"{}\" is not an error such as 1e-3 or logits=1e-3", text));
     }
     if (start == 0) args_.tolerance = error;

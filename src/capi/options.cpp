@@ -1,8 +1,7 @@
 #include "capi/options.h"
 
-#include <charconv>
-
 #include "base/byte_counts.h"
+#include "base/parse_number.h"
 #include "base/words.h"
 #include "capi/guard.h"
 
@@ -10,10 +9,8 @@ namespace lissom::capi {
 namespace {
 
 std::optional<int> parse_count(std::string_view text) {
-  int count = 0;
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), count);
-  return error == std::errc() && stop == text.end() && count >= 0 ? std::optional(count)
-                                                                  : std::nullopt;
+  const auto count = parse_number<int>(text);
+  return count >= 0 ? count : std::nullopt;
 }
 
 void set_device(Settings& settings, std::string_view text) {

@@ -1,12 +1,12 @@
 #include "driver/options.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <ranges>
 
 #include "base/byte_counts.h"
 #include "base/error.h"
+#include "base/parse_number.h"
 #include "base/words.h"
 #include "kernel/target.h"
 
@@ -14,10 +14,8 @@ namespace lissom::driver {
 namespace {
 
 std::optional<int64_t> parse_count(std::string_view text) {
-  int64_t value = 0;
-  const char* last = std::to_address(text.end());
-  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value);
-  return error == std::errc() && end == last && value >= 0 ? std::optional(value) : std::nullopt;
+  const auto count = parse_number<int64_t>(text);
+  return count >= 0 ? count : std::nullopt;
 }
 
 std::vector<int64_t> parse_sizes(std::string_view text, std::string_view entry) {
@@ -39,9 +37,8 @@ DType parse_precision(std::string_view value) {
 }
 
 double parse_seconds(std::string_view text) {
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
-  if (error != std::errc() || end != text.end() || !std::isfinite(seconds) || seconds < 0) {
+  const double seconds = parse_number<double>(text).value_or(-1);
+  if (!std::isfinite(seconds) || seconds < 0) {
     fail("tune: \"{}\" is not a number of seconds", text);
   }
   return seconds;
