@@ -22,7 +22,8 @@ std::shared_ptr<const Device> load_cpu_part(Program program, const LoadOptions& 
     if (is_for_cpu(code)) own.push_back(std::move(code));
   }
   for (Step& step : program.steps) {
-    if (auto* launch = std::get_if<Launch>(&step)) launch->kernel = numbers[launch->kernel];
+    auto* launch = std::get_if<Launch>(&step);
+    if (launch != nullptr && launch->has_kernel()) launch->kernel = numbers[launch->kernel];
   }
   program.offloads.clear();
   program.code = std::move(own);

@@ -35,13 +35,19 @@ void verify_offload(const Program& program, const Launch& launch) {
   const Offload& offload = program.offloads[launch.offload];
   if (launch.addresses.size() != offload.inputs.size() + offload.outputs.size() ||
       launch.sizes.size() != offload.size_names.size() || !launch.tensor_maps.empty() ||
+      launch.cluster != 1 ||
       offload.min.size() != offload.profiles() * offload.numbers_in_a_profile() ||
       offload.opt.size() != offload.min.size() || offload.max.size() != offload.min.size()) {
     fail("region {} is malformed", launch.offload);
   }
 }
 
-void verify_launch(const Program& program, const Stretch& stretch, const Launch& launch) {
+[[noreturn]] void fail_for_array(const Program& program, const Launch& launch) {
+  fail("kernel {} is given an array that does not exist", name_of(program, launch));
+}
+
+// All that needs no stretch. Loaders look at every launch, even one that no stretch runs.
+void verify_launch(const Program& program, const Launch& launch) {
   if (!launch.has_kernel()) {
     verify_offload(program, launch);
   } else if (!is_below(launch.kernel, program.code.size())) {
@@ -52,8 +58,8 @@ void verify_launch(const Program& program, const Stretch& stretch, const Launch&
     fail("kernel {} is launched with an impossible grid", name);
   }
   for (const Address& address : launch.addresses) {
-    if (!is_below(address.index, count_in(program, stretch, address.space))) {
-      fail("kernel {} is given an array that does not exist", name);
+    if (address.space == Space::Constant && !is_below(address.index, program.constants.size())) {
+      fail_for_array(program, launch);
     }
   }
   for (const TensorMap& map : launch.tensor_maps) {
@@ -104,7 +110,11 @@ void verify_stretch(const Program& program, const Stretch& stretch) {
   for (int i = stretch.first_step; i < stretch.end_step; ++i) {
     const auto* launch = std::get_if<Launch>(&program.steps[i]);
     if (launch == nullptr) continue;
-    verify_launch(program, stretch, *launch);
+    for (const Address& address : launch->addresses) {
+      if (!is_below(address.index, count_in(program, stretch, address.space))) {
+        fail_for_array(program, *launch);
+      }
+    }
     const bool on_cpu = !program.script.empty() && runs_on_cpu(program, stretch);
     if (runs_on_cpu(program, *launch) != on_cpu) {
       fail("a stretch has kernels for two devices");
@@ -219,6 +229,9 @@ void verify(const Program& program) {
     if (!is_aligned(constant.data.get())) fail("a constant is misaligned");
   }
   verify_textures(program);
+  for (const Step& step : program.steps) {
+    if (const auto* launch = std::get_if<Launch>(&step)) verify_launch(program, *launch);
+  }
   if (plans_of(program).back().guard != 1) fail("some calls would have no plan");
   for (const Plan& plan : plans_of(program)) {
     (program.script.empty() ? verify_stretch : verify_extent)(program, stretch_of(program, plan));

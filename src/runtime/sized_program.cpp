@@ -136,6 +136,9 @@ SizedProgram::SizedProgram(const Program& program, const Stretch& stretch,
   const auto add_address = [&](const Address& address, SizedLaunch& launch) {
     std::vector<int64_t>& arguments = launch.arguments;
     int64_t offset = value_of(address.offset);
+    if (offset < -kMostBytes || offset > kMostBytes) {
+      fail("at these sizes a kernel would start {} bytes into an array", offset);
+    }
     size_t region = address.index;
     switch (address.space) {
       case Space::Constant: return arguments.push_back(as_argument(constants[region]) + offset);

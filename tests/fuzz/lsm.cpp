@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "fuzz/targets.h"
+#include "runtime/cpu_part.h"
 #include "runtime/decoder.h"
 #include "runtime/footprint.h"
 #include "runtime/model.h"
@@ -55,6 +56,15 @@ std::vector<Stretch> stretches_in(const Program& program) {
   return all;
 }
 
+// As the loaders for GPUs and `lissom inspect` do.
+void look_at_launches(const Program& program) {
+  constants_for_gpu(program);
+  for (const Step& step : program.steps) {
+    const auto* launch = std::get_if<Launch>(&step);
+    if (launch != nullptr) static_cast<void>(name_of(program, *launch));
+  }
+}
+
 template <class Work>
 bool succeeds(const Work& work) {
   try {
@@ -72,6 +82,7 @@ void read_lsm(std::string_view file) {
   if (!succeeds([&] { programs = programs_in(aligned(file)); })) return;
   programs_in(aligned(bytes_of_programs(programs)));
   for (const Program& program : programs) {
+    look_at_launches(program);
     succeeds([&] { size_for_inputs(program); });
     for (const Stretch& stretch : stretches_in(program)) {
       succeeds([&] { size_stretch(program, stretch); });

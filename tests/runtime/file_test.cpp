@@ -133,6 +133,21 @@ TEST_F(File, MaySkipTheChecksumsOfWeightsButNotOfCode) {
   EXPECT_THAT(refusal(bytes, false), HasSubstr("kernel shift does not match its checksum"));
 }
 
+TEST_F(File, ChecksLaunchesThatNoPlanRuns) {
+  program.plans = plans_of(program);
+  program.steps.emplace_back(Launch{.kernel = 99});
+  EXPECT_EQ(error_of([&] { verify(program); }), "a launch has no kernel");
+  program.steps.back() = Launch{.addresses = {{Space::Constant, 99}}};
+  EXPECT_THAT(error_of([&] { verify(program); }), HasSubstr("an array that does not exist"));
+}
+
+TEST_F(File, RefusesAnOffsetThatWouldOverflow) {
+  program.steps.emplace_back(Launch{.addresses = {{Space::Buffer, 0, INT64_MAX}}});
+  const Case given(2, {1});
+  EXPECT_THAT(error_of([&] { footprint(program, given.inputs); }),
+              HasSubstr("bytes into an array"));
+}
+
 // Checksums aside, a damaged index must give an Error or a program that is safe to look at.
 TEST_F(File, SurvivesADamagedIndexWhoseChecksumFits) {
   FileHeader header;
