@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
 #include "base/warn.h"
@@ -52,7 +53,7 @@ void compile(const Arguments& args) {
 }
 
 void run(const Arguments& args) {
-  if (args.output.ends_with(".npy")) fail("{}: outputs go into an .npz file", args.output);
+  if (has_extension(args.output, ".npy")) fail("{}: outputs go into an .npz file", args.output);
   refuse_overwriting(args.model, args.output);
   const tools::NamedValues inputs = read_all(args.inputs, "input");
   const Options options = options_of(args);

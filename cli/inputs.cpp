@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "capi/internal.h"
 #include "npy.h"
 
@@ -46,7 +47,7 @@ bool is_same(const runtime::Object& a, const runtime::Object& b) {
 }  // namespace
 
 tools::NamedValues read_named_arrays(const std::string& path) {
-  if (path.ends_with(".pb")) return {capi::read_tensor_proto(path)};
+  if (has_extension(path, ".pb")) return {capi::read_tensor_proto(path)};
   auto arrays = read_arrays(path);
   if (const auto* array = std::get_if<runtime::Object>(&arrays)) return {{"", *array}};
   return std::get<tools::NamedValues>(std::move(arrays));

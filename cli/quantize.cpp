@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "capi/quantize.h"
 #include "inputs.h"
 #include "json.h"
@@ -18,9 +19,8 @@ namespace fs = std::filesystem;
 
 // Hidden files are not the user's: macOS leaves a ._NAME beside each file that it copies.
 bool holds_arrays(const fs::path& file) {
-  std::string suffix = file.extension();
-  std::ranges::transform(suffix, suffix.begin(), [](unsigned char c) { return std::tolower(c); });
-  return (suffix == ".npy" || suffix == ".npz") && !file.filename().string().starts_with('.');
+  const std::string name = file.filename();
+  return (has_extension(name, ".npy") || has_extension(name, ".npz")) && !name.starts_with('.');
 }
 
 std::vector<std::string> files_in(const std::string& path) {

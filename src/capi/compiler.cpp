@@ -1,6 +1,7 @@
 // The part of the library that needs the compiler.
 #include "capi/compiler.h"
 
+#include "base/extension.h"
 #include "base/progress.h"
 #include "capi/guard.h"
 #include "capi/internal.h"
@@ -25,7 +26,7 @@ bool has_magic(std::string_view bytes) {
 
 // A damaged file may have only its name to say what it was meant to be.
 bool is_compiled(const std::string& path) {
-  return path.ends_with(".lsm") || has_magic(map_file(path).text());
+  return has_extension(path, ".lsm") || has_magic(map_file(path).text());
 }
 
 }  // namespace
@@ -94,7 +95,7 @@ Compiled compile_to_file(const std::string& path, const lissom_options* options,
 }
 
 std::optional<tools::Outline> outline(const std::string& path, const lissom_options* options) {
-  if (is_compiled(path) || path.ends_with(".lir")) return std::nullopt;
+  if (is_compiled(path) || has_extension(path, ".lir")) return std::nullopt;
   return tools::outline_of(path, compiler_options(read_settings(options)));
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/parallel.h"
 #include "emit/cuda/nvrtc.h"
 #include "onnx/digest.h"
@@ -67,7 +68,7 @@ std::string digest_of_onnx(const Source& source) {
   if (const auto* read = std::get_if<std::shared_ptr<const onnx::Model>>(&source))
     return onnx::spell_out(**read, digest_in_parallel);
   const auto* path = std::get_if<std::string>(&source);
-  if (path == nullptr || path->ends_with(".lir")) return "";
+  if (path == nullptr || has_extension(*path, ".lir")) return "";
   const SharedBytes bytes = map_file(*path);
   onnx::ExternalData external(*path);
   onnx::read_model(bytes, external);

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/progress.h"
 #include "driver/compile.h"
 #include "driver/cut.h"
@@ -42,7 +43,7 @@ Module read_source(const Source& source, const Options& options, std::optional<b
     return copy_of(**given);
   }
   const auto* path = std::get_if<std::string>(&source);
-  if (path != nullptr && path->ends_with(".lir")) {
+  if (path != nullptr && has_extension(*path, ".lir")) {
     refuse_onnx_options(*path, options);
     return text::load(*path);
   }

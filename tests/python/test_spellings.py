@@ -48,6 +48,19 @@ def test_a_folder_of_onnx_test_data(has_names):
     assert "no input_0.pb" in fails_in_a_line("run", "scorer.onnx", "-i", ".")
 
 
+def test_extensions_may_be_in_capitals():
+    succeeds("opt", "scorer.onnx", "-o", "SCORER.LIR")
+    save_pb("X.PB", INPUTS["x"])
+    np.savez("ids.npz", ids=INPUTS["ids"])
+    succeeds("run", "SCORER.LIR", "-i", "ids.npz", "-i", "x=X.PB", "-o", "out.npz")
+    check_scorer(np.load("out.npz"), INPUTS)
+    assert succeeds("inspect", "SCORER.LIR", "--json")["onnx"] is None
+    Path("DAMAGED.Lsm").write_bytes(bytes(100))
+    assert "not an .lsm file" in fails_in_a_line("inspect", "DAMAGED.Lsm")
+    with pytest.raises(lissom.Error, match="only an ONNX model"):
+        lissom.quantize("SCORER.LIR", [INPUTS], "int8.onnx")
+
+
 def test_arrays_that_were_saved_without_names():
     np.savez("both.npz", *INPUTS.values())
     check_run("-i", "both.npz")

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/parallel.h"
 #include "base/words.h"
 #include "onnx/order.h"
@@ -290,7 +291,7 @@ class Quantizer {
 }  // namespace
 
 QuantizeReport quantize_model(const QuantizeRequest& request, const Settings& settings) {
-  if (request.model.ends_with(".lsm") || request.model.ends_with(".lir")) {
+  if (has_extension(request.model, ".lsm") || has_extension(request.model, ".lir")) {
     fail("{}: only an ONNX model can be quantised", request.model);
   }
   if (request.samples.empty() && settings.read_table.empty()) {
