@@ -1,6 +1,6 @@
 """Times one decoding step of language models with seeded weights, and checks its logits.
 
-python benchmarks/decode.py [--device cuda] [--models NAME ...] [--cached N ...] [--batches N ...]
+python benchmarks/decode.py [--device cuda] [--models NAME ...] [--weights KIND ...]
 
 On a CPU the peer is ONNX Runtime, on the same files. On a GPU it is torch.compile, for the first
 model at the first sizes, which takes minutes to compile; all rows are also held against the
@@ -15,6 +15,7 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import ml_dtypes
@@ -24,7 +25,7 @@ import cpu_engines
 import decoders
 import lissom
 from decode_engines import Step, lissom_step, onnxruntime_step, tokens
-from decoders import CONFIGS, Array
+from decoders import CONFIGS, Array, Config
 
 OURS = "lissom"
 FP32_TOLERANCE = 1e-4
@@ -37,6 +38,34 @@ CPU_WEIGHTS: dict[str, tuple[type, dict[str, int | None]]] = {
     "fp32": (np.float32, {"onnxruntime": None}),
     "fp32-from-bf16": (ml_dtypes.bfloat16, {"onnxruntime": None}),
     "4-bit": (np.float32, {"onnxruntime": 1, "with int8 activations": 4}),
+}
+
+
+@dataclass(frozen=True)
+class GpuWeights:
+    in_file: type
+    activations: str  # By PyTorch's name.
+    bits: int
+    precision: str | None = None
+
+    @property
+    def are_codes(self) -> bool:
+        return self.bits <= 8
+
+    def bytes_read(self, weights: dict[str, Array], in_caches: int) -> float:
+        """By a step, if scales take as many bytes as in the file."""
+        each = 4 if self.activations == "float32" else 2
+        per_weight = self.bits / 8 + self.are_codes * each / decoders.BLOCK
+        return per_weight * sum(array.size for array in weights.values()) + each * in_caches
+
+
+GPU_WEIGHTS = {
+    "fp16": GpuWeights(np.float16, "float16", 16),
+    "bf16": GpuWeights(np.float32, "bfloat16", 16, "bf16"),
+    "fp32": GpuWeights(np.float32, "float32", 32),
+    "8-bit": GpuWeights(np.float16, "float16", 8),
+    "4-bit": GpuWeights(np.float16, "float16", 4),
+    "4-bit-fp32": GpuWeights(np.float32, "float32", 4),
 }
 
 
@@ -67,56 +96,68 @@ def report(row: str, seconds: dict[str, float], remarks: str) -> None:
     print(f"{row}: {ours * 1e3:.3f} ms{peers}; {remarks}", flush=True)
 
 
-def compare_on_cpu(name: str, args: argparse.Namespace, folder: Path) -> None:
+def compare_on_cpu(name: str, kind: str, args: argparse.Namespace, folder: Path) -> None:
     config = CONFIGS[name]
-    for kind in args.weights:
-        values, levels = CPU_WEIGHTS[kind]
-        weights = {k: w.astype("f") for k, w in decoders.make_weights(config, values).items()}
-        paths = {
-            peer: decoders.write_microsoft(folder / f"{name}-{level}.onnx", config, weights, level)
-            for peer, level in levels.items()
-        }
-        model = lissom.compile(paths["onnxruntime"], threads=args.threads or None, cache=False)
-        sessions = {
-            peer: cpu_engines.onnxruntime_session(path, args.threads)
-            for peer, path in paths.items()
-        }
-        for batch, cached in itertools.product(args.batches, args.cached):
-            ids = tokens(config, batch, cached)
-            steps = {peer: onnxruntime_step(each, config, ids) for peer, each in sessions.items()}
-            expected = steps["onnxruntime"].logits().copy()
-            for peer, step in steps.items():
-                check(peer, step, expected, INT8_TOLERANCE)
-            steps[OURS] = lissom_step(model, ids)
-            error = check(OURS, steps[OURS], expected, FP32_TOLERANCE)
-            seconds = race(steps, cpu_engines.take_turn, args.rounds)
-            report(f"{name}, {kind}, batch {batch}, {cached} cached", seconds, f"error {error:.1e}")
+    values, levels = CPU_WEIGHTS[kind]
+    weights = {k: w.astype("f") for k, w in decoders.make_weights(config, values).items()}
+    paths = {
+        peer: decoders.write_microsoft(folder / f"{name}-{level}.onnx", config, weights, level)
+        for peer, level in levels.items()
+    }
+    model = lissom.compile(paths["onnxruntime"], threads=args.threads or None, cache=False)
+    sessions = {
+        peer: cpu_engines.onnxruntime_session(path, args.threads) for peer, path in paths.items()
+    }
+    for batch, cached in itertools.product(args.batches, args.cached):
+        ids = tokens(config, batch, cached)
+        steps = {peer: onnxruntime_step(each, config, ids) for peer, each in sessions.items()}
+        expected = steps["onnxruntime"].logits().copy()
+        for peer, step in steps.items():
+            check(peer, step, expected, INT8_TOLERANCE)
+        steps[OURS] = lissom_step(model, ids)
+        error = check(OURS, steps[OURS], expected, FP32_TOLERANCE)
+        seconds = race(steps, cpu_engines.take_turn, args.rounds)
+        report(f"{name}, {kind}, batch {batch}, {cached} cached", seconds, f"error {error:.1e}")
 
 
-def compare_on_gpu(name: str, args: argparse.Namespace, folder: Path) -> None:
+def write_for_gpu(config: Config, kind: GpuWeights, path: Path) -> dict[str, Array]:
+    weights = decoders.make_weights(config, kind.in_file)
+    if kind.are_codes:
+        weights = decoders.rounded(weights, kind.bits)
+        decoders.write_microsoft(path, config, weights, 1, kind.bits)
+    else:
+        decoders.write_optimum(path, config, weights)
+    return weights
+
+
+def compare_on_gpu(name: str, label: str, args: argparse.Namespace, folder: Path) -> None:
     import decode_torch
     from torch_engines import take_turn
 
-    config = CONFIGS[name]
-    weights = decoders.make_weights(config, np.float16)
-    path = decoders.write_optimum(folder / f"{name}.onnx", config, weights)
-    model = lissom.compile(path, device=args.device, cache=False)
-    exact, half = (decode_torch.Decoder(config, weights, "cuda", t) for t in ("float32", "float16"))
+    config, kind, path = CONFIGS[name], GPU_WEIGHTS[label], folder / "model.onnx"
+    weights = write_for_gpu(config, kind, path)
+    model = lissom.compile(path, device=args.device, precision=kind.precision, cache=False)
+    exact, alike = (
+        decode_torch.Decoder(config, weights, "cuda", t) for t in ("float32", kind.activations)
+    )
     bandwidth = decode_torch.copy_bandwidth()
+    has_peer = (name, label) == (args.models[0], "fp16") and not args.no_torch_compile
     for number, (batch, cached) in enumerate(itertools.product(args.batches, args.cached)):
         ids = tokens(config, batch, cached)
         expected = exact.logits(ids)
-        own_error = error_of(half.logits(ids), expected)
+        own_error = error_of(alike.logits(ids), expected)
         steps = {OURS: lissom_step(model, ids, decode_torch.on_gpu)}
-        error = check(OURS, steps[OURS], expected, HALF_ERROR_RATIO * own_error)
-        if number == 0 and name == args.models[0] and not args.no_torch_compile:
-            steps["torch.compile"] = half.compiled_step(ids)
+        error = check(
+            OURS, steps[OURS], expected, max(HALF_ERROR_RATIO * own_error, FP32_TOLERANCE)
+        )
+        if number == 0 and has_peer:
+            steps["torch.compile"] = alike.compiled_step(ids)
             check("torch.compile", steps["torch.compile"], expected, 2 * own_error)
         seconds = race(steps, take_turn, args.rounds)
         in_caches = len(config.caches()) * ids.size * config.groups * config.depth
-        read = 2 * (sum(array.size for array in weights.values()) + in_caches)
+        read = kind.bytes_read(weights, in_caches)
         report(
-            f"{name}, fp16, batch {batch}, {cached} cached",
+            f"{name}, {label}, batch {batch}, {cached} cached",
             seconds,
             f"{read / 1e6:.0f} MB at {read / seconds[OURS] / bandwidth:.0%} of a copy's"
             f" {bandwidth / 1e12:.2f} TB/s; error {error:.1e}, PyTorch's {own_error:.1e}",
@@ -127,9 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--models", nargs="+", choices=CONFIGS)
-    parser.add_argument(
-        "--weights", nargs="+", choices=CPU_WEIGHTS, default=CPU_WEIGHTS, help="on a CPU"
-    )
+    parser.add_argument("--weights", nargs="+", choices=[*(CPU_WEIGHTS | GPU_WEIGHTS)])
     parser.add_argument("--cached", nargs="+", type=int, default=[256, 2048])
     parser.add_argument("--batches", nargs="+", type=int, default=[1])
     parser.add_argument(
@@ -140,9 +179,12 @@ def main() -> None:
     args = parser.parse_args()
     on_cpu = args.device == "cpu"
     args.models = args.models or list(CONFIGS)[: 1 if on_cpu else 2]
-    for name in args.models:
+    kinds = args.weights or (list(CPU_WEIGHTS) if on_cpu else ["fp16"])
+    for kind in set(kinds) - set(CPU_WEIGHTS if on_cpu else GPU_WEIGHTS):
+        parser.error(f"{kind} weights are not timed with --device {args.device}")
+    for name, kind in itertools.product(args.models, kinds):
         with tempfile.TemporaryDirectory() as folder:
-            (compare_on_cpu if on_cpu else compare_on_gpu)(name, args, Path(folder))
+            (compare_on_cpu if on_cpu else compare_on_gpu)(name, kind, args, Path(folder))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ Array = NDArray[Any]
 EPSILON = 1e-5
 ROTARY_BASE = 100_000.0
 PLACES = 4096
-BLOCK = 32  # Of 4-bit weights.
+BLOCK = 32  # Of weights that are codes.
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,24 @@ def make_weights(config: Config, dtype: type) -> dict[str, Array]:
         return dict(zip(shapes, pool.map(make, shapes, shapes.values()), strict=True))
 
 
-def _quantize(matrix: Array) -> tuple[Array, Array]:
-    blocks = matrix.reshape(len(matrix), -1, BLOCK)
-    scales = np.abs(blocks).max(-1) / 7
-    codes = (np.rint(blocks / scales[..., None]) + 8).astype(np.uint8)
-    return codes[..., ::2] | codes[..., 1::2] << 4, scales
+def _quantize(matrix: Array, bits: int) -> tuple[Array, Array]:
+    """Signed codes by block, and scales. Those are powers of two, so fp16 holds each product."""
+    blocks = matrix.astype("f").reshape(len(matrix), -1, BLOCK)
+    scales = np.exp2(np.ceil(np.log2(np.abs(blocks).max(-1) / (2 ** (bits - 1) - 1))))
+    return np.rint(blocks / scales[..., None]), scales
+
+
+def rounded(weights: dict[str, Array], bits: int) -> dict[str, Array]:
+    """The nearest weights that codes of so many bits hold exactly."""
+
+    def round_one(array: Array) -> Array:
+        if array.ndim == 1:
+            return array
+        codes, scales = _quantize(array, bits)
+        return np.reshape(codes * scales[..., None], array.shape).astype(array.dtype)
+
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(weights, pool.map(round_one, weights.values()), strict=True))
 
 
 class _Writer:
@@ -219,14 +232,19 @@ class _Optimum(_Writer):
 class _Microsoft(_Writer):
     """ONNX Runtime's fused operators, as its model builder writes them."""
 
-    accuracy_level: int | None = None  # With one, the weights have 4 bits.
+    accuracy_level: int | None = None  # With one, the weights are codes.
+    bits = 4
 
     def linear(self, x: str, matrix: Array) -> str:
         if self.accuracy_level is None:
             return self("MatMul", x, matrix.T)
-        sizes = {"N": matrix.shape[0], "K": matrix.shape[1], "bits": 4, "block_size": BLOCK}
+        sizes = {"N": matrix.shape[0], "K": matrix.shape[1], "bits": self.bits, "block_size": BLOCK}
         sizes["accuracy_level"] = self.accuracy_level
-        return self("com.microsoft.MatMulNBits", x, *_quantize(matrix), **sizes)
+        signed, scales = _quantize(matrix, self.bits)
+        codes = (signed + 2 ** (self.bits - 1)).astype(np.uint8)
+        if self.bits == 4:
+            codes = codes[..., ::2] | codes[..., 1::2] << 4
+        return self("com.microsoft.MatMulNBits", x, codes, scales.astype(self.dtype), **sizes)
 
     def add_and_norm(self, x: str, term: str, name: str) -> tuple[str, str]:
         op = "com.microsoft.SkipSimplifiedLayerNormalization"
@@ -276,11 +294,15 @@ def write_optimum(path: Path, config: Config, weights: dict[str, Array]) -> Path
 
 
 def write_microsoft(
-    path: Path, config: Config, weights: dict[str, Array], accuracy_level: int | None = None
+    path: Path,
+    config: Config,
+    weights: dict[str, Array],
+    accuracy_level: int | None = None,
+    bits: int = 4,
 ) -> Path:
-    """With an `accuracy_level`, the weights have 4 bits."""
+    """With an `accuracy_level`, the weights are codes of so many bits."""
     with path.with_suffix(".data").open("wb") as data:
         writer = _Microsoft(config, weights, data)
-        writer.accuracy_level = accuracy_level
+        writer.accuracy_level, writer.bits = accuracy_level, bits
         writer.write(path)
     return path
