@@ -28,8 +28,11 @@ constexpr int64_t kDepth = 32;
 // Sanitizers hold freed memory back.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr double kMostGrowthInMb = INFINITY;
+constexpr int kCallsToSettle = 0;
 #else
 constexpr double kMostGrowthInMb = 2;
+// By each thread, before those that count. Its context then holds as many shapes as it ever will.
+constexpr int kCallsToSettle = 10 * kCases;
 #endif
 
 void expect(bool condition, const char* otherwise) {
@@ -163,7 +166,7 @@ void make_calls(Caller& caller, const std::vector<Case>& cases, std::mt19937& ra
   }
 }
 
-// Gives the megabytes that the process has after each round.
+// Gives the megabytes that the process has once it has settled, and after each round.
 std::vector<double> stress(const lissom::Model& model, int calls) {
   std::mt19937 seeds;  // NOLINT(*-random-generator-seed): a failure must come back.
   Floats table(kWords * kDepth);
@@ -177,6 +180,8 @@ std::vector<double> stress(const lissom::Model& model, int calls) {
   // An exception that leaves a thread ends the process, with its message.
   const auto work = [&](std::mt19937 random, bool keeps_caller) {
     Caller caller(model, table);
+    make_calls(caller, cases, random, kCallsToSettle);
+    round.arrive_and_wait();
     for (int i = 0; i < kRounds; ++i) {
       if (!keeps_caller) caller = Caller(model, table);
       make_calls(caller, cases, random, calls / kRounds / kThreads);
@@ -197,7 +202,7 @@ int main(int argc, char** argv) try {
   const lissom::Model model = lissom::Model::load(argv[1], {{"threads", "4"}});
   const std::vector<double> megabytes = stress(model, std::stoi(argv[2]));
   for (const double resident : megabytes) std::printf("%.1f MB\n", resident);
-  expect(megabytes.back() - megabytes[1] < kMostGrowthInMb, "the process keeps growing");
+  expect(megabytes.back() - megabytes.front() < kMostGrowthInMb, "the process keeps growing");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
