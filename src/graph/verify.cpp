@@ -62,7 +62,6 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   if (parameter.scope == kernel::Scope::Output && !is_writable) {
     fail("a kernel cannot write to this {}", argument.node->op.name());
   }
-  if (parameter.scope == kernel::Scope::Constant && !is_constant) fail("expected a constant");
   const int alignment = is_constant ? kConstantAlignment : kStorageAlignment;
   if (parameter.alignment > alignment) {
     fail("it asks for align={}, and its operand is aligned to {} bytes", parameter.alignment,
@@ -93,8 +92,16 @@ void verify_argument(Value argument, const kernel::BufferNode& parameter, const 
   }
 }
 
-void verify_call(const Node& node, const Call& call, const Kernels& kernels,
-                 const Conditions& checked) {
+// A decoder's cache may stand for one, since its rows do not change once a run has written them.
+void verify_constant(Value argument, const Function& function) {
+  const Value storage = storage_of(argument);
+  const bool is_cache = storage.made_by<Alloc>() != nullptr &&
+                        std::ranges::count(function.outputs, storage, &Output::value) > 0;
+  if (!is_cache && argument.made_by<Constant>() == nullptr) fail("expected a constant");
+}
+
+void verify_call(const Node& node, const Call& call, const Function& function,
+                 const Kernels& kernels, const Conditions& checked) {
   const auto found = kernels.find(call.kernel);
   if (found == kernels.end()) fail("there is no kernel named {}", call.kernel);
   const kernel::Kernel& kernel = found->second;
@@ -108,8 +115,11 @@ void verify_call(const Node& node, const Call& call, const Kernels& kernels,
   }
   const Bindings sizes = bind_sizes(kernel, call.sizes);
   for (size_t i = 0; i < node.operands.size(); ++i) {
-    with_context(str("parameter {} of {}", kernel.parameters[i]->name, call.kernel),
-                 [&] { verify_argument(node.operands[i], *kernel.parameters[i], sizes, checked); });
+    with_context(str("parameter {} of {}", kernel.parameters[i]->name, call.kernel), [&] {
+      verify_argument(node.operands[i], *kernel.parameters[i], sizes, checked);
+      if (kernel.parameters[i]->scope == kernel::Scope::Constant)
+        verify_constant(node.operands[i], function);
+    });
   }
   for (const auto& [culprit, check] : conditions_of_call(node, kernel)) {
     if (check.condition == 0) throw Error(fill_in(check.message, check.values));
@@ -167,10 +177,11 @@ void verify_symbols(const Op& op, Bound& bound, const Kernels& kernels) {
 
 // The Builder has applied the type rules and kept the order; these are the rules that it cannot
 // see from one node.
-void verify_node(const Node& node, Bound& bound, const Kernels& kernels, Conditions& checked) {
+void verify_node(const Node& node, const Function& function, Bound& bound, const Kernels& kernels,
+                 Conditions& checked) {
   verify_symbols(node.op, bound, kernels);
   if (const auto* view = node.op.as<View>()) verify_view(*view, node.operands[0]);
-  if (const auto* call = node.op.as<Call>()) verify_call(node, *call, kernels, checked);
+  if (const auto* call = node.op.as<Call>()) verify_call(node, *call, function, kernels, checked);
   verify_textures(node, kernels);
   if (const auto* check = node.op.as<Check>()) checked.insert(check->condition);
   const auto* written = node.op.as<KernelCall>();
@@ -194,7 +205,7 @@ void blame(const Node& node, const Work& work) {
 void verify_function(const Function& function, Bound& bound, const Kernels& kernels) {
   Conditions checked;
   for (const auto& node : function.nodes) {
-    blame(*node, [&] { verify_node(*node, bound, kernels, checked); });
+    blame(*node, [&] { verify_node(*node, function, bound, kernels, checked); });
   }
   for (const auto& [name, value] : function.outputs) {
     if (is_texture(value))

@@ -10,6 +10,7 @@
 #include "schedule/gpu/attention/attention.h"
 #include "schedule/gpu/gemv/gemv.h"
 #include "schedule/gpu/simt.h"
+#include "schedule/gpu/split/split.h"
 #include "schedule/gpu/tensor_core/contraction.h"
 #include "schedule/texture/templates.h"
 

@@ -15,6 +15,7 @@
 #include "schedule/packed_weights.h"
 #include "schedule/placement.h"
 #include "schedule/routines/routines.h"
+#include "schedule/settled.h"
 #include "schedule/tiles/expand.h"
 #include "text/text.h"
 
@@ -227,6 +228,7 @@ class Scheduler::State {
     task.allows_tf32 = target.is_gpu() && settings_.allows_tf32 && settings_.allows_tf32(node);
     task.packed = &packed_;
     task.is_decoder = settings_.is_decoder;
+    if (task.is_decoder) task.settled = settled_parts(module_, node, call.block);
     const std::string name = name_of(task, call.text + target.name);
     if (choices.contains(name)) task.choice = choices.at(name);
     const auto key = std::pair(name, task.choice);

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "base/str.h"
@@ -11,8 +12,10 @@
 #include "graph/copy.h"
 #include "graph/ops/contractions.h"
 #include "graph/ops/sources.h"
+#include "graph/ops/storage.h"
 #include "graph/ops/unpack.h"
 #include "interpret/interpret.h"
+#include "schedule/gpu/split/split.h"
 
 namespace lissom::gpu_test {
 namespace {
@@ -192,6 +195,22 @@ TEST(Gemv, HasTensorCoresMultiplyCodes) {
         {1});
 }
 
+TEST(Gemv, HasTensorCoresMultiplyCodesByFloatsWithoutRounding) {
+  const std::vector<std::string> gpu = {"sm_90"};
+  check({.columns = 37, .likely_rows = 16, .norm = Norm::Rms, .bits = 4, .targets = gpu}, {1, 17});
+  check({.likely_rows = 4, .is_gated = true, .bits = 8, .has_zeros = true, .targets = gpu}, {3});
+}
+
+TEST(Gemv, MultipliesCodesByLongRows) {
+  Layer layer = {.depth = 2464, .columns = 3, .likely_rows = 16, .bits = 4, .targets = {"sm_90"}};
+  check(layer, {2});
+  layer.dtype = DType::F16;
+  layer.norm = Norm::Rms;
+  check(layer, {16});
+  layer.likely_rows = 1;
+  check(layer, {1});
+}
+
 struct Heads {
   DType dtype = DType::F32;
   int64_t depth = 64;
@@ -199,6 +218,7 @@ struct Heads {
   bool guarded = false;
   Dim queries = Dim::symbol("q");  // A constant number is like the heads of a group.
   std::vector<std::string> targets = {"sm_90", "x86-64-v4"};
+  std::string_view kind = "attention_split";
 };
 
 // A third of the keys are hidden, and from the last of several queries all of them.
@@ -228,7 +248,7 @@ void check(const Heads& heads, const std::vector<std::array<int64_t, 3>>& sizes)
   check_step({std::move(build).finish({{"y", y}})},
              {{"x1", {2, 256, heads.depth}},
               {"x0", {2, heads.queries.constant().value_or(1), heads.depth}}},
-             "attention_split", runs, heads.targets);
+             heads.kind, runs, heads.targets);
 }
 
 TEST(SplitAttention, IsRightForAnyNumberOfKeys) {
@@ -244,6 +264,65 @@ TEST(SplitAttention, SharesKeysAmongHeads) {
 TEST(SplitAttention, TakesOddHeads) {
   check({.dtype = DType::BF16, .depth = 24, .width = 40}, {{2, 1, 37}});
   check({.depth = 8, .width = 256, .guarded = true}, {{1, 2, 19}});
+}
+
+TEST(SplitAttention, HasTensorCoresTakeTheHeadsOfAGroup) {
+  Heads heads = {.dtype = DType::F16,
+                 .guarded = true,
+                 .queries = 3,
+                 .targets = {"sm_90", "sm_80"},
+                 .kind = "attention_split_mma"};
+  check(heads, {{1, 3, 0}, {2, 3, 1}, {1, 3, 17}, {1, 3, 3089}});
+  heads.depth = 128;
+  heads.width = 72;
+  heads.queries = 11;
+  check(heads, {{2, 11, 19}, {1, 11, 293}});
+}
+
+// What is not settled is NaN where the kernel reads early.
+void check_settled(int64_t keys, int64_t settled) {
+  const std::vector<Tensor> inputs = {random_tensor(DType::F16, {1, 3, 32}),
+                                      random_tensor(DType::F16, {1, keys, 32}),
+                                      random_tensor(DType::F16, {1, keys, 32})};
+  Builder build;
+  std::vector<Value> operands;
+  operands.reserve(inputs.size());
+  for (const Tensor& input : inputs) {
+    const Shape shape(input.shape().begin(), input.shape().end());
+    operands.push_back(build.input(str("x{}", operands.size()), DType::F16, shape));
+  }
+  const Value y = build(graph::Attention{0.5}, operands);
+  const graph::Module module = {std::move(build).finish({{"y", y}})};
+
+  const auto with_caches = [&](schedule::Task task) {
+    for (const kernel::Buffer& buffer : task.kernel.parameters) {
+      if (buffer->shape == Shape{1, keys, 32}) task.settled[buffer] = {1, settled, 32};
+    }
+    return schedule::gpu::split_attention(task);
+  };
+  graph::Module scheduled = schedule_with(with_caches, module, {});
+  int early_reads = 0;
+  const auto hide = [&](Builder& builder, const graph::Node& node, std::vector<Value> arguments) {
+    const auto* call = node.op.as<graph::Call>();
+    for (size_t i = 0; call != nullptr && i < arguments.size(); ++i) {
+      if (scheduled.kernels.at(call->kernel).parameters[i]->scope != kernel::Scope::Constant)
+        continue;
+      Tensor part(DType::F16, {1, keys, 32});
+      part.copy_from(inputs[node.operands[i].node->position]);
+      for (int64_t at = settled * 32; at < part.count(); ++at) part.set_float(at, std::nan(""));
+      arguments[i] = builder(graph::Constant{part});
+      ++early_reads;
+    }
+    return results_of(builder.add(node.op, std::move(arguments)));
+  };
+  scheduled.main = copy_nodes(scheduled.main, hide);
+  EXPECT_EQ(early_reads, 2);
+  Subject(std::move(scheduled)).expect(inputs, interpret::run(module, inputs), 2e-3);
+}
+
+TEST(SplitAttention, ReadsOnlySettledKeysBeforeItsWait) {
+  check_settled(67, 47);
+  check_settled(2081, 2080);
 }
 
 }  // namespace

@@ -99,10 +99,14 @@ def test_the_last_tokens_logits_come_alone(device, count):
     assert_close(logits, reference("plain")(ids)[:, -2:])
 
 
-def test_halves_stay_near(device):
+@pytest.mark.parametrize("batch", [1, 3])
+def test_halves_stay_near(device, batch):
+    """Steps cross the ends of tiles, and take the places of rows that were cut off."""
     model = compiled("plain", device, "fp16")
-    ids = tokens(1, 40)
-    logits = advance(model, model.new_state(capacity=32), ids, [30, *[1] * 10])
+    ids, state = tokens(batch, 54), model.new_state(capacity=32)
+    advance(model, state, tokens(batch, 54, seed=1), [54])
+    state.truncate(0)
+    logits = advance(model, state, ids, [30, *[1] * 17, 2, 5])
     assert_close(logits, reference("plain")(ids), 1e-2)
 
 
@@ -294,6 +298,18 @@ def test_a_step_rotates_and_appends_in_its_matmuls_and_repeats_no_head(form, tmp
     kernels = re.findall(r"call\(.*kernel=\W*([a-z_]+)_\d", fused)
     first, second = (i for i, name in enumerate(kernels) if name == "attention")
     assert kernels[first + 1 : second] == ["matmul"] * 4
+
+
+@pytest.mark.parametrize("form", ["plain", "standard", "microsoft"])
+def test_a_step_in_halves_reads_the_settled_rows_of_both_caches_early(form, tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(small.decoder(form).SerializeToString())
+    options = {"entry": "step", "target": "sm_90", "precision": "fp16"}
+    scheduled = str(lissom.ir.lower(lissom.ir.load(path, **options), "schedule", **options))
+    kernels = re.findall(r"kernel attention_split_mma(.*?)@wait_for_previous", scheduled, re.S)
+    assert kernels
+    for before_the_wait in kernels:
+        assert len(set(re.findall(r"= (settled\w*)\[", before_the_wait))) == 2
 
 
 def test_the_last_layer_ends_with_the_kept_tokens_alone(tmp_path):

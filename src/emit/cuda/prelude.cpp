@@ -68,6 +68,8 @@ std::vector<Helper> make_helpers() {
       unpack_f16("high"),
       function("f32", "low_bf16", "u32 x", "return f32_of_u32(x << 16);"),
       function("f32", "high_bf16", "u32 x", "return f32_of_u32(x & 0xffff0000u);"),
+      function("u32", "both_low", "u32 x, u32 y", "return __byte_perm(x, y, 0x5410);"),
+      function("u32", "both_high", "u32 x, u32 y", "return __byte_perm(x, y, 0x7632);"),
       pack("f16"),
       pack("bf16"),
       function(

@@ -82,6 +82,8 @@ class Definitions {
     add_function("u32", "pack_f16", "f32 low, f32 high",
                  "u16 a, b; vstore_half_rte(low, 0, (half*)&a); vstore_half_rte(high, 0, "
                  "(half*)&b); return a | (u32)b << 16;");
+    add_function("u32", "both_low", "u32 x, u32 y", "return (x & 0xffffu) | y << 16;");
+    add_function("u32", "both_high", "u32 x, u32 y", "return x >> 16 | (y & 0xffff0000u);");
     add_function("f32", "low_bf16", "u32 x", "return as_float(x << 16);");
     add_function("f32", "high_bf16", "u32 x", "return as_float(x & 0xffff0000u);");
     add_function("u32", "pack_bf16", "f32 low, f32 high",

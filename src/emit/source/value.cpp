@@ -18,6 +18,12 @@ std::string pack(Text& text, DType dtype, std::span<const Lane> lanes) {
   }
   if (in_place) return lanes[0].name;
 
+  // NVRTC would spend two instructions on this step of a transposition.
+  if (is_half(dtype) && lanes.size() == 2 && lanes[0].part == lanes[1].part) {
+    return text.define("u32", text.helper(lanes[0].part == 0 ? "both_low" : "both_high",
+                                          lanes[0].name, lanes[1].name));
+  }
+
   const int bits = 8 * size_of(dtype);
   Names parts;
   for (size_t i = 0; i < lanes.size(); ++i) {

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "schedule/evaluator.h"
-#include "schedule/pack.h"
+#include "schedule/gpu/panels.h"
 
 namespace lissom::schedule::simt {
 namespace {
@@ -41,7 +41,7 @@ class Stage {
     const Axes& own;  // The axes that the other factor lacks.
     Dim first;        // The block's position along them.
     int width;
-    Buffer packed;  // If it is a constant: [batch, k, own], with `own` in whole vectors.
+    Buffer packed;  // In panels, if it is a constant.
   };
 
   Stage(Loops& loops, const Contraction& contraction, Factor factor, Dim batch, int depth)
@@ -99,9 +99,10 @@ class Stage {
   Expr read(const Dim& own, const Dim& term) const {
     const Dim terms = contraction_.k.size();
     if (factor_.packed) {
-      const Dim stride = ceil_div(factor_.own.size(), kVector) * kVector;
-      return cast(kernel::load(factor_.packed, {(batch_ * terms + term) * stride + own}, kVector,
-                               less(own, stride) * less(term, terms)),
+      const Panels panels(loops_.task(), contraction_);
+      const Dim at = batch_ * terms * panels.columns + panels.place(term, own);
+      return cast(kernel::load(factor_.packed, {at}, kVector,
+                               less(own, panels.columns) * less(term, terms)),
                   factor_.value.type().dtype);
     }
     Point point = {.lanes = Lanes(lanes_)};
@@ -178,10 +179,7 @@ class Writer {
 
   Buffer pack() {
     if (!can_pack(loops_.task(), contraction_)) return nullptr;
-    const int64_t stride = ceil_div(contraction_.n.size(), kVector).value() * kVector;
-    const Packing packing = {.batch_stride = contraction_.k.size().value() * stride,
-                             .k_place = [stride](int64_t k) { return k * stride; },
-                             .n_place = [](int64_t n) { return n; }};
+    const Packing packing = Panels(loops_.task(), contraction_).packing();
     return loops_.add_constant("packed", pack_weights(loops_.task(), contraction_, packing));
   }
 

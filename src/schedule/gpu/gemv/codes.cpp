@@ -31,17 +31,17 @@ float float_base(int place) { return std::ldexp(1.0F, 23 - place); }
 void Matrix::prepare_bases() {
   const Plan& plan = worker_.plan;
   std::vector<Expr> bases;
-  if (plan.multiplies_codes) {
+  const bool has_halves = plan.multiplies_codes && is_half(plan.dtype);
+  if (has_halves) {
     const int64_t bits = plan.dtype == DType::F16 ? 0x64006400 : 0x43004300;  // Of two bases.
     bases.push_back(kernel::integer({DType::U32}, bits));
   }
-  for (int place = 0; !plan.multiplies_codes && place < kHalfWord;
-       place += worker_.gemv.codes->bits) {
+  for (int place = 0; !has_halves && place < kHalfWord; place += worker_.gemv.codes->bits) {
     bases.push_back(kernel::integer({DType::U32}, std::bit_cast<uint32_t>(float_base(place))));
   }
   const Expr lane = kernel::size(worker_.thread % kWarpSize, DType::U32);
-  const Expr zero = worker_.loops.let("zero", kernel::intrinsic("shuffle_from", {lane}, {0}));
-  bases_ = worker_.loops.let("bases", join_lanes(std::move(bases)) + zero);
+  const Expr hidden = worker_.loops.let("zero", kernel::intrinsic("shuffle_from", {lane}, {0}));
+  bases_ = worker_.loops.let("bases", join_lanes(std::move(bases)) + hidden);
 }
 
 Expr Matrix::word(const Dim& held, int band, int number) const {
@@ -49,16 +49,25 @@ Expr Matrix::word(const Dim& held, int band, int number) const {
   return worker_.loops.let("word", load(planes_[kWords].shared, at));
 }
 
+Expr Matrix::of_column(int plane, const Dim& held, int band) const {
+  const kernel::Buffer& shared = planes_[plane].shared;
+  const Dim block = worker_.quarter * shared->shape[2] / kQuarters;
+  return worker_.loops.let("read", load(shared, {held, band, block, worker_.column}));
+}
+
+Expr Matrix::zero(const Dim& held, int band) const {
+  const Codes& codes = *worker_.gemv.codes;
+  return codes.zeros ? of_column(kZeros, held, band) : kernel::constant({}, codes.middle());
+}
+
 Expr Matrix::unpack(const Dim& held, int band) const {
+  return cast(whole_numbers(held, band) * of_column(kScales, held, band), worker_.plan.dtype);
+}
+
+Expr Matrix::whole_numbers(const Dim& held, int band) const {
   Loops& loops = worker_.loops;
   const Codes& codes = *worker_.gemv.codes;
-  const auto read = [&](PlaneNumber plane) {
-    const kernel::Buffer& shared = planes_[plane].shared;
-    const Dim block = worker_.quarter * shared->shape[2] / kQuarters;
-    return loops.let("read", load(shared, {held, band, block, worker_.column}));
-  };
-  const Expr scale = read(kScales);
-  const Expr zero = codes.zeros ? read(kZeros) : kernel::constant({}, codes.middle());
+  const Expr own_zero = zero(held, band);
   std::vector<Expr> values;
   Expr bits;
   for (int term = 0; term < kTerms; ++term) {
@@ -70,10 +79,10 @@ Expr Matrix::unpack(const Dim& held, int band) const {
     const Expr masked = with(Function::And, bits, ((1 << codes.bits) - 1) << place);
     const Expr raised =
         bitcast(apply(Function::Or, {masked, slice_lanes(bases_, place / codes.bits)}), {});
-    const Expr raised_zero = zero + kernel::constant({}, float_base(place));
-    values.push_back(loops.let("weight", (raised - raised_zero) * scale));
+    const Expr raised_zero = own_zero + kernel::constant({}, float_base(place));
+    values.push_back(loops.let("number", raised - raised_zero));
   }
-  return cast(join_lanes(std::move(values)), worker_.plan.dtype);
+  return join_lanes(std::move(values));
 }
 
 // One mask takes a code from each half of a word.
@@ -82,7 +91,7 @@ std::vector<int> Matrix::order_of(const Codes& codes) {
   return {0, 2, 1, 3, 4, 6, 5, 7};
 }
 
-std::array<Expr, 3> Matrix::raised_codes(const Dim& held, int band) const {
+Expr Matrix::raised_codes(const Dim& held, int band) const {
   Loops& loops = worker_.loops;
   const Codes& codes = *worker_.gemv.codes;
   const int64_t mask = ((1 << codes.bits) - 1) * int64_t{(1 << kHalfWord) + 1};
@@ -94,15 +103,15 @@ std::array<Expr, 3> Matrix::raised_codes(const Dim& held, int band) const {
       pairs.push_back(apply(Function::Or, {masked, bases_}));
     }
   }
-  const auto read = [&](PlaneNumber plane) {
-    const Expr two = load(planes_[plane].shared, {held, band, 0, 2 * worker_.quarter}, 2);
-    return kernel::shuffle({loops.let("read", two)}, {0, 1, 0, 1});
-  };
+  return loops.let("codes", bitcast(join_lanes(std::move(pairs)), {worker_.plan.dtype, kTerms}));
+}
+
+Matrix::Factor Matrix::factor(const Dim& held, int band) const {
   const DType dtype = worker_.plan.dtype;
-  const kernel::Type sums = {DType::F32, 4};
-  const Expr zeros = codes.zeros ? read(kZeros) : kernel::constant(sums, codes.middle());
-  return {loops.let("codes", bitcast(join_lanes(std::move(pairs)), {dtype, kTerms})),
-          zeros + kernel::constant(sums, half_base(dtype)), read(kScales)};
+  const Expr scale = of_column(kScales, held, band);
+  if (!is_half(dtype)) return {.codes = whole_numbers(held, band), .scale = scale};
+  return {raised_codes(held, band), zero(held, band) + kernel::constant({}, half_base(dtype)),
+          scale};
 }
 
 }  // namespace lissom::schedule::streaming

@@ -25,122 +25,19 @@ Worker::Worker(Loops& loops, const Gemv& gemv, const Plan& plan)
   first_row = loops.bind_index("group", block % groups, groups) * plan.rows;
   first_band = loops.bind_index("tile", block / groups, tiles) * plan.bands;
   thread = loops.thread_index(plan.threads());
-  // The shuffle tells the device's compiler that all lanes agree, so it branches without masks.
-  const Expr number = kernel::size(thread / kWarpSize, DType::I32);
-  warp = loops.bind_index("warp", kernel::intrinsic("shuffle_from", {number}, {0}), plan.warps);
+  warp = warp_of(loops, thread);
   column = thread % kWarpSize / 4;
   quarter = thread % 4;
-}
-
-void Worker::run(std::string_view intrinsic, std::vector<Expr> operands,
-                 std::vector<int> immediates) const {
-  loops.run(kernel::intrinsic(intrinsic, std::move(operands), std::move(immediates)));
 }
 
 Point Worker::point_of_row(const Dim& row) const {
   Point point = {.guard = plan.rows == 1 ? 1 : less(first_row + row, gemv.m.size())};
   gemv.m.bind(loops.bind_index("row", first_row + row, gemv.m.size()), point.axes);
-  for (auto& [axis, value] : point.axes) {
-    if (value.is_constant() || !loops.target().has_dependent_launch()) continue;
-    const Expr pinned = kernel::intrinsic("pin", {kernel::size(value, DType::I32)});
-    value = loops.bind_index("place", pinned, axis.extent());
-  }
+  pin(loops, point.axes);
   return point;
 }
 
 namespace {
-
-// The warp's sums. A tensor core takes the rows as its first factor, and a band as its second.
-class Sums {
- public:
-  explicit Sums(const Worker& worker)
-      : worker_(worker), plan_(worker.plan), lanes_(is_half(plan_.dtype) ? 4 : plan_.rows) {
-    sums_ = worker.loops.allocate("sums", DType::F32, {plan_.all_bands(), lanes_}, Scope::Local);
-    for (int band = 0; band < plan_.all_bands(); ++band) {
-      set(band, kernel::constant({DType::F32, lanes_}, 0));
-    }
-  }
-
-  void add(const Rows& rows, const Dim& row_chunk, const Matrix& matrix, const Dim& held) const {
-    std::vector<Expr> terms;
-    if (is_half(plan_.dtype)) {
-      terms = {rows.terms(worker_.column % plan_.rows, row_chunk),
-               plan_.rows > kBand ? rows.terms(worker_.column + kBand, row_chunk)
-                                  : kernel::constant({plan_.dtype, kTerms}, 0)};
-    }
-    for (int row = 0; !is_half(plan_.dtype) && row < plan_.rows; ++row) {
-      terms.push_back(rows.terms(row, row_chunk));
-    }
-    if (plan_.multiplies_codes) return add_codes(terms, matrix, held);
-    for (int band = 0; band < plan_.all_bands(); ++band) {
-      const Expr weights = worker_.loops.let("weights", matrix.terms(held, band));
-      is_half(plan_.dtype) ? set(band, multiply_halves(terms, weights, get(band)))
-                           : add_floats(band, terms, weights);
-    }
-  }
-
-  // To [warp, row, band, column].
-  void write(const Buffer& to) const {
-    Loops& loops = worker_.loops;
-    for (int band = 0; band < plan_.all_bands(); ++band) {
-      Expr sums = loops.let("sums", get(band));
-      if (is_half(plan_.dtype)) {
-        for (int first = 0; first < plan_.rows; first += kBand) {
-          loops.store(to, {worker_.warp, first + worker_.column, band, 2 * worker_.quarter},
-                      slice_lanes(sums, first / 4, 2), less(worker_.column, plan_.rows));
-        }
-        continue;
-      }
-      for (const int mask : {1, 2}) {
-        sums = loops.let("sums", sums + kernel::intrinsic("shuffle_xor", {sums}, {mask}));
-      }
-      for (int row = 0; row < plan_.rows; ++row) {
-        loops.store(to, {worker_.warp, row, band, worker_.column}, slice_lanes(sums, row),
-                    equal(worker_.quarter, 0));
-      }
-    }
-  }
-
- private:
-  Expr get(int band) const { return load(sums_, {band, 0}, lanes_); }
-  void set(int band, const Expr& value) const { worker_.loops.store(sums_, {band, 0}, value); }
-
-  Expr multiply_halves(const std::vector<Expr>& terms, const Expr& weights, Expr sums) const {
-    for (const int i : {0, 4}) {
-      const Expr a = kernel::shuffle(terms, {i, i + 1, i + 8, i + 9, i + 2, i + 3, i + 10, i + 11});
-      sums = worker_.loops.let("sums",
-                               kernel::intrinsic("mma", {a, slice_lanes(weights, i, 4), sums}));
-    }
-    return sums;
-  }
-
-  // Zeros and scales then cost a few operations for each result, and none for each weight.
-  void add_codes(const std::vector<Expr>& terms, const Matrix& matrix, const Dim& held) const {
-    const Expr minus_totals = multiply_halves(terms, kernel::constant({plan_.dtype, kTerms}, -1),
-                                              kernel::constant({DType::F32, lanes_}, 0));
-    for (int band = 0; band < plan_.all_bands(); ++band) {
-      const auto [codes, zeros, scales] = matrix.raised_codes(held, band);
-      const Expr sums = multiply_halves(terms, codes, minus_totals * zeros);
-      set(band, apply(kernel::Function::Fma, {sums, scales, get(band)}));
-    }
-  }
-
-  void add_floats(int band, const std::vector<Expr>& terms, const Expr& weights) const {
-    for (int row = 0; row < plan_.rows; ++row) {
-      Expr sum = load(sums_, {band, row});
-      for (int i = 0; i < kTerms; ++i) {
-        sum = apply(kernel::Function::Fma,
-                    {slice_lanes(terms[row], i), slice_lanes(weights, i), sum});
-      }
-      worker_.loops.store(sums_, {band, row}, sum);
-    }
-  }
-
-  const Worker& worker_;
-  const Plan& plan_;
-  int lanes_;
-  Buffer sums_;
-};
 
 // Each result is one thread's. The last threads go first, since the first are busy with the rows.
 class Epilogue {
@@ -213,8 +110,10 @@ void multiply_step(const Worker& worker, const Dim& step, const Rows& rows, cons
     const Dim in_step = turn * plan.warps + worker.warp;
     const Dim chunk = step * plan.step_chunks + in_step;
     worker.loops.when(less(chunk, plan.chunks), [&] {
-      sums.add(rows, plan.holds_rows ? chunk : in_step, matrix,
-               step % plan.slots * plan.step_chunks + in_step);
+      const auto terms = [&](const Dim& row) {
+        return rows.terms(row, plan.holds_rows ? chunk : in_step);
+      };
+      sums.add(terms, matrix, step % plan.slots * plan.step_chunks + in_step);
     });
   };
   // The last turn stands apart, so that the others need no branch and their loads overlap.
@@ -230,33 +129,39 @@ void write(const Worker& worker) {
   const int ahead = std::max(plan.slots - 1, 1);
   loops.loop("first", ahead, [&](const Dim& step) {
     matrix.request(step);
-    worker.run("commit_copies");
+    loops.run("commit_copies");
   });
   Rows rows(worker);
   Epilogue epilogue(worker, matrix);
   epilogue.preload(true);
-  const Sums sums(worker);
-  loops.wait_for_inputs();
+  const std::unique_ptr<Sums> sums = make_sums(worker);
+  // With more rows, the kernels that wait would take room from the one that runs.
+  plan.rows == 1 && loops.task().is_decoder ? release_and_wait(loops) : loops.wait_for_inputs();
 
   epilogue.preload(false);
   rows.add_up();
-  if (plan.holds_rows) rows.stage(0);
+  rows.stage(0);
   loops.loop("step", plan.steps(), [&](const Dim& step) {
-    if (!plan.holds_rows) {
-      worker.run("barrier");
-      rows.stage(step * plan.step_chunks * kChunk);
-    }
-    worker.run("wait_copies", {}, {ahead - 1});
-    worker.run("barrier");
+    loops.run("wait_copies", {}, {ahead - 1});
+    loops.run("barrier");
     if (plan.slots > 1) {
       loops.when(less(step + ahead, plan.steps()), [&] { matrix.request(step + ahead); });
-      worker.run("commit_copies");
+      loops.run("commit_copies");
     }
-    multiply_step(worker, step, rows, matrix, sums);
+    if (plan.holds_rows) return multiply_step(worker, step, rows, matrix, *sums);
+    rows.stage((step + 1) * plan.step_chunks * kChunk, [&] {
+      multiply_step(worker, step, rows, matrix, *sums);
+      loops.run("barrier");
+    });
   });
-  sums.write(epilogue.partial);
-  worker.run("barrier");
+  sums->write(epilogue.partial);
+  loops.run("barrier");
   epilogue.store(rows);
+}
+
+int occupancy_of(const Plan& plan, const Gemv& gemv) {
+  if (plan.warps > kWarps) return plan.rows > 2 ? 1 : 2;
+  return plan.rows > 2 ? 2 : gemv.codes ? 3 : 4;
 }
 
 }  // namespace
@@ -270,7 +175,7 @@ std::optional<Scheduled> gpu::gemv(const Task& task) {
   const streaming::Plan plan = streaming::choose_plan(task, *found);
   if (plan.slots == 0) return std::nullopt;
   Loops loops(task, found->codes ? "gemv_codes" : "gemv");
-  loops.kernel().occupancy = plan.rows > 2 ? 2 : found->codes ? 3 : 4;
+  loops.kernel().occupancy = streaming::occupancy_of(plan, *found);
   streaming::write(streaming::Worker(loops, *found, plan));
   Scheduled scheduled = std::move(loops).finish();
   scheduled.description = str("{} x {}: {} rows and {} bands a block, in {} steps", found->depth(),

@@ -4,6 +4,7 @@
 #include "graph/ops/unpack.h"
 #include "kernel/intrinsics.h"
 #include "schedule/gpu/gemv/worker.h"
+#include "schedule/gpu/panels.h"
 #include "schedule/gpu/tensor_core/weights.h"
 #include "schedule/pack.h"
 
@@ -70,14 +71,12 @@ void Matrix::add_halves() {
 
 void Matrix::add_floats() {
   const Gemv& gemv = worker_.gemv;
-  const int64_t pitch = ceil_div(gemv.columns(), 4).value() * 4;
-  const Packing packing = {gemv.depth() * pitch, [=](int64_t k) { return k * pitch; },
-                           [](int64_t n) { return n; }};
-  const Tensor packed = pack_weights(worker_.loops.task(), gemv.whole, packing);
-  existing_columns_ = pitch;
+  const simt::Panels panels(worker_.loops.task(), gemv.whole);
+  const Tensor packed = pack_weights(worker_.loops.task(), gemv.whole, panels.packing());
+  existing_columns_ = panels.columns;
   add_plane(worker_.loops.add_constant("packed", packed), kChunk, kBand,
             [=](const Dim& band, const Dim& chunk, const Dim& line) {
-              return (chunk * kChunk + word_in_line(line, kTerms)) * pitch + band * kBand;
+              return panels.place(chunk * kChunk + word_in_line(line, kTerms), band * kBand);
             });
 }
 
@@ -126,11 +125,11 @@ void Matrix::copy(const Plane& plane, int dot, const Dim& step, const Dim& index
                     element};
   const Dim has_chunk = plan.chunks % plan.step_chunks == 0 ? 1 : less(chunk, plan.chunks);
   worker_.loops.when(less(in_step, plan.step_chunks) * has_chunk, [&] {
-    worker_.run("copy_async",
-                {address(plane.shared, to),
-                 address(plane.source, {plane.locate(band, chunk, at[0]) + element}),
-                 kernel::size(wanted, DType::Bool)},
-                {0});
+    worker_.loops.run("copy_async",
+                      {address(plane.shared, to),
+                       address(plane.source, {plane.locate(band, chunk, at[0]) + element}),
+                       kernel::size(wanted, DType::Bool)},
+                      {0});
   });
 }
 

@@ -15,6 +15,7 @@ constexpr int kMostRowBytes = 34 << 10;
 constexpr int kStepBytes = 16 << 10;
 constexpr int kMostSlots = 5;
 constexpr int kMostBands = 8;
+constexpr int kManyChunks = 64;
 constexpr int64_t kLeastPercentBusy = 70;  // Of the multiprocessors.
 
 int row_bytes(const Plan& plan) { return plan.rows * plan.pitch() * size_of(plan.dtype); }
@@ -42,10 +43,11 @@ Plan with_bands(Plan plan, int bands, int band_bytes) {
   return plan;
 }
 
-// A chunk must have one scale, and a code must fit the mantissa.
-bool can_multiply_codes(const Codes& codes, DType dtype) {
-  return codes.block >= kChunk &&
-         (dtype == DType::F16 || (dtype == DType::BF16 && codes.bits == 4));
+// A chunk must have one scale, and a code must fit the mantissa. One row of floats is quicker
+// without.
+bool should_multiply_codes(const Codes& codes, DType dtype, int64_t rows) {
+  if (codes.block < kChunk) return false;
+  return dtype == DType::F32 ? rows > 1 : dtype == DType::F16 || codes.bits == 4;
 }
 
 }  // namespace
@@ -53,12 +55,14 @@ bool can_multiply_codes(const Codes& codes, DType dtype) {
 Plan choose_plan(const Task& task, const Gemv& gemv) {
   const DType dtype = gemv.a.type().dtype;
   const int64_t rows = std::max<int64_t>(task.estimate(gemv.m.size()), 1);
-  const Plan first = {.dtype = dtype,
-                      .rows = static_cast<int>(std::bit_ceil<uint64_t>(
-                          std::min<int64_t>(rows, is_half(dtype) ? kMostRows : kMostRows / 2))),
-                      .dots = static_cast<int>(gemv.dots.size()),
-                      .chunks = static_cast<int>(ceil_div(gemv.depth(), kChunk).value()),
-                      .multiplies_codes = gemv.codes && can_multiply_codes(*gemv.codes, dtype)};
+  const bool multiplies_codes = gemv.codes && should_multiply_codes(*gemv.codes, dtype, rows);
+  const int most_rows = is_half(dtype) || multiplies_codes ? kMostRows : kMostRows / 2;
+  const Plan first = {
+      .dtype = dtype,
+      .rows = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(rows, most_rows))),
+      .dots = static_cast<int>(gemv.dots.size()),
+      .chunks = static_cast<int>(ceil_div(gemv.depth(), kChunk).value()),
+      .multiplies_codes = multiplies_codes};
   const int band_bytes = Matrix::bytes(gemv);
   const int64_t bands = ceil_div(gemv.n.size(), Gemv::kPanel).value() * kBandsInPanel;
   const int64_t groups = ceil_div(rows, first.rows).value();
@@ -71,13 +75,19 @@ Plan choose_plan(const Task& task, const Gemv& gemv) {
         100 * groups * bands / count >= kLeastPercentBusy * task.target.multiprocessors;
     const bool reads_many_rows =
         4 * plan.rows * kChunk * size_of(dtype) > plan.all_bands() * band_bytes;
-    // Only halves lie so that one band fills whole bursts of memory.
-    const bool is_too_narrow = count == 2 && (gemv.codes || !is_half(dtype));
+    // A strip of codes has two bands.
+    const bool is_too_narrow = count == 2 && gemv.codes;
     const bool gains = wider.slots == 1 || reads_many_rows || is_too_narrow;
     if (wider.slots == 0 || !are_enough || !gains) break;
     plan = wider;
   }
-  return plan;
+  // Unpacking takes long enough that a block with a multiprocessor to itself needs more warps.
+  const bool is_alone = groups * bands / plan.bands <= task.target.multiprocessors;
+  if (!multiplies_codes || !is_half(dtype) || !is_alone || plan.chunks < kManyChunks) return plan;
+  Plan larger = plan;
+  larger.warps *= 2;
+  larger = with_bands(larger, plan.bands, band_bytes);
+  return larger.slots > 0 ? larger : plan;
 }
 
 }  // namespace lissom::schedule::streaming

@@ -1,7 +1,7 @@
 // Every block works out the rows for itself, which takes less time than a launch would.
 #include <algorithm>
 
-#include "kernel/intrinsics.h"
+#include "base/error.h"
 #include "schedule/generic.h"
 #include "schedule/gpu/gemv/worker.h"
 
@@ -19,6 +19,13 @@ int rounds_over(int terms, int team) { return (terms / kTerms + team - 1) / team
 Expr where(const Dim& condition, const Expr& then, const Expr& otherwise) {
   if (condition == 1) return then;
   return apply(Function::Select, {kernel::size(condition, DType::Bool), then, otherwise});
+}
+
+// Only those that the value makes whatever happens.
+void start_loads(Evaluator& evaluator, const Expr& value) {
+  if (value->kind == kernel::ExprKind::Load) evaluator.value(value);
+  if (value->kind != kernel::ExprKind::Apply && value->kind != kernel::ExprKind::Cast) return;
+  for (const Expr& operand : value->operands) start_loads(evaluator, operand);
 }
 
 }  // namespace
@@ -102,31 +109,35 @@ void Rows::add_up() {
   Loops& loops = worker_.loops;
   const std::vector<Expr>& all = worker_.gemv.statistics;
   for (int i = 0; i < all.size(); ++i) {
-    Expr total = own_total(all[i]);
-    for (int mask = 1; mask < std::min(team_, kWarpSize); mask *= 2) {
-      const Expr other = loops.let("other", kernel::intrinsic("shuffle_xor", {total}, {mask}));
-      total = loops.let("total", combine(all[i]->reducer, total, other));
-    }
+    const Expr total =
+        across_lanes(loops, all[i]->reducer, own_total(all[i]), 1, std::min(team_, kWarpSize));
     loops.store(totals_, {i, row_, member_ / kWarpSize}, total, equal(member_ % kWarpSize, 0));
     const auto needs_it = [&](const Expr& later) { return contains(later, all[i]); };
     if (needs_it(worker_.gemv.a) || std::any_of(all.begin() + i + 1, all.end(), needs_it)) {
-      worker_.run("barrier");
+      worker_.loops.run("barrier");
     }
   }
 }
 
 // Terms past the end are zeros.
-void Rows::stage(const Dim& first_term) {
+void Rows::stage(const Dim& first_term, const std::function<void()>& meanwhile) {
   const Gemv& gemv = worker_.gemv;
   const int held = worker_.plan.held_terms();
+  ensure(!meanwhile || rounds_over(held, team_) <= kRoundsInBatch, "a step has too many terms");
   in_batches(held, [&](const Dim& first, int count) {
+    std::vector<Evaluator> evaluators = early_;
+    for (int i = 0; early_.empty() && i < count; ++i) {
+      evaluators.push_back(evaluator_at(gemv.k, first_term + term_in(first + i)));
+      if (meanwhile) start_loads(evaluators.back(), gemv.a);
+    }
+    if (meanwhile) meanwhile();
     std::vector<Expr> values;
     for (int i = 0; i < count; ++i) {
       const Dim term = first_term + term_in(first + i);
-      Evaluator evaluator = early_.empty() ? evaluator_at(gemv.k, term) : early_[i];
+      Evaluator& evaluator = evaluators[i];
       provide_those_in(gemv.a, evaluator, row_);
       Expr value = evaluator.value(gemv.a);
-      if (worker_.plan.multiplies_codes)
+      if (worker_.plan.multiplies_codes && is_half(worker_.plan.dtype))
         value = kernel::shuffle({value}, Matrix::order_of(*gemv.codes));
       const Dim exists =
           gemv.depth() % kChunk == 0 || as_access(gemv.a) ? 1 : less(term, gemv.depth());

@@ -4,14 +4,15 @@
 // chunks of 32. Within a chunk, lane 4 r + q has the terms from 8 q on of a band's column r.
 #pragma once
 
-#include <array>
+#include <memory>
 
 #include "schedule/evaluator.h"
 #include "schedule/gemv.h"
+#include "schedule/gpu/warp.h"
 
 namespace lissom::schedule::streaming {
 
-inline constexpr int kWarpSize = 32;
+inline constexpr int kWarps = 8;  // Of most blocks.
 inline constexpr int kBand = 8;
 inline constexpr int kBandsInPanel = Gemv::kPanel / kBand;
 inline constexpr int kChunk = 32;
@@ -20,13 +21,13 @@ inline constexpr int kQuarters = kChunk / kTerms;
 inline constexpr int kMostRows = 16;  // That a tensor core takes at once.
 
 struct Plan {
-  DType dtype = DType::F32;  // Of the products. Tensor cores take the half types.
-  int warps = 8;
+  DType dtype = DType::F32;  // Of the rows.
+  int warps = kWarps;
   int rows = 1;   // Of a block. Further rows go to further blocks.
   int bands = 1;  // Of a block, for each dot.
   int dots = 1;
   int chunks = 1;
-  // Whether tensor cores take the codes as they are. A lane's terms are then in another order.
+  // Whether tensor cores take the codes as they are, and the scales apply to their sums.
   bool multiplies_codes = false;
   int step_chunks = 1;     // The main loop takes so many in a step,
   int slots = 1;           // and shared memory holds the weights of so many steps.
@@ -45,8 +46,6 @@ Plan choose_plan(const Task& task, const Gemv& gemv);
 struct Worker {
   Worker(Loops& loops, const Gemv& gemv, const Plan& plan);
 
-  void run(std::string_view intrinsic, std::vector<kernel::Expr> operands = {},
-           std::vector<int> immediates = {}) const;
   // For one of the block's rows, guarded if there is no such row.
   Point point_of_row(const Dim& row) const;
 
@@ -75,10 +74,13 @@ class Matrix {
   // The lane's terms in the plan's type. `held` counts from the first chunk in shared memory, and
   // `band` through those of all dots.
   kernel::Expr terms(const Dim& held, int band) const;
-  // The lane's codes as halves, and the zeros and scales of its four sums. Both codes and zeros are
-  // raised by a power of two.
-  std::array<kernel::Expr, 3> raised_codes(const Dim& held, int band) const;
-  // Which term each of those codes belongs to.
+  // The lane's codes of a band, for a tensor core, and what belongs to their column. Halves and
+  // their zero are raised by a power of two. From floats the zero is taken already.
+  struct Factor {
+    kernel::Expr codes, zero, scale;
+  };
+  Factor factor(const Dim& held, int band) const;
+  // Which term each of those codes belongs to, if they are halves.
   static std::vector<int> order_of(const Codes& codes);
   // Where along `n` a column of one of the block's bands lies.
   Dim position(const Dim& band, const Dim& column) const;
@@ -100,6 +102,10 @@ class Matrix {
   void copy(const Plane& plane, int dot, const Dim& step, const Dim& index) const;
   void prepare_bases();
   kernel::Expr word(const Dim& held, int band, int number) const;
+  kernel::Expr of_column(int plane, const Dim& held, int band) const;
+  kernel::Expr zero(const Dim& held, int band) const;
+  kernel::Expr whole_numbers(const Dim& held, int band) const;
+  kernel::Expr raised_codes(const Dim& held, int band) const;
   kernel::Expr unpack(const Dim& held, int band) const;
 
   const Worker& worker_;
@@ -118,7 +124,8 @@ class Rows {
 
   // Each of these shows its results to other threads after the next barrier.
   void add_up();
-  void stage(const Dim& first_term);
+  // `meanwhile` runs between the loads and the stores, if the rows are staged step by step.
+  void stage(const Dim& first_term, const std::function<void()>& meanwhile = {});
 
   // The lane's terms of a row.
   kernel::Expr terms(const Dim& row, const Dim& held_chunk) const;
@@ -142,5 +149,18 @@ class Rows {
   kernel::Buffer totals_;         // [statistic, row, warp of the team]
   std::vector<Evaluator> early_;  // By round, if there are few.
 };
+
+// A warp's sums, for each of the block's rows and bands.
+class Sums {
+ public:
+  using Terms = std::function<kernel::Expr(const Dim& row)>;  // The lane's.
+
+  virtual ~Sums() = default;
+  virtual void add(const Terms& terms_of, const Matrix& matrix, const Dim& held) const = 0;
+  // To [warp, row, band, column].
+  virtual void write(const kernel::Buffer& to) const = 0;
+};
+
+std::unique_ptr<Sums> make_sums(const Worker& worker);
 
 }  // namespace lissom::schedule::streaming
