@@ -264,6 +264,7 @@ TEST(SplitAttention, SharesKeysAmongHeads) {
 TEST(SplitAttention, TakesOddHeads) {
   check({.dtype = DType::BF16, .depth = 24, .width = 40}, {{2, 1, 37}});
   check({.depth = 8, .width = 256, .guarded = true}, {{1, 2, 19}});
+  check({.dtype = DType::F16, .depth = 136, .width = 256, .queries = 5}, {{1, 5, 131}});
 }
 
 TEST(SplitAttention, HasTensorCoresTakeTheHeadsOfAGroup) {

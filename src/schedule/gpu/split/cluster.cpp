@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "kernel/walk.h"
 #include "schedule/few_queries.h"
 
 namespace lissom::schedule::split {
@@ -23,6 +24,20 @@ int largest_cluster(const kernel::Target& target) {
   return target.architecture < 110 ? 16 : 8;
 }
 
+bool is_shared_by(const Attention& attention, const Dim& axis) {
+  return !depends_on(attention.k, axis) && !depends_on(attention.v, axis);
+}
+
+Axes axes_where(const Attention& attention, bool are_queries) {
+  Axes found;
+  for (const Axes* axes : {&attention.batch, &attention.query}) {
+    for (const Dim& axis : axes->indices) {
+      if (is_shared_by(attention, axis) == are_queries) found.indices.push_back(axis);
+    }
+  }
+  return found;
+}
+
 Softmax from_record(const Expr& sums, const Expr& pair) {
   return {sums, slice_lanes(pair, 0), slice_lanes(pair, 1)};
 }
@@ -39,14 +54,15 @@ Expr read_elements(Loops& loops, const Expr& factor, const Axes& along, const Di
   return loops.let("factor", select(point.guard, value, kernel::constant(value.type(), 0)));
 }
 
-Cluster::Cluster(Loops& loops, const Attention& attention, const Axes& groups, Axes queries,
-                 int count)
+Cluster::Cluster(Loops& loops, const Attention& attention, int most_queries)
     : loops_(loops),
       a_(attention),
-      queries_(std::move(queries)),
-      count_(count),
+      queries_(axes_where(a_, true)),
+      count_(static_cast<int>(std::bit_ceil<uint64_t>(
+          std::min<int64_t>(loops.task().estimate(queries_.size()), most_queries)))),
       width_(static_cast<int>(a_.width.size().value())) {
-  const Dim batches = ceil_div(queries_.size(), count);
+  const Axes groups = axes_where(a_, false);
+  const Dim batches = ceil_div(queries_.size(), count_);
   const Dim clusters = groups.size() * batches;
   const int64_t likely = loops.task().estimate(clusters);
   // Two blocks fit a multiprocessor.
@@ -61,12 +77,13 @@ Cluster::Cluster(Loops& loops, const Attention& attention, const Axes& groups, A
   rank_ = block % blocks_;
   warp_ = warp_of(loops, thread_);
   part_ = warp_ * blocks_ + rank_;  // A short cache is then read by many multiprocessors.
-  first_query_ = loops.bind_index("batch", block / blocks_ % batches, batches) * count;
+  first_query_ = loops.bind_index("batch", block / blocks_ % batches, batches) * count_;
   groups.bind(loops.bind_index("group", block / blocks_ / batches, groups.size()), group_);
   pin(loops, group_);
 
-  records_ = loops.allocate("records", DType::F32, {kWarps, count, width_ + kPiece}, Scope::Shared);
-  in_block_ = stage(count * width_ / kPiece, kWarps);
+  records_ =
+      loops.allocate("records", DType::F32, {kWarps, count_, width_ + kPiece}, Scope::Shared);
+  in_block_ = stage(count_ * width_ / kPiece, kWarps);
   if (blocks_ == 1) {
     prepare_epilogue(in_block_.piece);
     return;

@@ -25,9 +25,9 @@ kernel::Expr read_elements(Loops& loops, const kernel::Expr& factor, const Axes&
 
 class Cluster {
  public:
-  // It takes `count` positions of `queries`, and one of `groups`.
-  Cluster(Loops& loops, const Attention& attention, const Axes& groups, Axes queries, int count);
+  Cluster(Loops& loops, const Attention& attention, int most_queries);
 
+  int queries() const { return count_; }
   const Dim& lane() const { return lane_; }
   const Dim& warp() const { return warp_; }
   const Dim& part() const { return part_; }
@@ -79,7 +79,7 @@ class Cluster {
   kernel::Expr received_;   // The mbarrier that counts the inbox's bytes.
 };
 
-// With plain arithmetic, and a cluster for each query.
+// With plain arithmetic.
 Scheduled write_with_teams(const Task& task, const Attention& attention);
 // Gives nothing unless the factors are halves and the heads are not too large.
 std::optional<Scheduled> write_with_tensor_cores(const Task& task, const Attention& attention);

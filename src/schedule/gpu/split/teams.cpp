@@ -1,5 +1,5 @@
 // A team of lanes takes one key at a time, with 8 elements for each lane, and keeps a softmax of
-// its own. The teams of a warp merge theirs by shuffles.
+// its own for each query. The teams of a warp merge theirs by shuffles.
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -15,52 +15,57 @@ using kernel::Expr;
 using kernel::Function;
 using kernel::Reducer;
 
+constexpr int kMostQueries = 4;
 constexpr int kMostFetchedKeys = 4096;
 
 Expr exponential(const Expr& x) { return apply(Function::Exp, {x}); }
-
-Axes all_queries(const Attention& attention) {
-  Axes all = attention.batch;
-  std::ranges::copy(attention.query.indices, std::back_inserter(all.indices));
-  return all;
-}
 
 class TeamWriter {
  public:
   TeamWriter(const Task& task, const Attention& attention)
       : a_(attention),
         loops_(task, "attention_split"),
-        cluster_(loops_, a_, all_queries(a_), {}, 1),
+        cluster_(loops_, a_, kMostQueries),
         team_(static_cast<int>(std::bit_ceil<uint64_t>(
             std::max(a_.depth.size().value(), a_.width.size().value()) / kLanes))),
-        at_once_(is_half(a_.k.type().dtype) ? 8 : 4),
-        state_(loops_.allocate("state", DType::F32, {kLanes + 2}, kernel::Scope::Local)) {}
+        at_once_(cluster_.queries() == kMostQueries ? 2 : 4),
+        state_(loops_.allocate("state", DType::F32, {cluster_.queries(), kLanes + 2},
+                               kernel::Scope::Local)) {}
 
   Scheduled write() && {
     loops_.kernel().occupancy = 2;
-    keep({kernel::constant({DType::F32, kLanes}, 0),
-          kernel::constant({}, std::numeric_limits<float>::lowest()), kernel::constant({}, 0)});
+    for (int i = 0; i < cluster_.queries(); ++i) {
+      queries_.push_back({cluster_.point_of(i).axes});
+      keep(i,
+           {kernel::constant({DType::F32, kLanes}, 0),
+            kernel::constant({}, std::numeric_limits<float>::lowest()), kernel::constant({}, 0)});
+    }
     if (loops_.target().has_dependent_launch()) {
       prefetch(a_.k, a_.depth);
       prefetch(a_.v, a_.width);
     }
     cluster_.wait_for_inputs();
 
-    const Expr query = read(a_.q, a_.depth, cluster_.group(), 1);
+    for (Query& query : queries_) query.terms = read(a_.q, a_.depth, query.axes, 1);
     const Dim keys = a_.key.size() - cluster_.part() * teams();  // From the warp's first on.
     loops_.loop("step", max(ceil_div(keys, at_once_ * stride()), 0),
-                [&](const Dim& step) { take_step(query, step * at_once_); });
-    give(state());
+                [&](const Dim& step) { take_step(step * at_once_); });
+    for (int i = 0; i < cluster_.queries(); ++i) give(i);
     cluster_.merge_and_store();
     return std::move(loops_).finish();
   }
 
  private:
+  struct Query {
+    Bindings axes;
+    Expr terms;
+  };
+
   // What a team has asked for of one key.
   struct Key {
     Dim exists;
     Expr k, v;
-    Evaluator hook;
+    std::vector<Evaluator> hooks;  // By query.
   };
 
   int teams() const { return kWarpSize / team_; }
@@ -88,14 +93,15 @@ class TeamWriter {
     });
   }
 
-  Softmax state() {
-    return {loops_.let("sums", load(state_, {0}, kLanes)),
-            loops_.let("top", load(state_, {kLanes})),
-            loops_.let("total", load(state_, {kLanes + 1}))};
+  Softmax state(int query) {
+    return {loops_.let("sums", load(state_, {query, 0}, kLanes)),
+            loops_.let("top", load(state_, {query, kLanes})),
+            loops_.let("total", load(state_, {query, kLanes + 1}))};
   }
 
-  void keep(const Softmax& softmax) {
-    loops_.store(state_, {0}, kernel::join_lanes({softmax.sums, softmax.top, softmax.total}));
+  void keep(int query, const Softmax& softmax) {
+    loops_.store(state_, {query, 0},
+                 kernel::join_lanes({softmax.sums, softmax.top, softmax.total}));
   }
 
   // The thread's elements, or zeros if it has none.
@@ -109,22 +115,24 @@ class TeamWriter {
     const Dim exists = less(key, a_.key.size());
     Bindings at = cluster_.group();
     a_.key.bind(key, at);
-    Key result = {exists, read(a_.k, a_.depth, at, exists), read(a_.v, a_.width, at, exists),
-                  Evaluator(loops_, {at, {}, exists})};
-    result.hook.preload(a_.logit, false);
+    Key result = {exists, read(a_.k, a_.depth, at, exists), read(a_.v, a_.width, at, exists)};
+    for (Query query : queries_) {
+      a_.key.bind(key, query.axes);
+      result.hooks.emplace_back(loops_, Point{query.axes, {}, exists}).preload(a_.logit, false);
+    }
     return result;
   }
 
-  Expr logit_of(const Expr& query, Key& key) {
-    const Expr products = cast(query, DType::F32) * cast(key.k, DType::F32);
+  Expr logit_of(int query, Key& key) {
+    const Expr products = cast(queries_[query].terms, DType::F32) * cast(key.k, DType::F32);
     const Expr own = reduce_lanes(loops_, Reducer::Sum, products);
-    key.hook.provide(a_.scores, across_lanes(loops_, Reducer::Sum, own, 1, team_));
-    return loops_.let("logit",
-                      select(key.exists, key.hook.value(a_.logit), identity(Reducer::Max, {})));
+    key.hooks[query].provide(a_.scores, across_lanes(loops_, Reducer::Sum, own, 1, team_));
+    return loops_.let(
+        "logit", select(key.exists, key.hooks[query].value(a_.logit), identity(Reducer::Max, {})));
   }
 
-  void add(const Expr& query, std::vector<Key>& keys) {
-    const Softmax old = state();
+  void add(int query, std::vector<Key>& keys) {
+    const Softmax old = state(query);
     std::vector<Expr> logits;
     Expr top = old.top;
     for (Key& key : keys) {
@@ -137,37 +145,37 @@ class TeamWriter {
       const Expr weight = loops_.let("weight", exponential(logits[i] - top));
       now = {fma(weight, cast(keys[i].v, DType::F32), now.sums), top, now.total + weight};
     }
-    keep(now);
+    keep(query, now);
   }
 
   // All loads come first. A short cache needs only the first few keys, and skips the rest.
-  void take_step(const Expr& query, const Dim& first_turn) {
-    constexpr int kAlways = 2;
+  void take_step(const Dim& first_turn) {
     std::vector<Key> keys;
     keys.reserve(at_once_);
     const auto take = [&](int count) {
       keys.clear();
       for (int i = 0; i < count; ++i) keys.push_back(request(first_turn + i));
-      add(query, keys);
+      for (int query = 0; query < cluster_.queries(); ++query) add(query, keys);
     };
     const std::function<void(int)> take_up_to = [&](int count) {
       const Dim middle = (first_turn + count / 2) * stride() + cluster_.part() * teams();
       loops_.when(
-          count <= kAlways ? 1 : less(middle, a_.key.size()), [&] { take(count); },
+          count == 1 ? 1 : less(middle, a_.key.size()), [&] { take(count); },
           [&] { take_up_to(count / 2); });
     };
     take_up_to(at_once_);
   }
 
-  void give(const Softmax& own) {
+  void give(int query) {
+    const Softmax own = state(query);
     const Expr top = across_lanes(loops_, Reducer::Max, own.top, team_, kWarpSize);
     const Expr share = loops_.let("share", exponential(own.top - top));
     const Expr all = across_lanes(
         loops_, Reducer::Sum, kernel::join_lanes({own.sums, own.total}) * share, team_, kWarpSize);
     for (const int first : {0, kPiece}) {
-      cluster_.give_sums(0, cluster_.lane() * kLanes + first, slice_lanes(all, first, kPiece));
+      cluster_.give_sums(query, cluster_.lane() * kLanes + first, slice_lanes(all, first, kPiece));
     }
-    cluster_.give_total(0, {.top = top, .total = slice_lanes(all, kLanes)},
+    cluster_.give_total(query, {.top = top, .total = slice_lanes(all, kLanes)},
                         equal(cluster_.lane(), 0));
   }
 
@@ -175,8 +183,9 @@ class TeamWriter {
   Loops loops_;
   Cluster cluster_;
   int team_;     // Lanes.
-  int at_once_;  // Keys whose loads a team has in flight.
+  int at_once_;  // Keys whose loads a team has in flight, in the registers that queries leave.
   kernel::Buffer state_;
+  std::vector<Query> queries_;
 };
 
 }  // namespace

@@ -8,11 +8,9 @@
 //
 // The settled keys of a decoder's cache are loaded while the previous kernel still runs.
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "kernel/intrinsics.h"
-#include "kernel/walk.h"
 #include "schedule/gpu/split/cluster.h"
 
 namespace lissom::schedule::split {
@@ -30,25 +28,6 @@ constexpr int kMostQueries = 8;
 constexpr int kDepthOfWarp = 4 * kLanes;
 constexpr int kWidthOfWarp = 8 * kLanes;
 constexpr int64_t kLargestHead = 2 * kWidthOfWarp;
-
-bool is_shared_by(const Attention& attention, const Dim& axis) {
-  return !depends_on(attention.k, axis) && !depends_on(attention.v, axis);
-}
-
-Axes axes_where(const Attention& attention, bool are_queries) {
-  Axes found;
-  for (const Axes* axes : {&attention.batch, &attention.query}) {
-    for (const Dim& axis : axes->indices) {
-      if (is_shared_by(attention, axis) == are_queries) found.indices.push_back(axis);
-    }
-  }
-  return found;
-}
-
-int queries_at_once(const Task& task, const Attention& attention) {
-  const int64_t likely = task.estimate(axes_where(attention, true).size());
-  return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(likely, kMostQueries)));
-}
 
 // The first factor of a product, from four terms. Its other eight rows are zeros.
 Expr first_rows(const Expr& terms) {
@@ -132,8 +111,7 @@ class TileWriter {
   TileWriter(const Task& task, const Attention& attention)
       : a_(attention),
         loops_(task, "attention_split_mma"),
-        cluster_(loops_, a_, axes_where(a_, false), axes_where(a_, true),
-                 queries_at_once(task, a_)),
+        cluster_(loops_, a_, kMostQueries),
         row_(cluster_.lane() / 4),
         quarter_(cluster_.lane() % 4),
         query_{.axes = cluster_.point_of(row_).axes},
