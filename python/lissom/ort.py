@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from lissom._model import FilePath, Option, Port, compile, devices
 from lissom._native import Error
+from lissom._native import version as __version__
 
 __all__ = [
     "ExecutionMode",
@@ -22,6 +23,7 @@ __all__ = [
     "NodeArg",
     "RunOptions",
     "SessionOptions",
+    "__version__",
     "get_available_providers",
     "get_device",
     "set_default_logger_severity",
