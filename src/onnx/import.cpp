@@ -93,7 +93,12 @@ class GraphImporter {
 
   // A null value stands for an input that is left out.
   void define(const std::string& name, Value value) {
-    if (value) refuse_high_rank(value.rank());
+    if (value) {
+      refuse_high_rank(value.rank());
+      std::ranges::for_each(value.shape(), refuse_long_formula);
+      if (const auto& sizes = value.type().elements)
+        std::ranges::for_each(*sizes, refuse_long_formula);
+    }
     if (!values_.emplace(name, value).second) fail("\"{}\" is defined twice", name);
   }
 

@@ -33,12 +33,34 @@ class NodeCounter {
   std::map<const Graph*, int64_t> counts_;
 };
 
+void add_length(const Dim& size, int64_t& length) {
+  if (size.is_constant()) return;
+  for (const Term& term : size.terms()) {
+    length += 1 + std::ssize(term.factors);
+    if (length > kLongestFormula) {
+      fail(
+          "the formula of a size has grown past {} terms and factors; set fix_shapes for the "
+          "inputs that it follows from",
+          kLongestFormula);
+    }
+    for (const Atom& factor : term.factors) {
+      add_length(factor->left, length);
+      add_length(factor->right, length);
+    }
+  }
+}
+
 }  // namespace
 
 void refuse_large_expansion(const Model& model) { NodeCounter(model).count(model.graph, 0); }
 
 void refuse_high_rank(int64_t rank) {
   if (rank > kMostAxes) fail("a tensor may have at most {} axes, not {}", kMostAxes, rank);
+}
+
+void refuse_long_formula(const Dim& size) {
+  int64_t length = 0;
+  add_length(size, length);
 }
 
 }  // namespace lissom::onnx

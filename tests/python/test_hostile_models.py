@@ -161,6 +161,18 @@ def test_a_rank_is_limited(graph, tmp_path):
     assert "may have at most 64 axes, not 65" in refusal(model, tmp_path)
 
 
+def test_the_formula_of_a_size_is_limited(tmp_path):
+    steps = "".join(
+        f"a{i} = Mod(s{i}, three)  b{i} = Div(s{i}, three)  s{i + 1} = Max(a{i}, b{i})  "
+        for i in range(60)
+    )
+    graph = f"g (float[n] x) => (s60) <int64 three = {{3}}> {{ s0 = Shape(x)  {steps} }}"
+    model = onnx.parser.parse_model(f"{HEADER} {graph}")
+    assert "the formula of a size has grown past 10000" in refusal(model, tmp_path)
+    fixed = lissom.compile(model.SerializeToString(), fix_shapes="x:5")
+    assert fixed.run({"x": np.ones(5, np.float32)})["s60"] == 2
+
+
 def test_a_product_of_sizes_is_limited_in_terms():
     inputs = ", ".join(f"%x{i}: f32[a{i}, b{i}]" for i in range(15))
     product = " * ".join(f"(a{i} + b{i})" for i in range(15))

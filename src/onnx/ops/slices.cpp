@@ -58,10 +58,10 @@ Results split(Context& cx) {
 // Whether a bound counts from the end of its axis. Leaving that to run time multiplies the length
 // of the size's formula, so deep in a chain of slices the answer for large inputs must hold.
 Dim counts_from_end(Context& cx, const Dim& bound, const Dim& size) {
-  constexpr size_t kLongestFormula = 200;
+  constexpr size_t kLongText = 200;
   constexpr int64_t kLargeSize = 4096;
   Dim is_negative = less(bound, 0);
-  if (is_negative.is_constant() || to_string(size).size() < kLongestFormula) return is_negative;
+  if (is_negative.is_constant() || to_string(size).size() < kLongText) return is_negative;
   const bool usually = evaluate(bound, [](const AtomNode&) { return kLargeSize; }) < 0;
   cx.build.require(usually ? is_negative : 1 - is_negative,
                    "the bound {} has another sign than for large inputs; set fix_shapes for these",
