@@ -94,6 +94,29 @@ int64_t Facts::decide(const Dim& size, Range values) {
   throw Undecided{size, values};
 }
 
+namespace {
+
+// The rank that a case gives, and the condition under which it is taken.
+using RankCase = std::pair<Dim, int64_t>;
+
+// Most operators keep a rank or add to it. A sum over the cases would then name the formula of
+// the old rank once for each, and so multiply its length at every node.
+Dim rank_from(const std::vector<RankCase>& cases) {
+  Dim sum = 0;
+  for (const auto& [condition, rank] : cases) {
+    sum += condition * rank;
+    const AtomNode* atom = condition.atom();
+    if (atom == nullptr || atom->kind != AtomKind::Equal) continue;
+    for (const Dim& guess : {atom->left - atom->right + rank, atom->right - atom->left + rank}) {
+      const auto fits = [&](const RankCase& one) { return equal(guess, one.second) == one.first; };
+      if (std::ranges::all_of(cases, fits)) return guess;
+    }
+  }
+  return sum;
+}
+
+}  // namespace
+
 std::vector<Value> Facts::choose(std::vector<graph::Case> cases) {
   std::vector<std::pair<Dim, std::vector<graph::Type>>> made(cases.size());
   for (size_t i = 0; i < cases.size(); ++i) {
@@ -111,14 +134,15 @@ std::vector<Value> Facts::choose(std::vector<graph::Case> cases) {
   for (size_t i = 0; i < results.size(); ++i) {
     const auto is_ranked = [&](const auto& one) { return one.second[i].form.has_rank; };
     if (has_rank(results[i]) || !std::ranges::all_of(made, is_ranked)) continue;
-    Dim rank = 0;
+    std::vector<RankCase> ranks;
+    ranks.reserve(made.size());
     Range range = {kSizeRange.max, 0};
     for (const auto& [condition, types] : made) {
       const int64_t own = types[i].rank();
-      rank += condition * own;
+      ranks.emplace_back(condition, own);
       range = {std::min(range.min, own), std::max(range.max, own)};
     }
-    ranks_.set(results[i], min(max(rank, range.min), range.max));
+    ranks_.set(results[i], min(max(rank_from(ranks), range.min), range.max));
   }
   return results;
 }

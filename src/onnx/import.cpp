@@ -167,6 +167,7 @@ class GraphImporter {
       size = undecided.size;
       values = undecided.values;
     }
+    refuse_long_formula(size);
     build_.require(less_equal(values.min, size) * less_equal(size, values.max),
                    "a rank, an axis or a count of {} is not supported here", {size});
     std::vector<graph::Case> cases;

@@ -173,6 +173,15 @@ def test_the_formula_of_a_size_is_limited(tmp_path):
     assert fixed.run({"x": np.ones(5, np.float32)})["s60"] == 2
 
 
+def test_an_unknown_rank_stays_simple_along_a_chain():
+    steps = "".join(f"x{i + 1} = Concat<axis = 0>(x{i}, x0)  " for i in range(7))
+    model = onnx.parser.parse_model(f"{HEADER} g (float[] x0) => (x7) {{ {steps} }}")
+    compiled = lissom.compile(model.SerializeToString())
+    for shape in [(3,), (2, 1, 5)]:
+        x = np.random.default_rng(0).random(shape, np.float32)
+        np.testing.assert_array_equal(compiled.run({"x0": x})["x7"], np.concatenate([x] * 8))
+
+
 def test_a_product_of_sizes_is_limited_in_terms():
     inputs = ", ".join(f"%x{i}: f32[a{i}, b{i}]" for i in range(15))
     product = " * ".join(f"(a{i} + b{i})" for i in range(15))
